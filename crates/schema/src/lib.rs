@@ -1,0 +1,1 @@
+//! What an API is, and how a value is spelt.
