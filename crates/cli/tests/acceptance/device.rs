@@ -1,0 +1,108 @@
+//! Every enqueued command is timed and described, in programs that ask for no events or profiling.
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+#[track_caller]
+fn record(scenario: &str) -> (Outcome, Vec<Value>) {
+    let recording = Recording::of(&c_program("commands").arg(scenario));
+    recording.assert_has_every_call();
+    recording.trace.assert_complete();
+    let ops = recording.trace.device_ops();
+    for op in &ops {
+        assert_has(op, json!({"api": "opencl", "state": "finished", "impossible": false}));
+        assert!(
+            ["queued_ns", "submitted_ns", "start_ns", "end_ns"]
+                .map(|time| op.int(time))
+                .is_sorted(),
+            "{op}"
+        );
+    }
+    (recording.run, ops)
+}
+
+#[test]
+fn a_kernel_has_its_name_sizes_queue_context_and_device() {
+    let (run, ops) = record("kernels");
+    for op in &ops {
+        let place = json!({"context": run.shown("s.context"), "device": run.shown("device_name"), "pci": null});
+        assert_has(op, place);
+        assert_has(op, json!({"kind": "kernel", "name": "add", "bytes": 0, "direction": null}));
+    }
+    let (first, second) = (run.shown("s.queue"), run.shown("second"));
+    let expected = json!([
+        {"queue": first, "global_size": [16, 4, 2], "local_size": [4, 2, 1]},
+        {"queue": second, "global_size": [16, 4], "local_size": null},
+        {"queue": second},
+    ]);
+    assert_has(&ops.into(), expected);
+}
+
+#[test]
+fn a_copy_or_fill_has_its_bytes_and_direction() {
+    let (_, ops) = record("transfers");
+    let (brick, pixels) = (16 * 4 * 2, 10 * 5 * 4);
+    let copies = [
+        ("clEnqueueWriteBuffer", 1000, "host_to_device"),
+        ("clEnqueueReadBuffer", 2000, "device_to_host"),
+        ("clEnqueueCopyBuffer", 3000, "device_to_device"),
+        ("clEnqueueWriteBufferRect", brick, "host_to_device"),
+        ("clEnqueueReadBufferRect", brick, "device_to_host"),
+        ("clEnqueueCopyBufferRect", brick, "device_to_device"),
+        ("clEnqueueWriteImage", pixels, "host_to_device"),
+        ("clEnqueueReadImage", pixels, "device_to_host"),
+        ("clEnqueueCopyImage", pixels, "device_to_device"),
+        ("clEnqueueCopyImageToBuffer", pixels, "device_to_device"),
+        ("clEnqueueCopyBufferToImage", pixels, "device_to_device"),
+        ("clEnqueueSVMMemcpy", 600, "host_to_device"),
+    ];
+    for (name, bytes, direction) in copies {
+        assert_has(
+            last_named(&ops, name),
+            json!({"kind": "copy", "bytes": bytes, "direction": direction}),
+        );
+    }
+    let fills = [
+        ("clEnqueueFillBuffer", 400),
+        ("clEnqueueFillImage", pixels),
+        ("clEnqueueSVMMemFill", 800),
+    ];
+    for (name, bytes) in fills {
+        assert_has(last_named(&ops, name), json!({"kind": "fill", "bytes": bytes}));
+    }
+    assert_eq!(ops.len(), copies.len() + fills.len());
+}
+
+#[test]
+fn maps_migrations_markers_and_barriers_are_timed_too() {
+    let (_, ops) = record("others");
+    let expected = [
+        "clEnqueueMapBuffer",
+        "clEnqueueUnmapMemObject",
+        "clEnqueueMigrateMemObjects",
+        "clEnqueueMarkerWithWaitList",
+        "clEnqueueBarrierWithWaitList",
+    ];
+    assert_eq!(names(&ops), expected);
+    assert_eq!(last_named(&ops, "clEnqueueMarkerWithWaitList")["kind"], "other");
+}
+
+#[test]
+fn kernels_are_timed_in_a_program_that_polls_and_never_waits() {
+    assert_eq!(record("polling").1.len(), 10);
+}
+
+#[test]
+fn twenty_thousand_kernels_in_flight_are_all_timed() {
+    assert_eq!(named(&record("backlog").1, "add").len(), 20_000);
+}
+
+#[test]
+fn a_command_that_was_cancelled_is_marked_as_failed() {
+    let recording = Recording::unnoticed(&c_program("observer").arg("cancelled"));
+    assert_has(
+        &recording.trace.device_ops().into(),
+        json!([{"name": "add", "state": "failed", "end_ns": null}]),
+    );
+}

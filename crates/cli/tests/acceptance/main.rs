@@ -1,0 +1,24 @@
+//! Black-box tests: real programs on real runtimes, under the built `acceltrace` command.
+//!
+//! They are one binary so that they link once and share compiled programs. Each module is a topic.
+
+mod arguments;
+mod damage;
+mod death;
+mod device;
+mod doctor;
+mod extensions;
+mod filters;
+mod launching;
+mod live;
+mod loaders;
+mod loss;
+mod privacy;
+mod processes;
+mod reading;
+mod real_programs;
+mod refused;
+mod summary;
+mod support;
+mod timeline;
+mod transparency;

@@ -1,0 +1,66 @@
+//! A trace can be shared: it has no environment values or buffer contents, and source only on request.
+
+use std::fs;
+
+use crate::support::*;
+
+// Random letters, so that compression is likely to leave a leaked one as it is.
+const SOURCE: &str = "qZ7xK2vWp9LmT4bRj8YcN3hG";
+const BUFFER: &str = "Hd5sUe1oAi6fXz0tMw7kPq2B";
+const ENVIRONMENT: &str = "Vr3nJy8gCb4lEs9uDk1mOa6F";
+
+fn record(options: &[&str]) -> Recording {
+    let program = c_program("secrets").env("SOURCE_SECRET", SOURCE).env("BUFFER_SECRET", BUFFER);
+    Recording::with(options, &program.env("API_TOKEN", ENVIRONMENT))
+}
+
+/// Looks for the secret's first eight bytes as text, as hex, and as a little-endian number.
+#[track_caller]
+fn assert_absent(recording: &Recording, secret: &str) {
+    let start = &secret[..8];
+    let bytes: [u8; 8] = start.as_bytes().try_into().unwrap();
+    let spellings = [
+        start.to_owned(),
+        format!("{:x}", u64::from_be_bytes(bytes)),
+        format!("{:x}", u64::from_le_bytes(bytes)),
+    ];
+    let commands: [&[&str]; 4] =
+        [&["print"], &["print", "--format", "jsonl"], &["summary"], &["summary", "--json"]];
+    let outputs = commands.map(|command| recording.trace.output(command));
+    for text in outputs.iter().chain([&recording.folder.read("run.actrace")]) {
+        assert!(
+            !spellings.iter().any(|spelling| text.contains(spelling)),
+            "{secret} is in:\n{text}"
+        );
+    }
+}
+
+#[test]
+fn source_buffers_and_environment_values_are_not_recorded() {
+    let recording = record(&[]);
+    recording.assert_has_every_call();
+    for secret in [SOURCE, BUFFER, ENVIRONMENT] {
+        assert_absent(&recording, secret);
+    }
+    assert!(!recording.folder.names().contains(&"run.kernels".to_owned()));
+}
+
+#[test]
+fn dump_kernels_keeps_sources_and_binaries_and_nothing_else() {
+    let recording = record(&["--dump-kernels"]);
+    recording.assert_has_every_call();
+    let entries = fs::read_dir(recording.folder.path("run.kernels")).unwrap();
+    let files: Vec<_> = entries.map(|entry| fs::read(entry.unwrap().path()).unwrap()).collect();
+
+    let is_source =
+        |file: &Vec<u8>| file.starts_with(format!("// {SOURCE}\nkernel void add(").as_bytes());
+    assert!(
+        files.iter().any(|file| is_source(file) && file.ends_with(b"*= -1; }\n")),
+        "the source is not there whole"
+    );
+    let binary = fs::read(recording.folder.path("binary")).unwrap();
+    assert!(files.contains(&binary), "the binary that the program loaded is not there");
+    for secret in [BUFFER, ENVIRONMENT] {
+        assert_absent(&recording, secret);
+    }
+}

@@ -1,0 +1,86 @@
+//! The programs in tests/programs, compiled when first needed and cached by their content.
+
+use std::fs;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::Path;
+
+use super::runtimes::{self, WORKSPACE};
+use super::{Folder, Program};
+
+fn source(file: &str) -> String {
+    format!("{WORKSPACE}/tests/programs/opencl/{file}")
+}
+
+/// `NAME.c`, linked to the system's loader.
+pub fn c_program(name: &str) -> Program {
+    Build::new(name).flags(&["-lOpenCL"]).program()
+}
+
+pub fn python_script(name: &str) -> Program {
+    // With its cache on, pyopencl makes different calls the second time it runs.
+    runtimes::python().arg(&source(&format!("{name}.py"))).env("PYOPENCL_NO_CACHE", "1")
+}
+
+#[derive(Hash)]
+pub struct Build {
+    name: String,
+    flags: Vec<String>,
+    headers: Vec<(String, String)>,
+}
+
+impl Build {
+    pub fn new(name: &str) -> Self {
+        Self { name: name.to_owned(), flags: Vec::new(), headers: Vec::new() }
+    }
+
+    pub fn flags(mut self, flags: &[&str]) -> Self {
+        self.flags.extend(flags.iter().map(|flag| flag.to_string()));
+        self
+    }
+
+    pub fn header(mut self, name: &str, text: String) -> Self {
+        self.headers.push((name.to_owned(), text));
+        self
+    }
+
+    pub fn linked_to(self, library: &str) -> Self {
+        let folder = Path::new(library).parent().unwrap().display();
+        self.flags(&[library, &format!("-Wl,-rpath,{folder}")])
+    }
+
+    pub fn program(self) -> Program {
+        Program::new(&self.compile())
+    }
+
+    pub fn shared_library(self) -> String {
+        self.flags(&["-shared", "-fPIC"]).compile()
+    }
+
+    fn compile(self) -> String {
+        let main = source(&format!("{}.c", self.name));
+        let mut hasher = DefaultHasher::new();
+        (&self, fs::read(&main).unwrap(), fs::read(source("common.h")).unwrap()).hash(&mut hasher);
+        // The hash names the folder, so that the process has the program's plain name.
+        let folder = format!("{}/programs/{:016x}", env!("CARGO_TARGET_TMPDIR"), hasher.finish());
+        let output = format!("{folder}/{}", self.name);
+
+        if !Path::new(&output).exists() {
+            let scratch = Folder::new();
+            for (name, text) in &self.headers {
+                scratch.write(name, text);
+            }
+            let compiler =
+                Program::new("cc").args(&["-g", "-O1", "-pthread", "-I.", "-o", "output", &main]);
+            self.flags
+                .iter()
+                .fold(compiler, |cc, flag| cc.arg(flag))
+                .arg("-ldl")
+                .in_folder(&scratch)
+                .succeed();
+            fs::create_dir_all(folder).unwrap();
+            // If another test got there first, its file stays: it may be running.
+            let _ = fs::hard_link(scratch.path("output"), &output);
+        }
+        output
+    }
+}
