@@ -1,1 +1,19 @@
-//! What an API is, and how a value is spelt.
+//! What an API is (functions, parameters, enums, roles), and how a value is spelt.
+//!
+//! These types are stored in every trace, so a reader needs no knowledge of any runtime.
+
+mod api;
+mod arguments;
+mod builtin;
+mod spell;
+mod style;
+mod types;
+
+pub use api::{
+    Api, Constant, EnumSet, EnumSets, Function, FunctionId, Param, ParamRole, Role, SetId,
+};
+pub use arguments::{Arguments, Pointee};
+pub use builtin::{API_NAMES, api_of, builtin_apis};
+pub use spell::Speller;
+pub use style::{Json, Style, Text, printable};
+pub use types::{Field, Type};

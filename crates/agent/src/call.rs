@@ -1,0 +1,378 @@
+//! Records one call: its entry before the runtime sees it, then its outputs and its exit.
+//!
+//! Everything on the usual path is inlined, so that a constant plan becomes straight code.
+
+use std::cell::Cell;
+
+use acceltrace_ring::Tally;
+use acceltrace_ring::record::{self, CUT, DEEPEST, Head, PIECE_BYTES};
+
+use crate::guard::guarded;
+use crate::memory;
+use crate::plan::{Blocks, Extent, Param, Plan, Status};
+use crate::thread::Thread;
+
+/// The most that is copied from behind one pointer.
+const POINTEE_CAP: usize = 64 << 10;
+/// Stands in the status's place until the runtime writes there.
+const UNWRITTEN: i32 = i32::MIN;
+
+/// Places for outputs that the agent needs, whether or not the program asked for them.
+#[derive(Default)]
+pub struct Scratch {
+    status: Cell<i32>,
+    written: Cell<u64>,
+}
+
+pub struct Call<'a> {
+    pub plan: &'a Plan,
+    given: &'a [u64],
+    /// What the runtime gets.
+    pub passed: &'a mut [u64],
+    scratch: &'a Scratch,
+    /// The thread that has this call as its innermost, and what it had before.
+    owner: Option<(&'static Thread, (u32, u32))>,
+    /// Set while the entry is written and the exit is not.
+    recorder: Option<&'static Thread>,
+    /// A bit for each input that is read after the return, or output that is not read at all.
+    put_off: u32,
+    pub returned: u64,
+    pub status: i32,
+    /// When the runtime returned.
+    pub ended: u64,
+}
+
+/// A loop that is sure to be unrolled, over the at most eight pointers of a plan.
+macro_rules! unrolled {
+    ($pointers:expr, |$param:ident, $extent:ident| $body:expr) => {
+        unrolled!($pointers, |$param, $extent| $body, 0 1 2 3 4 5 6 7)
+    };
+    ($pointers:expr, |$param:ident, $extent:ident| $body:expr, $($index:literal)*) => {{
+        $(if let Some(&($param, $extent)) = $pointers.get($index) { $body })*
+    }};
+}
+
+impl<'a> Call<'a> {
+    /// `passed` starts as a copy of `given`. `way` is not zero, and tells one way into the agent
+    /// from another: `None` means that this same call already came in by another, and has only to
+    /// be passed on.
+    #[inline(always)]
+    pub fn enter(
+        plan: &'a Plan,
+        way: u32,
+        given: &'a [u64],
+        passed: &'a mut [u64],
+        scratch: &'a Scratch,
+    ) -> Option<Self> {
+        let mut call = Self {
+            plan,
+            given,
+            passed,
+            scratch,
+            owner: None,
+            recorder: None,
+            put_off: 0,
+            returned: 0,
+            status: 0,
+            ended: 0,
+        };
+        if let Some(thread) = Thread::current() {
+            let outer @ (outer_function, outer_way) = thread.innermost.get();
+            if outer_way != 0 && outer_way != way && outer_function == plan.function {
+                return None;
+            }
+            thread.innermost.set((plan.function, way));
+            call.owner = Some((thread, outer));
+            if thread.control.skips(plan.function) {
+                thread.writer.count(Tally::Filtered, 1);
+            } else if thread.depth.get() >= DEEPEST as u32 {
+                thread.writer.count(Tally::Dropped, 1);
+            } else {
+                call.record_entry(thread);
+            }
+        }
+        if let Status::Through(param) = plan.status {
+            call.passed[param] = scratch.status.as_ptr() as u64;
+        }
+        unrolled!(plan.outputs, |param, extent| call.ask_how_many(param, extent));
+        Some(call)
+    }
+
+    /// The parameter as the program gave it.
+    #[inline(always)]
+    pub fn arg(&self, param: Param) -> u64 {
+        if self.plan.narrow & 1 << param == 0 {
+            self.given[param]
+        } else {
+            (self.given[param] as u32).into()
+        }
+    }
+
+    #[inline(always)]
+    pub fn blocks(&self) -> bool {
+        match self.plan.blocks {
+            Blocks::Never => false,
+            Blocks::Always => true,
+            Blocks::If(param) => self.arg(param) != 0,
+        }
+    }
+
+    #[inline(always)]
+    pub fn failed(&self) -> bool {
+        if matches!(self.plan.status, Status::NullFails) {
+            self.returned == 0
+        } else {
+            self.status != 0
+        }
+    }
+
+    /// The thread, if this call is being recorded.
+    #[inline(always)]
+    pub fn recorder(&self) -> Option<&'static Thread> {
+        self.recorder
+    }
+
+    #[inline(always)]
+    fn record_entry(&mut self, thread: &'static Thread) {
+        let params = self.plan.params;
+        let head = Head::new(record::ENTER, 0, 2 + params, self.plan.function);
+        let written = thread.writer.write(
+            head,
+            #[inline(always)]
+            |words| {
+                // SAFETY: the record has a word for the ticks and one for each parameter.
+                unsafe {
+                    for param in 0..params {
+                        words.add(1 + param).write(self.arg(param));
+                    }
+                    words.write(thread.clock.ticks());
+                }
+                true
+            },
+        );
+        if written {
+            thread.depth.set(thread.depth.get() + 1);
+            self.recorder = Some(thread);
+            unrolled!(self.plan.inputs, |param, extent| self.record_input(thread, param, extent));
+        }
+    }
+
+    /// The length of what can be measured without reading it.
+    #[inline(always)]
+    fn length(&self, extent: Extent) -> Option<u64> {
+        match extent {
+            Extent::Fixed(length) => Some(length),
+            Extent::Counted { count, size } => Some(self.arg(count).saturating_mul(size)),
+            _ => None,
+        }
+    }
+
+    #[inline(always)]
+    fn record_input(&mut self, thread: &Thread, param: Param, extent: Extent) {
+        let address = self.given[param];
+        if address == 0 {
+            return;
+        }
+        let Some(length) = self.length(extent) else {
+            let count = if let Extent::Texts { count } = extent { self.arg(count) } else { 0 };
+            return record_terminated(thread, param, address, extent, count);
+        };
+        let on_stack = thread.stack_holds(address, length);
+        let overwritten = self
+            .plan
+            .signal
+            .is_some_and(|signal| self.given[signal].wrapping_sub(address) < length);
+        if on_stack || overwritten || self.blocks() || !self.plan.cheap {
+            // SAFETY: only what lies on the stack is trusted.
+            unsafe { record_pointee(thread, param, address, length, on_stack) };
+        } else {
+            self.put_off |= 1 << param;
+        }
+    }
+
+    #[inline(always)]
+    fn ask_how_many(&mut self, param: Param, extent: Extent) {
+        // With no array either, the runtime is meant to refuse the call.
+        if let Extent::Filled { written, .. } = extent
+            && self.given[written] == 0
+            && self.given[param] != 0
+        {
+            self.passed[written] = self.scratch.written.as_ptr() as u64;
+        }
+    }
+
+    /// Calls the runtime with `passed`.
+    #[inline(always)]
+    pub fn invoke(&mut self, runtime: impl FnOnce(&[u64]) -> u64) {
+        self.scratch.status.set(UNWRITTEN);
+        self.returned = runtime(self.passed);
+        self.status = match self.plan.status {
+            Status::Returned => self.returned as i32,
+            Status::Through(_) if self.scratch.status.get() != UNWRITTEN => {
+                self.scratch.status.get()
+            }
+            _ => 0,
+        };
+        // A callback may have forked, and this may be the child.
+        self.recorder = self.recorder.filter(|thread| thread.process.is_current());
+        self.ended = self.recorder.map_or(0, |thread| thread.clock.ticks());
+    }
+
+    /// Answers in the runtime's stead, for a function that returns its status.
+    pub fn answer(&mut self, status: i32) {
+        self.invoke(|_| status as u64);
+    }
+
+    /// Leaves an output out of the trace.
+    pub fn withhold(&mut self, param: Param) {
+        self.put_off |= 1 << param;
+    }
+
+    /// Adds one of the function's attachments.
+    pub fn attach(&self, attachment: usize, text: &[u8]) {
+        self.recorder
+            .inspect(|thread| record_bytes(thread, self.plan.params + attachment, text, false));
+    }
+
+    /// How many elements the runtime wrote to a `Filled` output of a call that succeeded.
+    #[inline(always)]
+    pub fn filled(&self, extent: Extent) -> u64 {
+        let Extent::Filled { capacity, written, width, .. } = extent else { return 0 };
+        // SAFETY: the runtime accepted the pointer and wrote there, or it points to the scratch.
+        let count = match (self.passed[written], width) {
+            (0, _) => 0,
+            (address, 4) => unsafe { memory::load::<u32>(address) }.into(),
+            (address, _) => unsafe { memory::load::<u64>(address) },
+        };
+        count.min(self.arg(capacity))
+    }
+
+    /// Gives the program its status, and records the outputs and the exit.
+    #[inline(always)]
+    pub fn exit(&mut self) {
+        if let Status::Through(param) = self.plan.status
+            && self.given[param] != 0
+            && self.scratch.status.get() != UNWRITTEN
+        {
+            // SAFETY: the runtime wrote its status, and would have written it here.
+            unsafe { memory::store(self.given[param], self.status) };
+        }
+        let Some(thread) = self.recorder else { return };
+        let failed = self.failed();
+        if self.put_off != 0 {
+            unrolled!(self.plan.inputs, |param, extent| if self.put_off & 1 << param != 0 {
+                self.record_after(thread, param, self.length(extent).unwrap_or(0), !failed);
+            });
+        }
+        if !failed {
+            unrolled!(self.plan.outputs, |param, extent| if self.given[param] != 0
+                && self.put_off & 1 << param == 0
+            {
+                let size = if let Extent::Filled { size, .. } = extent { size } else { 0 };
+                let length =
+                    self.length(extent).unwrap_or_else(|| self.filled(extent).saturating_mul(size));
+                self.record_after(thread, param, length, true);
+            });
+        }
+        self.record_exit(thread, if failed { record::FAILED } else { record::SUCCEEDED });
+    }
+
+    #[inline(always)]
+    fn record_after(&self, thread: &Thread, param: Param, length: u64, accepted: bool) {
+        let trusted = accepted && self.plan.cheap || thread.stack_holds(self.given[param], length);
+        // SAFETY: a cheap function that succeeds has used all of what its pointers point to.
+        unsafe { record_pointee(thread, param, self.given[param], length, trusted) };
+    }
+
+    #[inline(always)]
+    fn record_exit(&mut self, thread: &Thread, outcome: u8) {
+        self.recorder = None;
+        thread.writer.write_exit(
+            outcome,
+            self.status,
+            self.ended,
+            if self.plan.returns { self.returned } else { 0 },
+        );
+        thread.depth.set(thread.depth.get() - 1);
+    }
+}
+
+impl Drop for Call<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if let Some(thread) = self.recorder.filter(|thread| thread.process.is_current()) {
+            self.ended = thread.clock.ticks();
+            self.record_exit(thread, record::UNWOUND);
+        }
+        if let Some((thread, outer)) = self.owner {
+            thread.innermost.set(outer);
+        }
+    }
+}
+
+/// # Safety
+/// If `trusted`, the bytes can be read.
+#[inline(always)]
+unsafe fn record_pointee(thread: &Thread, param: Param, address: u64, length: u64, trusted: bool) {
+    if trusted && length <= PIECE_BYTES as u64 {
+        // SAFETY: the caller vouches for the bytes.
+        unsafe { record_piece(thread, param, address, length as usize, false) };
+    } else {
+        record_through_kernel(thread, param, address, length);
+    }
+}
+
+/// # Safety
+/// The bytes can be read, and there are at most `PIECE_BYTES` of them.
+#[inline(always)]
+unsafe fn record_piece(thread: &Thread, param: Param, address: u64, length: usize, cut: bool) {
+    let head = Head::new(
+        record::POINTEE,
+        param as u8,
+        1 + length.div_ceil(8),
+        length as u32 | if cut { CUT } else { 0 },
+    );
+    thread.writer.write(
+        head,
+        #[inline(always)]
+        |words| {
+            // SAFETY: the caller vouches for the bytes, and the record has their words.
+            unsafe { memory::copy_words(address, words, length) };
+            true
+        },
+    );
+}
+
+fn record_bytes(thread: &Thread, param: Param, bytes: &[u8], cut: bool) {
+    for piece in bytes.chunks(PIECE_BYTES).chain(bytes.is_empty().then_some(bytes)) {
+        // SAFETY: a slice can be read.
+        unsafe { record_piece(thread, param, piece.as_ptr() as u64, piece.len(), cut) };
+    }
+}
+
+#[cold]
+fn record_through_kernel(thread: &Thread, param: Param, address: u64, length: u64) {
+    guarded(|| {
+        let bytes = memory::read_bytes(address, length.min(POINTEE_CAP as u64) as usize);
+        bytes.map(|bytes| record_bytes(thread, param, &bytes, length > POINTEE_CAP as u64))
+    });
+}
+
+#[cold]
+fn record_terminated(thread: &Thread, param: Param, address: u64, extent: Extent, count: u64) {
+    guarded(|| {
+        let mut bytes = match extent {
+            Extent::Properties { lists } => memory::read_properties(address, POINTEE_CAP, lists)?,
+            Extent::Text => memory::read_text(address, POINTEE_CAP)?,
+            _ => Vec::new(),
+        };
+        for text in memory::read_words(address, (count as usize).min(POINTEE_CAP))? {
+            if bytes.len() < POINTEE_CAP {
+                bytes.extend(memory::read_text(text, POINTEE_CAP - bytes.len())?);
+                bytes.push(0);
+            }
+        }
+        record_bytes(thread, param, &bytes, bytes.len() >= POINTEE_CAP);
+        Some(())
+    });
+}

@@ -1,0 +1,63 @@
+//! What to capture of one function. The generator writes a plan for each.
+
+/// Parameters are named by their index.
+pub type Param = usize;
+
+pub struct Plan {
+    pub function: u32,
+    pub params: usize,
+    /// A bit for each parameter of 32 bits, whose register's upper half is undefined.
+    pub narrow: u32,
+    /// Called in tight loops: its pointers are trusted once the runtime has accepted them, where
+    /// other functions pay a system call for each that is not on the stack.
+    pub cheap: bool,
+    /// It returns something other than its status.
+    pub returns: bool,
+    pub status: Status,
+    pub blocks: Blocks,
+    pub queue: Option<Param>,
+    /// Where the runtime puts the event of the work that the call starts.
+    pub signal: Option<Param>,
+    pub inputs: &'static [(Param, Extent)],
+    pub outputs: &'static [(Param, Extent)],
+}
+
+#[derive(Clone, Copy)]
+pub enum Status {
+    Returned,
+    Through(Param),
+    NullFails,
+    Absent,
+}
+
+#[derive(Clone, Copy)]
+pub enum Blocks {
+    Never,
+    Always,
+    If(Param),
+}
+
+/// How much a pointer points to. Sizes are in bytes.
+#[derive(Clone, Copy)]
+pub enum Extent {
+    Fixed(u64),
+    Counted {
+        count: Param,
+        size: u64,
+    },
+    /// An output with room for `capacity` elements, of which the runtime says how many it wrote in
+    /// a number `width` bytes wide.
+    Filled {
+        capacity: Param,
+        size: u64,
+        written: Param,
+        width: u8,
+    },
+    Text,
+    Texts {
+        count: Param,
+    },
+    Properties {
+        lists: &'static [u64],
+    },
+}

@@ -1,0 +1,67 @@
+//! Sends calls of a library's exported functions to the agent, for libraries that offer no hook.
+//!
+//! The library's symbol table is rewritten, which catches `dlsym` and all that is bound later, and
+//! so are the addresses that other objects have already bound. Unlike preloaded symbols, this
+//! defines no name that the program would not have had, and keeps two such libraries apart.
+
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Release;
+
+use libc::Elf64_Sym;
+use rustc_hash::FxHashMap;
+use rustix::mm::{MprotectFlags, mprotect};
+
+use crate::arch::{ADDRESS_RELOCATIONS, PAGE};
+use crate::libraries::{self, Library};
+use crate::memory;
+
+/// Gives each of `library`'s symbols its new address. False if the system forbade any of it.
+pub fn redirect(library: &Library, symbols: &[(&Elf64_Sym, u64)]) -> bool {
+    let bias = library.bias();
+    let moves: FxHashMap<u64, u64> =
+        symbols.iter().map(|(symbol, to)| (bias.wrapping_add(symbol.st_value), *to)).collect();
+    let mut all_written = true;
+    for (symbol, to) in symbols {
+        all_written &= overwrite(library, &raw const symbol.st_value as u64, to.wrapping_sub(bias));
+    }
+    libraries::each(|user| {
+        let relocations =
+            user.relocations().filter(|entry| ADDRESS_RELOCATIONS.contains(&(entry.r_info as u32)));
+        for place in
+            relocations.map(|entry| user.bias() + entry.r_offset).filter(|_| user.bias() != bias)
+        {
+            // SAFETY: a relocation's place lies in the object.
+            if let Some(&to) = moves.get(&unsafe { memory::load(place) }) {
+                all_written &= overwrite(user, place, to);
+            }
+        }
+        true
+    });
+    all_written
+}
+
+fn overwrite(library: &Library, place: u64, value: u64) -> bool {
+    let Some(segment) =
+        library.segment_at(libc::PT_LOAD, place).filter(|_| place.is_multiple_of(8))
+    else {
+        return false;
+    };
+    let page = place / PAGE * PAGE;
+    // The linker protects only the whole pages of this range.
+    let made_read_only = (library.segment_at(libc::PT_GNU_RELRO, place))
+        .is_some_and(|range| page + PAGE <= library.bias() + range.p_vaddr + range.p_memsz);
+    let mut usual = MprotectFlags::READ;
+    usual.set(MprotectFlags::EXEC, segment.p_flags & libc::PF_X != 0);
+    usual.set(MprotectFlags::WRITE, segment.p_flags & libc::PF_W != 0 && !made_read_only);
+    // SAFETY: the page keeps every permission that it had, and the word is replaced in one store
+    // by the address of a function with the same signature.
+    unsafe {
+        let writable =
+            mprotect(page as *mut _, PAGE as usize, usual | MprotectFlags::WRITE).is_ok();
+        if writable {
+            AtomicU64::from_ptr(place as *mut u64).store(value, Release);
+            let _ = mprotect(page as *mut _, PAGE as usize, usual);
+        }
+        writable
+    }
+}

@@ -1,0 +1,42 @@
+//! One folder for each runtime: its overlay, its generated wrappers, its way in and its device timing.
+
+mod opencl;
+
+use crate::libraries;
+use crate::process::Process;
+
+/// Runtimes whose absence from a trace could be taken for an idle GPU.
+const UNTRACED: [(&str, &str); 4] = [
+    ("libcuda.so", "CUDA"),
+    ("libamdhip64.so", "HIP"),
+    ("libze_loader.so", "Level Zero"),
+    ("libsycl.so", "SYCL"),
+];
+
+/// What the runtimes keep for each process.
+#[derive(Default)]
+pub struct State {
+    opencl: opencl::State,
+}
+
+impl State {
+    pub fn for_forked_child(&self) -> Self {
+        Self { opencl: self.opencl.for_forked_child() }
+    }
+}
+
+pub fn on_libraries_loaded() {
+    opencl::on_libraries_loaded();
+    let mut loaded = Vec::new();
+    libraries::each(|library| {
+        loaded.extend(
+            UNTRACED.iter().filter(|(file, _)| library.file_name().starts_with(file.as_bytes())),
+        );
+        true
+    });
+    for (_, runtime) in loaded {
+        Process::get().inspect(|process| {
+            process.note(&format!("{runtime} was loaded, and its own calls are not traced"))
+        });
+    }
+}

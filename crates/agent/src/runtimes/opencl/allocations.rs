@@ -1,0 +1,35 @@
+//! Which pointers are device memory, to give a copy between two pointers its direction.
+
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+
+use acceltrace_ring::record::Launch;
+
+use crate::guard::lock;
+
+/// The start and size of each live SVM allocation, and each USM one that is not the host's.
+#[derive(Default)]
+pub struct Allocations(Mutex<BTreeMap<u64, u64>>);
+
+impl Allocations {
+    pub fn add(&self, start: u64, size: u64) {
+        lock(&self.0).map(|mut sizes| sizes.insert(start, size));
+    }
+
+    pub fn remove(&self, start: u64) {
+        lock(&self.0).map(|mut sizes| sizes.remove(&start));
+    }
+
+    pub fn direction(&self, from: u64, to: u64) -> u8 {
+        let Some(sizes) = lock(&self.0) else { return Launch::NO_DIRECTION };
+        let on_device = |pointer| {
+            sizes.range(..=pointer).next_back().is_some_and(|(start, size)| pointer - start < *size)
+        };
+        match (on_device(from), on_device(to)) {
+            (false, true) => Launch::HOST_TO_DEVICE,
+            (true, false) => Launch::DEVICE_TO_HOST,
+            (true, true) => Launch::DEVICE_TO_DEVICE,
+            (false, false) => Launch::HOST_TO_HOST,
+        }
+    }
+}

@@ -1,0 +1,192 @@
+//! Records each enqueued command as a launch, and gets an event to time it with.
+
+use std::cell::Cell;
+
+use acceltrace_ring::Tally;
+use acceltrace_ring::record::Launch;
+
+use super::events::{self, Pending, Urgency};
+use super::route::Route;
+use super::{State, cl, queues};
+use crate::call::Call;
+use crate::guard::guarded;
+use crate::memory;
+use crate::plan::Param;
+use crate::thread::Thread;
+
+/// A thread that never waits collects after this many commands.
+const COLLECT_EVERY: u64 = 256;
+
+#[derive(Clone, Copy)]
+pub enum Work {
+    Kernel {
+        dimensions: Param,
+        global: Param,
+        local: Param,
+    },
+    Task,
+    NativeKernel,
+    Copy(u8, Size),
+    PointerCopy {
+        from: Param,
+        to: Param,
+        size: Param,
+    },
+    Fill(Size),
+    /// With the parameter that holds its flags.
+    Map(Param, Size),
+    Free {
+        count: Param,
+        pointers: Param,
+    },
+    /// `clEnqueueMarker`, which has to be refused when it gets no place for its event.
+    Marker,
+    Other(Size),
+}
+
+#[derive(Clone, Copy)]
+pub enum Size {
+    Nothing,
+    Bytes(Param),
+    /// Three extents, the first in bytes.
+    Region(Param),
+    /// An image, and three extents in its pixels.
+    Pixels(Param, Param),
+}
+
+#[inline(always)]
+pub fn enqueue(
+    route: &'static Route,
+    call: &mut Call,
+    work: &Work,
+    runtime: impl Fn(&[u64]) -> u64,
+) {
+    let own_event = Cell::new(0u64);
+    let signal = call.plan.signal.filter(|_| call.recorder().is_some());
+    let borrowed = signal.is_some_and(|signal| call.arg(signal) != 0);
+    if let Some(signal) = signal.filter(|_| !borrowed && !matches!(work, Work::Marker)) {
+        call.passed[signal] = own_event.as_ptr() as u64;
+    }
+    call.invoke(runtime);
+    let mut operation = None;
+    if let Some((thread, signal)) = call.recorder().zip(signal).filter(|_| !call.failed()) {
+        // SAFETY: the runtime accepted the command, so it wrote the event there.
+        let event =
+            if borrowed { unsafe { memory::load(call.arg(signal)) } } else { own_event.get() };
+        operation = guarded(|| track(thread, route, call, work, event, borrowed)).flatten();
+    }
+    call.exit();
+    if call.blocks() {
+        events::collect(Urgency::Waited);
+    } else if operation.is_some_and(|operation| operation.is_multiple_of(COLLECT_EVERY)) {
+        events::collect(Urgency::Spare);
+    }
+}
+
+/// Records the launch, and keeps a reference to the event. A `borrowed` event is the program's.
+#[inline(always)]
+fn track(
+    thread: &Thread,
+    route: &'static Route,
+    call: &Call,
+    work: &Work,
+    event: u64,
+    borrowed: bool,
+) -> Option<u64> {
+    let state = &thread.process.runtimes.opencl;
+    let queue = call.plan.queue.map(|queue| call.arg(queue));
+    let queue = queue.or_else(|| route.info(cl::clGetEventInfo, event, cl::CL_EVENT_COMMAND_QUEUE));
+    let identity = queue.and_then(|queue| queues::identity(thread.process, state, route, queue));
+    let operation = thread.new_operation();
+    let recorded = identity.filter(|identity| {
+        let launch = Launch {
+            operation,
+            returned: call.ended,
+            queue: identity.id,
+            ..describe(thread, state, route, call, work)
+        };
+        thread.writer.write_body(&launch, b"")
+    });
+    if identity.is_none() {
+        thread.writer.count(Tally::Dropped, 1);
+    }
+    // SAFETY: the event is the one that the runtime has just made.
+    unsafe {
+        match recorded.filter(|_| event != 0) {
+            Some(queue)
+                if !borrowed || route.call(cl::clRetainEvent, [event]) == cl::CL_SUCCESS =>
+            {
+                state.events.add(Pending { event, operation, route }, queue);
+            }
+            None if !borrowed && event != 0 => drop(route.call(cl::clReleaseEvent, [event])),
+            _ => {}
+        }
+    }
+    Some(operation)
+}
+
+#[inline(always)]
+fn describe(thread: &Thread, state: &State, route: &Route, call: &Call, work: &Work) -> Launch {
+    let sizes = |param: Param, count: u64| {
+        let (address, mut sizes) = (call.arg(param), [0; 3]);
+        if address != 0 && (call.plan.cheap || thread.stack_holds(address, count * 8)) {
+            // SAFETY: the runtime has just read as many, or they lie on the stack.
+            unsafe { memory::copy_words(address, sizes.as_mut_ptr(), count as usize * 8) };
+        } else if let Some(words) =
+            memory::read_words(address, if address == 0 { 0 } else { count as usize })
+        {
+            sizes[..words.len()].copy_from_slice(&words);
+        }
+        sizes
+    };
+    let volume =
+        |region: Param, unit: u64| sizes(region, 3).into_iter().fold(unit, u64::saturating_mul);
+    let moving = |kind: u8, direction: u8, size: Size| {
+        let bytes = match size {
+            Size::Nothing => 0,
+            Size::Bytes(size) => call.arg(size),
+            Size::Region(region) => volume(region, 1),
+            Size::Pixels(image, region) => volume(
+                region,
+                route
+                    .info(cl::clGetImageInfo, call.arg(image), cl::CL_IMAGE_ELEMENT_SIZE)
+                    .unwrap_or(0),
+            ),
+        };
+        Launch { kind, direction, bytes, ..Launch::default() }
+    };
+    let kernel = Launch { kind: Launch::KERNEL, ..Launch::default() };
+    match *work {
+        Work::Kernel { dimensions, global, local } => {
+            let count = call.arg(dimensions).min(3);
+            Launch {
+                dimensions: count as u16,
+                global_size: sizes(global, count),
+                local_size: sizes(local, count),
+                ..kernel
+            }
+        }
+        Work::Task => {
+            Launch { dimensions: 1, global_size: [1, 0, 0], local_size: [1, 0, 0], ..kernel }
+        }
+        Work::NativeKernel => kernel,
+        Work::Copy(direction, size) => moving(Launch::COPY, direction, size),
+        Work::PointerCopy { from, to, size } => moving(
+            Launch::COPY,
+            state.allocations.direction(call.arg(from), call.arg(to)),
+            Size::Bytes(size),
+        ),
+        Work::Fill(size) => moving(Launch::FILL, Launch::NO_DIRECTION, size),
+        // Whether a map moves anything is the runtime's secret, so it does not count as a copy.
+        Work::Map(flags, size) if call.arg(flags) & cl::CL_MAP_WRITE_INVALIDATE_REGION == 0 => {
+            moving(Launch::OTHER, Launch::DEVICE_TO_HOST, size)
+        }
+        Work::Map(_, size) | Work::Other(size) => moving(Launch::OTHER, Launch::NO_DIRECTION, size),
+        Work::Free { count, pointers } => {
+            let freed = memory::read_words(call.arg(pointers), call.arg(count) as usize);
+            freed.into_iter().flatten().for_each(|pointer| state.allocations.remove(pointer));
+            moving(Launch::OTHER, Launch::NO_DIRECTION, Size::Nothing)
+        }
+        Work::Marker => moving(Launch::OTHER, Launch::NO_DIRECTION, Size::Nothing),
+    }
+}

@@ -1,0 +1,69 @@
+//! Describes each device to the trace, on first use.
+
+use std::sync::Mutex;
+
+use acceltrace_ring::{Counted, record};
+use rustc_hash::FxHashMap;
+
+use super::cl;
+use super::route::Route;
+use crate::guard::lock;
+use crate::process::Process;
+
+#[derive(Default)]
+pub struct Devices(Mutex<FxHashMap<u64, u32>>);
+
+impl Devices {
+    /// The id of the whole device, also for a sub-device: it has the same name, place and clock.
+    pub fn id(&self, process: &'static Process, route: &Route, device: u64) -> Option<u32> {
+        let parent = |&device: &u64| {
+            route
+                .info(cl::clGetDeviceInfo, device, cl::CL_DEVICE_PARENT_DEVICE)
+                .filter(|&parent| parent != 0)
+        };
+        let device = std::iter::successors(Some(device), parent).take(8).last()?;
+        if let Some(&id) = lock(&self.0)?.get(&device) {
+            return Some(id);
+        }
+        let name =
+            route.info_text(cl::clGetDeviceInfo, &[device, cl::CL_DEVICE_NAME]).unwrap_or_default();
+        let siblings =
+            route.devices_of(route.info(cl::clGetDeviceInfo, device, cl::CL_DEVICE_PLATFORM)?);
+        let pci = pci_address(route, device);
+        let description = record::Device {
+            id: process.control()?.new_id(Counted::Device),
+            index: siblings.iter().position(|&sibling| sibling == device).unwrap_or(0) as u32,
+            has_pci: pci.is_some().into(),
+            pci: pci.unwrap_or_default(),
+        };
+        process.define(&description, name.trim_ascii()).then_some(())?;
+        Some(*lock(&self.0)?.entry(device).or_insert(description.id))
+    }
+}
+
+fn pci_address(route: &Route, device: u64) -> Option<[u32; 4]> {
+    // The vendors' own queries, from before the Khronos one. The headers do not name them.
+    const NVIDIA_BUS: u64 = 0x4008;
+    const NVIDIA_SLOT: u64 = 0x4009;
+    const NVIDIA_DOMAIN: u64 = 0x400a;
+    const AMD_TOPOLOGY_IS_PCI: u8 = 1;
+
+    // A runtime may report an unknown query to the program's error callback, so ask only what it offers.
+    let extensions = route.info_text(cl::clGetDeviceInfo, &[device, cl::CL_DEVICE_EXTENSIONS])?;
+    let offers = |extension: &str| {
+        extensions.split(|&byte| byte == b' ').any(|name| name == extension.as_bytes())
+    };
+    if offers("cl_khr_pci_bus_info") {
+        route.info(cl::clGetDeviceInfo, device, cl::CL_DEVICE_PCI_BUS_INFO_KHR)
+    } else if offers("cl_nv_device_attribute_query") {
+        let number = |name| route.info::<u32>(cl::clGetDeviceInfo, device, name);
+        let slot = number(NVIDIA_SLOT)?;
+        Some([number(NVIDIA_DOMAIN).unwrap_or(0), number(NVIDIA_BUS)?, slot >> 3, slot & 7])
+    } else if offers("cl_amd_device_attribute_query") {
+        let [kind, .., bus, slot, function]: [u8; 24] =
+            route.info(cl::clGetDeviceInfo, device, cl::CL_DEVICE_TOPOLOGY_AMD)?;
+        (kind == AMD_TOPOLOGY_IS_PCI).then(|| [0, bus, slot, function].map(u32::from))
+    } else {
+        None
+    }
+}

@@ -1,0 +1,135 @@
+//! What the agent does around a call besides recording it. The overlay gives each function its hook.
+
+use super::commands::{self, Work};
+use super::events::Urgency;
+use super::route::Route;
+use super::{State, cl, events, lookup, programs, queues};
+use crate::call::Call;
+use crate::guard::guarded;
+use crate::plan::Param;
+use crate::process::Process;
+
+/// The runtime's own function.
+pub type Runtime<'a> = &'a dyn Fn(&[u64]) -> u64;
+
+pub enum Hook {
+    None,
+    ListPlatforms,
+    Lookup {
+        platform: Option<Param>,
+        name: Param,
+    },
+    Command(Work),
+    /// The program may now rely on some commands being over.
+    Wait,
+    CreateQueue,
+    CreateQueueWithProperties,
+    SetQueueProperty,
+    QueueInfo,
+    ContextInfo,
+    EventInfo,
+    ProfilingInfo,
+    ProgramInfo,
+    CreateKernel,
+    CreateKernels,
+    /// With no parameter, the program is what the call returns.
+    Build {
+        program: Option<Param>,
+    },
+    Source,
+    Binaries,
+    Intermediate,
+    Allocate {
+        size: Param,
+    },
+    Free {
+        pointer: Param,
+    },
+}
+
+/// Runs the agent's own work on its state.
+#[inline]
+pub fn with_state<T>(work: impl FnOnce(&'static Process, &'static State) -> T) -> Option<T> {
+    guarded(|| Process::get().map(|process| work(process, &process.runtimes.opencl))).flatten()
+}
+
+impl Hook {
+    /// Calls the runtime, and exits the call.
+    #[inline(always)]
+    pub fn run(&self, route: &'static Route, call: &mut Call, runtime: impl Fn(&[u64]) -> u64) {
+        match self {
+            Self::Command(work) => return commands::enqueue(route, call, work, runtime),
+            Self::CreateQueue => queues::create(route, call, &runtime),
+            Self::CreateQueueWithProperties => {
+                queues::create_with_properties(route, call, &runtime)
+            }
+            Self::SetQueueProperty => queues::set_property(call, &runtime),
+            Self::QueueInfo => queues::answer_info(call, &runtime),
+            Self::ProfilingInfo if queues::hides_times_of(route, call.arg(0)) => {
+                call.answer(cl::CL_PROFILING_INFO_NOT_AVAILABLE);
+            }
+            Self::EventInfo if call.arg(1) == cl::CL_EVENT_REFERENCE_COUNT => {
+                events::answer_reference_count(call, &runtime)
+            }
+            Self::ContextInfo if call.arg(1) == cl::CL_CONTEXT_REFERENCE_COUNT => {
+                events::collect(Urgency::Polled);
+                call.invoke(runtime);
+            }
+            _ => call.invoke(runtime),
+        }
+        if !matches!(
+            self,
+            Self::None | Self::Wait | Self::ProfilingInfo | Self::EventInfo | Self::ContextInfo
+        ) {
+            with_state(|process, state| self.before_exit(process, state, route, call));
+        }
+        call.exit();
+        match self {
+            Self::Wait | Self::Free { .. } => events::collect(Urgency::Waited),
+            Self::EventInfo if events::reported_over(call) => events::collect(Urgency::Polled),
+            _ => {}
+        }
+    }
+
+    fn before_exit(
+        &self,
+        process: &'static Process,
+        state: &State,
+        route: &Route,
+        call: &mut Call,
+    ) {
+        match *self {
+            Self::ListPlatforms => route.pin(),
+            Self::Build { program } => {
+                programs::after_build(
+                    process,
+                    route,
+                    call,
+                    program.map_or(call.returned, |param| call.arg(param)),
+                );
+            }
+            _ if call.failed() => {}
+            Self::Lookup { platform, name } => {
+                let (platform, name) = (platform.map(|param| call.arg(param)), call.arg(name));
+                lookup::wrap_result(process, route, call, platform, name);
+            }
+            Self::ProgramInfo
+                if matches!(call.arg(1), cl::CL_PROGRAM_SOURCE | cl::CL_PROGRAM_IL) =>
+            {
+                call.withhold(3)
+            }
+            Self::CreateKernel => programs::name_kernel(process, route, call, call.returned),
+            Self::CreateKernels => programs::name_kernels(process, route, call),
+            Self::Source if process.dumps_kernels() => _ = programs::dump_source(process, call),
+            Self::Binaries if process.dumps_kernels() => {
+                _ = programs::dump_binaries(process, call)
+            }
+            Self::Intermediate if process.dumps_kernels() => {
+                _ = programs::dump_intermediate(process, call)
+            }
+            Self::Allocate { size } => state.allocations.add(call.returned, call.arg(size)),
+            Self::Free { pointer } => state.allocations.remove(call.arg(pointer)),
+            _ => {}
+        }
+    }
+}

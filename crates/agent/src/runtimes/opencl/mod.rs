@@ -1,0 +1,48 @@
+//! OpenCL.
+
+#[macro_use]
+mod wrappers;
+
+mod allocations;
+mod commands;
+mod devices;
+mod events;
+#[rustfmt::skip]
+#[allow(non_snake_case, non_upper_case_globals)]
+mod generated;
+mod hooks;
+mod layer;
+mod layerless;
+mod lookup;
+mod programs;
+mod queues;
+mod route;
+
+use generated as cl;
+pub use layerless::on_libraries_loaded;
+
+/// What the generated code names.
+mod prelude {
+    pub use acceltrace_ring::record::Launch;
+
+    pub use super::commands::{Size, Work};
+    pub use super::hooks::Hook;
+    pub use super::route::{ROUTES, Route};
+    pub use super::wrappers::{inlined, shared};
+    pub use crate::plan::Extent::*;
+    pub use crate::plan::{Blocks, Plan, Status};
+}
+
+#[derive(Default)]
+pub struct State {
+    allocations: allocations::Allocations,
+    devices: devices::Devices,
+    events: events::Events,
+    queues: queues::Queues,
+}
+
+impl State {
+    pub fn for_forked_child(&self) -> Self {
+        Self { queues: self.queues.for_forked_child(), ..Self::default() }
+    }
+}

@@ -1,0 +1,102 @@
+//! Kernel names, build logs, and the sources and binaries that `--dump-kernels` keeps.
+
+use acceltrace_ring::record::KernelName;
+
+use super::cl;
+use super::route::Route;
+use crate::call::Call;
+use crate::memory;
+use crate::process::Process;
+
+const BUILD_LOG_CAP: usize = 1 << 20;
+
+pub fn name_kernel(process: &'static Process, route: &Route, call: &Call, kernel: u64) {
+    let Some(control) = process.control() else { return };
+    let since =
+        if call.recorder().is_some() { call.ended } else { control.settings().clock.ticks() };
+    let name = route.info_text(cl::clGetKernelInfo, &[kernel, cl::CL_KERNEL_FUNCTION_NAME]);
+    process.define(&KernelName { handle: kernel, since }, &name.unwrap_or_default());
+}
+
+/// `clCreateKernelsInProgram(program, capacity, kernels, count)`
+pub fn name_kernels(process: &'static Process, route: &Route, call: &Call) {
+    let kernels = memory::read_words(call.arg(2), call.filled(call.plan.outputs[0].1) as usize);
+    kernels.into_iter().flatten().for_each(|kernel| name_kernel(process, route, call, kernel));
+}
+
+pub fn after_build(process: &'static Process, route: &Route, call: &Call, program: u64) {
+    match call.status {
+        _ if program == 0 => {}
+        // With these errors the runtime has accepted the program.
+        cl::CL_BUILD_PROGRAM_FAILURE
+        | cl::CL_COMPILE_PROGRAM_FAILURE
+        | cl::CL_LINK_PROGRAM_FAILURE
+        | cl::CL_INVALID_BUILD_OPTIONS => {
+            let devices = route
+                .info_bytes(cl::clGetProgramInfo, &[program, cl::CL_PROGRAM_DEVICES])
+                .unwrap_or_default();
+            let log_for = |device| {
+                route.info_text(
+                    cl::clGetProgramBuildInfo,
+                    &[program, device, cl::CL_PROGRAM_BUILD_LOG],
+                )
+            };
+            let mut logs: Vec<_> = memory::words_of(&devices)
+                .filter_map(log_for)
+                .filter(|log| !log.is_empty())
+                .collect();
+            logs.dedup();
+            let log = logs.join(&b'\n');
+            call.attach(0, &log[..log.len().min(BUILD_LOG_CAP)]);
+        }
+        cl::CL_SUCCESS if process.dumps_kernels() => drop(dump_built(process, route, program)),
+        _ => {}
+    }
+}
+
+fn dump_built(process: &'static Process, route: &Route, program: u64) -> Option<()> {
+    let sizes = route.info_bytes(cl::clGetProgramInfo, &[program, cl::CL_PROGRAM_BINARY_SIZES])?;
+    let mut binaries: Vec<Vec<u8>> =
+        memory::words_of(&sizes).map(|size| vec![0; size as usize]).collect();
+    let mut places: Vec<u64> = binaries
+        .iter_mut()
+        .map(|binary| if binary.is_empty() { 0 } else { binary.as_mut_ptr() as u64 })
+        .collect();
+    let words =
+        [program, cl::CL_PROGRAM_BINARIES, sizes.len() as u64, places.as_mut_ptr() as u64, 0];
+    // SAFETY: each place is as large as the runtime said that its binary is.
+    let status = unsafe { route.call(cl::clGetProgramInfo, words) };
+    (status == cl::CL_SUCCESS)
+        .then(|| binaries.iter().for_each(|binary| process.dump("bin", binary)))
+}
+
+/// `clCreateProgramWithSource(context, count, strings, lengths, ..)`
+pub fn dump_source(process: &'static Process, call: &Call) -> Option<()> {
+    let count = call.arg(1) as usize;
+    let lengths =
+        if call.arg(3) == 0 { vec![0; count] } else { memory::read_words(call.arg(3), count)? };
+    let mut source = Vec::new();
+    for (string, length) in memory::read_words(call.arg(2), count)?.into_iter().zip(lengths) {
+        source.extend(if length == 0 {
+            memory::read_text(string, usize::MAX)?
+        } else {
+            memory::read_bytes(string, length as usize)?
+        });
+    }
+    process.dump("cl", &source);
+    Some(())
+}
+
+/// `clCreateProgramWithBinary(context, count, devices, lengths, binaries, ..)`
+pub fn dump_binaries(process: &'static Process, call: &Call) -> Option<()> {
+    let list = |param| memory::read_words(call.arg(param), call.arg(1) as usize);
+    for (binary, length) in list(4)?.into_iter().zip(list(3)?) {
+        process.dump("bin", &memory::read_bytes(binary, length as usize)?);
+    }
+    Some(())
+}
+
+/// `clCreateProgramWithIL(context, il, length, ..)`
+pub fn dump_intermediate(process: &'static Process, call: &Call) -> Option<()> {
+    memory::read_bytes(call.arg(1), call.arg(2) as usize).map(|module| process.dump("spv", &module))
+}

@@ -1,0 +1,160 @@
+//! How far traces can be trusted. Filters do not narrow this: a gap anywhere is worth knowing of.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use acceltrace_schema::{Arguments, Json, Speller, Style, Text};
+use acceltrace_trace::{Call, FrameKind, OpState, Selection, Tables, Trace, Window};
+use serde::Serialize;
+use serde_json::value::RawValue;
+
+#[derive(Debug, Default, Serialize)]
+pub struct Health {
+    pub complete: bool,
+    pub dropped_records: u64,
+    pub unfinished_calls: Vec<UnfinishedCall>,
+    pub unfinished_device_ops: u64,
+    pub unfinished_device: Vec<Named>,
+    pub untimed_device_ops: u64,
+    /// Among those that were looked at.
+    pub impossible_device_ops: u64,
+    pub clock_error_ns: u64,
+    pub filtered_calls: u64,
+    pub damaged_bytes: u64,
+    pub cut_short: bool,
+    pub notes: BTreeSet<String>,
+    pub cost: Cost,
+}
+
+#[derive(Debug, Serialize)]
+pub struct UnfinishedCall {
+    pub name: String,
+    pub pid: u32,
+    pub tid: u32,
+    pub start_ns: u64,
+    pub args: Option<Box<RawValue>>,
+    #[serde(skip)]
+    pub args_text: String,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Named {
+    pub name: String,
+    pub count: u64,
+}
+
+/// What tracing cost, besides the few nanoseconds in each call.
+#[derive(Debug, Default, Serialize)]
+pub struct Cost {
+    pub stalled_ns: u64,
+    pub collecting_ns: u64,
+    pub recorder_cpu_ns: u64,
+    pub recorder_peak_bytes: u64,
+}
+
+fn add(total: &mut u64, more: u64) {
+    *total = total.saturating_add(more);
+}
+
+impl Health {
+    /// Call it after the reading that it is about, since damage is found by reading.
+    pub fn of(selections: &[Selection]) -> Self {
+        let mut health = Self { complete: true, ..Self::default() };
+        let mut unfinished = BTreeMap::new();
+        for Selection { trace, window, .. } in selections {
+            health.add_incomplete_events(trace, &mut unfinished);
+            if *window == Window::default() {
+                trace.check_the_rest();
+            }
+            health.add_audit(trace);
+        }
+        health.unfinished_device =
+            unfinished.into_iter().map(|(name, count)| Named { name, count }).collect();
+        let faults = [
+            health.dropped_records,
+            health.unfinished_device_ops,
+            health.untimed_device_ops,
+            health.damaged_bytes,
+        ];
+        health.complete &=
+            faults == [0; 4] && health.unfinished_calls.is_empty() && !health.cut_short;
+        health
+    }
+
+    fn add_incomplete_events(&mut self, trace: &Trace, unfinished: &mut BTreeMap<String, u64>) {
+        let (tables, with_gaps) = (&trace.catalog.tables, |kind| {
+            trace.frames_of(kind).filter(|frame| frame.header.incomplete() != 0)
+        });
+        for frame in with_gaps(FrameKind::Calls) {
+            trace.read_calls(frame, |chunk| {
+                chunk.each_with_arguments(&trace.catalog.host_clock, |call, words| {
+                    self.unfinished_calls
+                        .extend((!call.returned).then(|| UnfinishedCall::new(tables, call, words)));
+                })
+            });
+        }
+        for frame in with_gaps(FrameKind::DeviceOps) {
+            trace.read_ops(frame, |chunk| {
+                chunk.each_raw(|op| match op.state {
+                    OpState::Unfinished => {
+                        self.unfinished_device_ops += 1;
+                        *unfinished
+                            .entry(tables.op_name(op.kernel, op.function).into())
+                            .or_default() += 1;
+                    }
+                    _ => self.untimed_device_ops += u64::from(op.lacks_times()),
+                })
+            });
+        }
+    }
+
+    fn add_audit(&mut self, trace: &Trace) {
+        let (audit, catalog) = (&trace.commit.audit, &trace.catalog);
+        add(&mut self.dropped_records, audit.dropped_records);
+        add(&mut self.filtered_calls, audit.filtered_calls);
+        add(&mut self.unfinished_device_ops, audit.in_flight);
+        add(&mut self.damaged_bytes, trace.damaged_bytes());
+        add(&mut self.cost.stalled_ns, catalog.host_clock.nanos_in(audit.stalled));
+        add(&mut self.cost.collecting_ns, catalog.host_clock.nanos_in(audit.collecting));
+        self.clock_error_ns = self.clock_error_ns.max(catalog.clock_error_ns());
+        self.complete &= catalog.tables.notes.iter().all(|note| !note.missing);
+        self.notes.extend(catalog.tables.notes.iter().map(|note| note.text.clone()));
+        if let Some(recording) =
+            catalog.tables.recording.as_ref().filter(|recording| !recording.filter.is_empty())
+        {
+            self.notes.insert(format!(
+                "recorded with {}, which left out {} calls",
+                recording.filter, audit.filtered_calls
+            ));
+        }
+        let Some(ending) = &trace.commit.ending else { return self.cut_short = true };
+        add(&mut self.cost.recorder_cpu_ns, ending.recorder_cpu_ns);
+        self.cost.recorder_peak_bytes =
+            self.cost.recorder_peak_bytes.max(ending.recorder_peak_bytes);
+        if let Some(error) = &ending.write_error {
+            self.cut_short = true;
+            self.notes.insert(format!("the trace could not be written to its end: {error}"));
+        }
+    }
+}
+
+impl UnfinishedCall {
+    fn new(tables: &Tables, call: &Call, words: &[u64]) -> Self {
+        fn spelt<S: Style>(tables: &Tables, call: &Call, words: &[u64]) -> String {
+            let mut out = String::new();
+            if let Some(function) = tables.functions.get(&call.function) {
+                Speller::<S>::new(&mut out, &tables.sets, Arguments { function, words })
+                    .params(false);
+            }
+            out
+        }
+        let (pid, tid) = tables.pid_and_tid(call.thread);
+        Self {
+            name: tables.function_name(call.function).into(),
+            pid,
+            tid,
+            start_ns: call.start.0,
+            args: RawValue::from_string(format!("{{{}}}", spelt::<Json>(tables, call, words))).ok(),
+            args_text: spelt::<Text>(tables, call, words),
+        }
+    }
+}

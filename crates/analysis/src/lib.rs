@@ -1,0 +1,15 @@
+//! Answers from traces. Each streams the chunks, so its memory does not grow with them.
+
+#![forbid(unsafe_code)]
+
+mod busy;
+mod durations;
+mod health;
+mod overview;
+mod summary;
+
+pub use busy::Busy;
+pub use durations::Timing;
+pub use health::{Cost, Health, UnfinishedCall};
+pub use overview::{Overview, Total};
+pub use summary::{CallRow, DeviceRow, OpRow, Summary};

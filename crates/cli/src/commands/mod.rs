@@ -1,0 +1,7 @@
+//! One file for each command.
+
+pub mod doctor;
+pub mod print;
+pub mod record;
+pub mod summary;
+pub mod trace;

@@ -1,0 +1,124 @@
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use acceltrace_analysis::{Health, Overview, Total};
+use acceltrace_export::units::{Bytes, Counted, Time};
+use acceltrace_recorder::{Options, Outcome, TraceFile, end_like, record};
+use acceltrace_trace::{Filter, Selection, Trace, Window};
+use anyhow::Result;
+
+use crate::health;
+use crate::launch::{Launch, cannot_create};
+use crate::terminal::{say, shell_word};
+
+/// Run a program and record its calls, kernels and copies
+#[derive(clap::Args)]
+pub struct Args {
+    /// The trace file, or a folder to put it in [default: PROGRAM.actrace, numbered if that exists]
+    #[arg(short, long, value_name = "PATH")]
+    output: Option<PathBuf>,
+    /// Keep kernels' sources and binaries, in a folder beside the trace
+    #[arg(long)]
+    dump_kernels: bool,
+    /// Say nothing at the end, unless the trace lacks something
+    #[arg(short, long)]
+    quiet: bool,
+    #[command(flatten)]
+    launch: Launch,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let options = Options {
+        dump_kernels: args.dump_kernels,
+        ..args.launch.options(Duration::from_millis(100))?
+    };
+    let (path, mut file) = create_output(&args)?;
+    match record(&options, &mut file) {
+        Ok(outcome) => {
+            report(&path, &outcome, args.quiet);
+            end_like(outcome.exit)
+        }
+        Err(error) => {
+            file.discard();
+            Err(error.into())
+        }
+    }
+}
+
+fn create_output(args: &Args) -> Result<(PathBuf, TraceFile)> {
+    let folder = match &args.output {
+        Some(path) if path.is_dir() || path.as_os_str().as_encoded_bytes().ends_with(b"/") => {
+            std::fs::create_dir_all(path).map_err(|error| cannot_create(path, error))?;
+            path.as_path()
+        }
+        Some(path) => {
+            return Ok((
+                path.clone(),
+                TraceFile::create(path, args.launch.force)
+                    .map_err(|error| cannot_create(path, error))?,
+            ));
+        }
+        None => Path::new(""),
+    };
+    let program =
+        Path::new(&args.launch.command[0]).file_name().unwrap_or("program".as_ref()).display();
+    for number in 1.. {
+        let path = folder.join(if number == 1 {
+            format!("{program}.actrace")
+        } else {
+            format!("{program}-{number}.actrace")
+        });
+        match TraceFile::create(&path, false) {
+            Ok(file) => return Ok((path, file)),
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
+            Err(error) => return Err(cannot_create(&path, error)),
+        }
+    }
+    unreachable!("the numbers do not run out")
+}
+
+fn report(path: &Path, outcome: &Outcome, quiet: bool) {
+    if let Some(error) = &outcome.write_error {
+        say(format_args!(
+            "cannot write {}: {error}. Make room, or choose another place with -o",
+            path.display()
+        ));
+        return say(health::dropped(outcome.audit.dropped_records));
+    }
+    let trace = match Trace::open(path) {
+        Ok(trace) => trace,
+        Err(error) => return say(format_args!("cannot read {} back: {error}", path.display())),
+    };
+    let overview = (!quiet).then(|| Overview::of(&trace));
+    let health = Health::of(&[Selection::new(&trace, &Filter::default(), Window::default())]);
+    if let Some(Overview { calls, device }) = &overview {
+        let count = |totals: &[Total]| totals.iter().map(|total| total.count).sum();
+        let failed: u64 = calls.iter().map(|total| total.errors).sum();
+        let failed = if failed == 0 { String::new() } else { format!(" ({failed} failed)") };
+        let size = Bytes(trace.frames.last().map_or(0, |frame| frame.end()));
+        let (calls_made, operations) =
+            (Counted(count(calls), "call"), Counted(count(device), "device operation"));
+        say(format_args!(
+            "recorded {calls_made}{failed} and {operations} in {} ({size})",
+            path.display()
+        ));
+        for (place, totals) in [("on the device", device), ("in calls", calls)]
+            .into_iter()
+            .filter(|(_, totals)| !totals.is_empty())
+        {
+            let largest = totals
+                .iter()
+                .take(3)
+                .map(|total| format!("{:.60} {}", total.name, Time(total.total_ns)));
+            say(format_args!("most time {place}: {}", largest.collect::<Vec<_>>().join(", ")));
+        }
+    }
+    if !quiet || !health.complete {
+        health::notices(&health).into_iter().for_each(say);
+    }
+    if overview.is_some_and(|overview| !overview.calls.is_empty()) {
+        say(format_args!("next: acceltrace summary {}", shell_word(&path.to_string_lossy())));
+    }
+}

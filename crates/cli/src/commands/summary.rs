@@ -1,0 +1,172 @@
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use acceltrace_analysis::{OpRow, Summary};
+use acceltrace_export::units::{Bytes, Count, Counted, Share, Time};
+use acceltrace_schema::printable;
+use acceltrace_trace::{Exit, OpKind};
+use anyhow::Result;
+
+use crate::health;
+use crate::inputs::Inputs;
+use crate::table::Table;
+use crate::terminal::{bold, print_json, say, shell_word};
+
+/// Show where the time went, and how far the trace can be trusted
+#[derive(clap::Args)]
+pub struct Args {
+    /// Write JSON, with every row
+    #[arg(long)]
+    json: bool,
+    /// The most rows in each table
+    #[arg(long, value_name = "N", default_value_t = 30)]
+    top: usize,
+    #[command(flatten)]
+    inputs: Inputs,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let summary = args.inputs.read(true, Summary::of)?;
+    if args.json {
+        print_json(&summary)?;
+        if !summary.health.complete {
+            health::notices(&summary.health).into_iter().for_each(say);
+        }
+    } else {
+        let out = &mut io::stdout().lock();
+        write_heading(out, &summary)?;
+        write_device_tables(out, &summary, args.top)?;
+        write_calls(out, &summary, args.top)?;
+        write_health(out, &summary)?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn write_heading(out: &mut impl Write, summary: &Summary) -> io::Result<()> {
+    for run in &summary.runs {
+        let command = run.command.iter().map(|word| shell_word(word)).collect::<Vec<_>>().join(" ");
+        let ending = match run.exit {
+            Some(Exit::Status(status)) => format!(", exit status {status}"),
+            Some(Exit::Signal(signal)) => format!(", killed by signal {signal}"),
+            None => String::new(),
+        };
+        writeln!(out, "{} ({}{ending})", bold(&printable(&command)), Time(run.wall_ns))?;
+    }
+    writeln!(
+        out,
+        "{} and {}, from {} in {}",
+        Counted(summary.calls.iter().map(|row| row.count).sum(), "call"),
+        Counted(summary.device.iter().map(|row| row.count).sum(), "device operation"),
+        Counted(summary.threads as u64, "thread"),
+        Counted(summary.processes.len() as u64, "process"),
+    )
+}
+
+fn unless_zero(count: u64) -> String {
+    if count == 0 { String::new() } else { Count(count).to_string() }
+}
+
+fn write_rest(out: &mut impl Write, rows: usize, top: usize) -> io::Result<()> {
+    if rows > top {
+        writeln!(out, "and {} more (--top {rows} shows them)", rows - top)
+    } else {
+        Ok(())
+    }
+}
+
+fn write_device_tables(out: &mut impl Write, summary: &Summary, top: usize) -> io::Result<()> {
+    let mut devices = Table::new(&["Device", "busy", "share", "of span", "PCI"]);
+    for row in &summary.devices {
+        let (busy, pci) = (row.busy, row.device.pci.as_deref().unwrap_or_default());
+        devices.row(&[
+            &row.device.name,
+            &Time(busy.busy_ns),
+            &Share(busy.busy_ns, busy.span_ns),
+            &Time(busy.span_ns),
+            &pci,
+        ]);
+    }
+    devices.write(out)?;
+
+    let all_ns =
+        summary.device.iter().fold(0u64, |sum, row| sum.saturating_add(row.timing.total_ns));
+    let groups: [(&str, &[OpKind]); 3] = [
+        ("Kernel", &[OpKind::Kernel]),
+        ("Copy or fill", &[OpKind::Copy, OpKind::Fill]),
+        ("Other command", &[OpKind::Other]),
+    ];
+    for (heading, kinds) in groups {
+        let rows: Vec<&OpRow> =
+            summary.device.iter().filter(|row| kinds.contains(&row.kind)).collect();
+        let mut table = Table::new(&[
+            heading, "count", "total", "share", "failed", "bytes", "rate", "median", "p90", "p99",
+            "max",
+        ]);
+        for row in rows.iter().take(top) {
+            let (timing, direction) = (
+                row.timing,
+                row.direction.map(|direction| format!(" ({})", direction.name().replace('_', " "))),
+            );
+            table.row(&[
+                &format_args!("{}{}", row.name, direction.unwrap_or_default()),
+                &Count(row.count),
+                &Time(timing.total_ns),
+                &Share(timing.total_ns, all_ns),
+                &unless_zero(row.errors),
+                &if row.bytes == 0 { String::new() } else { Bytes(row.bytes).to_string() },
+                &row.bytes_per_second.map(|rate| format!("{}/s", Bytes(rate))).unwrap_or_default(),
+                &Time(timing.p50_ns),
+                &Time(timing.p90_ns),
+                &Time(timing.p99_ns),
+                &Time(timing.max_ns),
+            ]);
+        }
+        table.write(out)?;
+        write_rest(out, rows.len(), top)?;
+    }
+    Ok(())
+}
+
+fn write_calls(out: &mut impl Write, summary: &Summary, top: usize) -> io::Result<()> {
+    let all_ns =
+        summary.calls.iter().fold(0u64, |sum, row| sum.saturating_add(row.timing.total_ns));
+    let mut table =
+        Table::new(&["Call", "count", "total", "share", "failed", "median", "p90", "p99", "max"]);
+    for row in summary.calls.iter().take(top) {
+        let timing = row.timing;
+        table.row(&[
+            &row.name,
+            &Count(row.count),
+            &Time(timing.total_ns),
+            &Share(timing.total_ns, all_ns),
+            &unless_zero(row.errors),
+            &Time(timing.p50_ns),
+            &Time(timing.p90_ns),
+            &Time(timing.p99_ns),
+            &Time(timing.max_ns),
+        ]);
+    }
+    table.write(out)?;
+    write_rest(out, summary.calls.len(), top)
+}
+
+fn write_health(out: &mut impl Write, summary: &Summary) -> io::Result<()> {
+    let (health, cost) = (&summary.health, &summary.health.cost);
+    writeln!(
+        out,
+        "\n{}",
+        bold(if health.complete { "Health: complete" } else { "Health: INCOMPLETE" })
+    )?;
+    for notice in health::notices(health) {
+        writeln!(out, "  {}", printable(&notice))?;
+    }
+    if !summary.devices.is_empty() {
+        writeln!(out, "  device times are right to within {}", Time(health.clock_error_ns))?;
+    }
+    let [collecting, stalled, recorder] =
+        [cost.collecting_ns, cost.stalled_ns, cost.recorder_cpu_ns].map(Time);
+    writeln!(
+        out,
+        "  tracing: {collecting} collecting times, {stalled} stalled, {recorder} of recorder CPU"
+    )
+}

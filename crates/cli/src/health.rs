@@ -1,0 +1,72 @@
+//! Says in words what a trace lacks.
+
+use acceltrace_analysis::Health;
+use acceltrace_export::units::{Bytes, Count, Counted, Time};
+
+const MOST_LISTED: usize = 8;
+/// A shorter wait for the recorder is not worth a line.
+const NOTABLE_STALL_NS: u64 = 100_000_000;
+
+/// One line for each thing that bears on an answer.
+pub fn notices(health: &Health) -> Vec<String> {
+    let mut lines = Vec::new();
+    if health.cut_short {
+        lines.push("the trace was cut short: its end is missing".into());
+    }
+    if health.damaged_bytes != 0 {
+        lines.push(format!(
+            "{} of the trace are damaged and were passed over; the rest was read",
+            Bytes(health.damaged_bytes)
+        ));
+    }
+    if health.dropped_records != 0 {
+        lines.push(dropped(health.dropped_records));
+    }
+    for call in health.unfinished_calls.iter().take(MOST_LISTED) {
+        lines.push(format!(
+            "never returned: {}({}) in thread {}/{}",
+            call.name, call.args_text, call.pid, call.tid
+        ));
+    }
+    if let Some(more @ 1..) = health.unfinished_calls.len().checked_sub(MOST_LISTED) {
+        lines.push(format!("never returned: {} more (see --json)", Count(more as u64)));
+    }
+    if health.unfinished_device_ops != 0 {
+        let named = health
+            .unfinished_device
+            .iter()
+            .take(MOST_LISTED)
+            .map(|op| format!("{} x {}", Count(op.count), op.name));
+        let named = named.collect::<Vec<_>>().join(", ");
+        let named = if named.is_empty() { named } else { format!(": {named}") };
+        lines.push(format!(
+            "{} not seen to finish{named}",
+            Counted(health.unfinished_device_ops, "device operation")
+        ));
+    }
+    if health.untimed_device_ops != 0 {
+        lines.push(format!(
+            "the runtime gave no times for {}",
+            Counted(health.untimed_device_ops, "device operation")
+        ));
+    }
+    if health.impossible_device_ops != 0 {
+        let operations = Counted(health.impossible_device_ops, "device operation");
+        lines.push(format!("{operations} with impossible times: counted, and left out of the totals of time (see `print --device`)"));
+    }
+    if health.cost.stalled_ns >= NOTABLE_STALL_NS {
+        lines.push(format!(
+            "the program's threads waited {} for the recorder",
+            Time(health.cost.stalled_ns)
+        ));
+    }
+    lines.extend(health.notes.iter().cloned());
+    lines
+}
+
+pub fn dropped(records: u64) -> String {
+    format!(
+        "{} dropped: the recorder was stopped, dead or out of room, so counts are too low",
+        Counted(records, "record")
+    )
+}

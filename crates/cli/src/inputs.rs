@@ -1,0 +1,118 @@
+//! The traces that a reading command is given, and the part of them that it is asked about.
+
+use std::path::{Path, PathBuf};
+
+use acceltrace_recorder::{Recovery, recover};
+use acceltrace_trace::{Selection, Trace, Window};
+use anyhow::{Context, Result, ensure};
+
+use crate::filters::Filters;
+use crate::terminal::{say, with_progress};
+
+#[derive(clap::Args)]
+pub struct Inputs {
+    /// .actrace files, or folders of them
+    #[arg(required = true, value_name = "TRACE")]
+    traces: Vec<PathBuf>,
+    /// Only what starts this long after the recording did, or later (such as 1.5s or 200ms)
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    from: Option<u64>,
+    /// Only what starts before this
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    to: Option<u64>,
+    #[command(flatten)]
+    filters: Filters,
+}
+
+impl Inputs {
+    pub fn read<T>(&self, show_progress: bool, work: impl FnOnce(&[Selection]) -> T) -> Result<T> {
+        ensure!(
+            self.from.zip(self.to).is_none_or(|(from, to)| from < to),
+            "--from has to be earlier than --to"
+        );
+        let mut paths = Vec::new();
+        for path in &self.traces {
+            paths.extend(
+                traces_at(path).with_context(|| format!("cannot read {}", path.display()))?,
+            );
+        }
+        // A file that is named twice would be counted twice.
+        let mut seen = std::collections::HashSet::new();
+        paths.retain(|path| seen.insert(path.canonicalize().unwrap_or_else(|_| path.clone())));
+        let traces = paths.iter().map(|path| open(path)).collect::<Result<Vec<_>>>()?;
+
+        let functions = traces.iter().flat_map(|trace| trace.catalog.tables.functions.values());
+        let filter = self.filters.checked(functions.map(|function| function.name.as_str()))?;
+        let mut kernels = traces.iter().flat_map(|trace| trace.catalog.tables.names.values());
+        if !filter.kernels.is_empty() && !kernels.any(|name| filter.keeps_kernel(name)) {
+            say(
+                "no kernel has such a name. `acceltrace summary` lists them, and * stands for any text",
+            );
+        }
+        let window = Window { from: self.from, to: self.to };
+        let selections: Vec<_> =
+            traces.iter().map(|trace| Selection::new(trace, &filter, window)).collect();
+        let progress = || traces.iter().map(Trace::progress).sum::<f64>() / traces.len() as f64;
+        Ok(if show_progress {
+            with_progress(progress, || work(&selections))
+        } else {
+            work(&selections)
+        })
+    }
+}
+
+fn traces_at(path: &Path) -> Result<Vec<PathBuf>> {
+    if !path.is_dir() {
+        return Ok(vec![path.into()]);
+    }
+    let mut paths = path.read_dir()?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
+    paths.retain(|path| path.extension().is_some_and(|extension| extension == "actrace"));
+    paths.sort();
+    ensure!(!paths.is_empty(), "the folder holds no .actrace file");
+    Ok(paths)
+}
+
+fn open(path: &Path) -> Result<Trace> {
+    let open = || Trace::open(path).with_context(|| format!("cannot read {}", path.display()));
+    let trace = open()?;
+    match recover(&trace) {
+        Ok(Recovery::Nothing) => {}
+        Ok(Recovery::StillRecording) => {
+            say(format_args!("{} is still being recorded", path.display()))
+        }
+        Ok(Recovery::Grew { program_still_runs }) => {
+            if program_still_runs {
+                say(
+                    "the recorder was killed and the program still runs. Read the trace again once it has ended",
+                );
+            }
+            return open();
+        }
+        Err(error) => say(format_args!(
+            "cannot add what the killed recorder left to {}: {error}",
+            path.display()
+        )),
+    }
+    Ok(trace)
+}
+
+fn parse_time(text: &str) -> Result<u64, String> {
+    const UNITS: [(&str, f64); 9] = [
+        ("ns", 1.0),
+        ("us", 1e3),
+        ("µs", 1e3),
+        ("ms", 1e6),
+        ("s", 1e9),
+        ("", 1e9),
+        ("m", 6e10),
+        ("min", 6e10),
+        ("h", 3.6e12),
+    ];
+    let (number, unit) =
+        text.trim().split_at(text.trim().trim_end_matches(char::is_alphabetic).len());
+    let scale = UNITS.iter().find(|(name, _)| *name == unit).map(|(_, scale)| scale);
+    match number.trim().parse::<f64>().ok().zip(scale) {
+        Some((number, scale)) if number >= 0.0 => Ok((number * scale).round() as u64),
+        _ => Err("give a time such as 1.5s, 200ms, 40us or 2min".into()),
+    }
+}

@@ -1,0 +1,120 @@
+//! One JSON object a line.
+
+use acceltrace_schema::{Arguments, Json, Speller, Style};
+use acceltrace_trace::{Call, Catalog, Tables, ThreadId, TimedOp};
+
+use crate::LineFormat;
+
+pub struct JsonLines;
+
+/// Writes `,"key":`, and then the value in the way that `$write` does, or null if there is none.
+macro_rules! field {
+    ($out:ident, $key:literal, $write:expr, $value:expr) => {{
+        $out.push_str(concat!(",\"", $key, "\":"));
+        match Option::from($value) {
+            Some(value) => $write($out, value),
+            None => $out.push_str("null"),
+        }
+    }};
+}
+
+fn number(out: &mut String, value: u64) {
+    Json::number(out, value);
+}
+
+fn boolean(out: &mut String, value: bool) {
+    out.push_str(if value { "true" } else { "false" });
+}
+
+fn numbers(out: &mut String, values: &[u64]) {
+    for (index, &value) in values.iter().enumerate() {
+        out.push(if index == 0 { '[' } else { ',' });
+        number(out, value);
+    }
+    out.push(']');
+}
+
+fn start_line(
+    out: &mut String,
+    tables: &Tables,
+    function: acceltrace_schema::FunctionId,
+    name: &str,
+    thread: ThreadId,
+) {
+    let (pid, tid) = tables.pid_and_tid(thread);
+    out.push_str("{\"api\":");
+    Json::name(out, tables.functions.get(&function).map_or("", |function| &function.api));
+    field!(out, "name", Json::name, name);
+    field!(out, "pid", number, u64::from(pid));
+    field!(out, "tid", number, u64::from(tid));
+}
+
+impl LineFormat for JsonLines {
+    fn call(&self, out: &mut String, catalog: &Catalog, call: &Call, words: &[u64]) {
+        let tables = &catalog.tables;
+        start_line(out, tables, call.function, tables.function_name(call.function), call.thread);
+        field!(out, "start_ns", number, call.start.0);
+        field!(out, "end_ns", number, call.returned.then_some(call.end.0));
+        field!(out, "depth", number, u64::from(call.depth));
+        field!(out, "failed", boolean, call.failed);
+        if let Some(kernel) = tables.name(call.kernel) {
+            field!(out, "kernel", Json::name, kernel);
+        }
+        if let Some(function) = tables.functions.get(&call.function) {
+            let spell = |out: &mut String, part: fn(&mut Speller<Json>)| {
+                part(&mut Speller::new(out, &tables.sets, Arguments { function, words }));
+            };
+            field!(
+                out,
+                "result",
+                |out, ()| spell(out, |speller| speller.status()),
+                call.returned.then_some(())
+            );
+            if function.returns.is_some() {
+                field!(
+                    out,
+                    "returned",
+                    |out, ()| spell(out, |speller| speller.returned()),
+                    call.returned.then_some(())
+                );
+            }
+            out.push_str(",\"args\":{");
+            spell(
+                out,
+                if call.returned {
+                    |speller| speller.params(true)
+                } else {
+                    |speller| speller.params(false)
+                },
+            );
+            out.push('}');
+            spell(out, |speller| speller.attachments());
+        }
+        out.push_str(",\"site\":null}");
+    }
+
+    fn device_op(&self, out: &mut String, catalog: &Catalog, timed: &TimedOp) {
+        let (tables, op, times) = (&catalog.tables, &timed.op, timed.times());
+        let (queue, device) = (tables.queues.get(&op.queue), tables.devices.get(&timed.device));
+        start_line(out, tables, op.function, tables.op_name(op.kernel, op.function), op.thread);
+        field!(out, "kind", Json::name, op.kind.name());
+        field!(out, "call", Json::name, tables.function_name(op.function));
+        field!(out, "launch_start_ns", number, op.launch_start.0);
+        field!(out, "launch_end_ns", number, op.launch_end.0);
+        field!(out, "queued_ns", number, times.map(|times| times.queued.0));
+        field!(out, "submitted_ns", number, times.map(|times| times.submitted.0));
+        field!(out, "start_ns", number, times.map(|times| times.start.0));
+        field!(out, "end_ns", number, times.map(|times| times.end.0));
+        field!(out, "state", Json::name, op.state.name());
+        field!(out, "impossible", boolean, timed.impossible);
+        field!(out, "queue", Json::hex, queue.map(|queue| queue.handle));
+        field!(out, "context", Json::hex, queue.map(|queue| queue.context));
+        field!(out, "device", Json::name, device.map(|device| device.name.as_str()));
+        field!(out, "pci", Json::name, device.and_then(|device| device.pci.as_deref()));
+        field!(out, "global_size", numbers, op.global_size());
+        field!(out, "local_size", numbers, op.local_size());
+        field!(out, "bytes", number, op.bytes);
+        field!(out, "direction", Json::name, op.direction.map(|direction| direction.name()));
+        out.push('}');
+    }
+}

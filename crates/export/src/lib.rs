@@ -1,0 +1,12 @@
+//! Writes traces in other formats, one file for each.
+
+#![forbid(unsafe_code)]
+
+mod jsonl;
+mod listing;
+mod text;
+pub mod units;
+
+pub use jsonl::JsonLines;
+pub use listing::{LineFormat, Lines, list_calls, list_device_ops};
+pub use text::TextLines;

@@ -1,0 +1,88 @@
+//! Lines for people: seconds since the start, process and thread, and then the event.
+
+use std::fmt::Write;
+
+use acceltrace_schema::{Arguments, Speller, Style, Text};
+use acceltrace_trace::{Call, Catalog, Nanos, ThreadId, TimedOp};
+
+use crate::LineFormat;
+use crate::units::{Bytes, Time};
+
+pub struct TextLines;
+
+fn start_line(out: &mut String, catalog: &Catalog, time: Nanos, thread: ThreadId) {
+    const SECOND: u64 = 1_000_000_000;
+    let (since, (pid, tid)) = (time.since(catalog.started()), catalog.tables.pid_and_tid(thread));
+    Text::number(out, since / SECOND);
+    out.push('.');
+    out.push_str(&itoa::Buffer::new().format(SECOND + since % SECOND)[1..]);
+    out.push(' ');
+    Text::number(out, pid);
+    out.push('/');
+    Text::number(out, tid);
+    out.push(' ');
+}
+
+impl LineFormat for TextLines {
+    fn call(&self, out: &mut String, catalog: &Catalog, call: &Call, words: &[u64]) {
+        let tables = &catalog.tables;
+        start_line(out, catalog, call.start, call.thread);
+        (0..call.depth.min(64)).for_each(|_| out.push_str("  "));
+        Text::escape(out, tables.function_name(call.function));
+        let Some(function) = tables.functions.get(&call.function) else { return };
+        let arguments = Arguments { function, words };
+        out.push('(');
+        let mut speller = Speller::<Text>::new(out, &tables.sets, arguments);
+        speller.params(call.returned);
+        speller.attachments();
+        out.push(')');
+        if call.returned && function.returns.is_some() {
+            out.push_str(" = ");
+            Speller::<Text>::new(out, &tables.sets, arguments).returned();
+        }
+        if call.returned && function.status.is_some() {
+            out.push_str(if function.returns.is_some() { ", " } else { " = " });
+            Speller::<Text>::new(out, &tables.sets, arguments).status();
+        }
+        if let Some(kernel) = tables.name(call.kernel) {
+            out.push_str(" [");
+            Text::escape(out, kernel);
+            out.push(']');
+        }
+        let _ = if call.returned {
+            write!(out, " <{}>", Time(call.duration()))
+        } else {
+            write!(out, " <unfinished>")
+        };
+    }
+
+    fn device_op(&self, out: &mut String, catalog: &Catalog, timed: &TimedOp) {
+        let (tables, op) = (&catalog.tables, &timed.op);
+        start_line(out, catalog, timed.position(), op.thread);
+        let _ = write!(out, "{} ", op.kind.name());
+        Text::escape(out, tables.op_name(op.kernel, op.function));
+        for (name, sizes) in [("global", op.global_size()), ("local", op.local_size())] {
+            let _ = sizes.map(|sizes| write!(out, " {name}={sizes:?}"));
+        }
+        let _ = (op.bytes != 0).then(|| write!(out, " {}", Bytes(op.bytes)));
+        let _ = op.direction.map(|direction| write!(out, " {}", direction.name()));
+        let _ = tables.queues.get(&op.queue).map(|queue| write!(out, " queue={:#x}", queue.handle));
+        if let Some(device) = tables.devices.get(&timed.device) {
+            out.push_str(" device=");
+            Text::quoted(out, device.name.as_bytes());
+        }
+        let _ = match timed.times() {
+            Some(times) if timed.impossible => {
+                write!(out, " <impossible times: {} to {}>", times.start.0, times.end.0)
+            }
+            Some(times) => write!(
+                out,
+                " <waited {}, ran {}>",
+                Time(times.start.since(times.queued)),
+                Time(times.end.since(times.start))
+            ),
+            None if op.status != 0 => write!(out, " <{}: {}>", op.state.name(), op.status),
+            None => write!(out, " <{}>", op.state.name()),
+        };
+    }
+}

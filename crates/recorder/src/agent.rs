@@ -1,0 +1,107 @@
+//! Puts the agent where programs can load it, and names it in their environment.
+
+use std::ffi::{OsStr, OsString};
+use std::io::{self, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, symlink};
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use rustix::fs::{StatVfsMountFlags, statvfs};
+
+const LIBRARY: &str = "libacceltrace.so";
+/// A program built with gcc's AddressSanitizer aborts unless the first library that it loads has
+/// `libasan.so` in its name, lest something else take over `malloc`. The agent takes over nothing.
+/// `ASAN_OPTIONS` could say so too, but test scripts often replace that variable.
+const PRELOAD_LINK: &str = "libacceltrace.before.libasan.so";
+
+/// The agent's library, as built into the command.
+#[derive(Clone, Copy)]
+pub struct Agent {
+    pub bytes: &'static [u8],
+    pub hash: &'static str,
+}
+
+impl Agent {
+    /// The folder that holds the library, in the first cache folder that will do.
+    pub fn unpack(&self) -> Result<PathBuf, String> {
+        let in_home = env::var_os("XDG_CACHE_HOME")
+            .map(PathBuf::from)
+            .or_else(|| Some(env::home_dir()?.join(".cache")));
+        let name = format!("acceltrace-{}", rustix::process::geteuid().as_raw());
+        let shared = [env::temp_dir(), "/var/tmp".into(), "/dev/shm".into()]
+            .map(|folder| folder.join(&name));
+        let mut refusals = Vec::new();
+        for cache in in_home.map(|folder| folder.join("acceltrace")).into_iter().chain(shared) {
+            match self.unpack_in(&cache) {
+                Ok(folder) => return Ok(folder),
+                Err(error) => refusals.push(format!("{}: {error}", cache.display())),
+            }
+        }
+        Err(refusals.join("; "))
+    }
+
+    fn unpack_in(&self, cache: &Path) -> io::Result<PathBuf> {
+        let refuse = |why: &str| Err(io::Error::other(why));
+        if cache.is_relative()
+            || cache.as_os_str().as_bytes().iter().any(|byte| b": $".contains(byte))
+        {
+            return refuse("the dynamic linker cannot take such a path");
+        }
+        fs::DirBuilder::new().recursive(true).mode(0o755).create(cache)?;
+        let metadata = fs::symlink_metadata(cache)?;
+        if !metadata.is_dir()
+            || metadata.uid() != rustix::process::geteuid().as_raw()
+            || metadata.mode() & 0o022 != 0
+        {
+            return refuse("others could change what is in it");
+        }
+        if statvfs(cache)?.f_flag.contains(StatVfsMountFlags::NOEXEC) {
+            return refuse("it is mounted noexec");
+        }
+        let folder = cache.join(self.hash);
+        fs::DirBuilder::new().recursive(true).mode(0o755).create(&folder)?;
+        if !fs::read(folder.join(LIBRARY)).is_ok_and(|bytes| bytes == self.bytes) {
+            let mut fresh = tempfile::Builder::new()
+                .permissions(fs::Permissions::from_mode(0o644))
+                .tempfile_in(&folder)?;
+            fresh.write_all(self.bytes)?;
+            // Replacing a sound copy would give a running program two agents.
+            if let Err(taken) = fresh.persist_noclobber(folder.join(LIBRARY))
+                && !fs::read(folder.join(LIBRARY)).is_ok_and(|bytes| bytes == self.bytes)
+            {
+                taken.file.persist(folder.join(LIBRARY))?;
+            }
+        }
+        match symlink(LIBRARY, folder.join(PRELOAD_LINK)) {
+            Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(error),
+            _ => Ok(folder),
+        }
+    }
+}
+
+/// The variables that bring the agent in. They keep what the user had in them.
+pub fn environment(folder: &Path) -> [(&'static str, OsString); 2] {
+    let (library, preload) = (folder.join(LIBRARY), folder.join(PRELOAD_LINK));
+    [
+        // The first layer is the nearest to the runtime, so the user's layers see nothing of the agent's doing.
+        ("OPENCL_LAYERS", joined([library.into()].into_iter().chain(users_own("OPENCL_LAYERS")))),
+        ("LD_PRELOAD", joined(users_own("LD_PRELOAD").into_iter().chain([preload.into()]))),
+    ]
+}
+
+/// A list's entries, less the agent of a recording that this one is nested in.
+fn users_own(variable: &str) -> Vec<OsString> {
+    let is_agent = |entry: &Path| {
+        entry.file_name().is_some_and(|name| name == LIBRARY || name == PRELOAD_LINK)
+    };
+    let list = env::var_os(variable).unwrap_or_default();
+    env::split_paths(&list)
+        .filter(|entry| !entry.as_os_str().is_empty() && !is_agent(entry))
+        .map(Into::into)
+        .collect()
+}
+
+fn joined(entries: impl Iterator<Item = OsString>) -> OsString {
+    entries.collect::<Vec<_>>().join(OsStr::new(":"))
+}

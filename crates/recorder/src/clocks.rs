@@ -1,0 +1,98 @@
+//! Takes the samples that readers turn raw times into the host's time with.
+
+use acceltrace_ring::{Clock, monotonic_ns};
+use acceltrace_trace::{
+    Bound, ClockSample, DeviceId, DeviceNanos, DeviceSample, Nanos, RawOp, Tables, Ticks,
+};
+use rustc_hash::FxHashMap;
+
+const SAMPLE_EVERY_NS: u64 = 50_000_000;
+/// Device samples each cover 2^24 ns, or 17 ms, in which two clocks drift apart by little.
+const BUCKET_BITS: u32 = 24;
+
+pub fn sample(clock: Clock) -> ClockSample {
+    let attempt = |_| {
+        let (before, now, after) = (clock.ticks(), monotonic_ns(), clock.ticks());
+        (after.wrapping_sub(before), ClockSample(Ticks(before.midpoint(after)), Nanos(now)))
+    };
+    // The quickest of three was not interrupted.
+    (0..3).map(attempt).min().expect("there were attempts").1
+}
+
+pub struct Clocks {
+    /// `None` when the ticks in the rings are from before the machine last started.
+    clock: Option<Clock>,
+    first: ClockSample,
+    latest: ClockSample,
+    last_saved: Nanos,
+    nanos_per_tick: f64,
+    buckets: FxHashMap<(DeviceId, u64), DeviceSample>,
+}
+
+impl Clocks {
+    pub fn new(clock: Option<Clock>, first: ClockSample, latest: ClockSample) -> Self {
+        Self {
+            clock,
+            first,
+            latest,
+            last_saved: first.1,
+            nanos_per_tick: 1.0,
+            buckets: FxHashMap::default(),
+        }
+    }
+
+    pub fn start_round(&mut self) -> ClockSample {
+        self.latest = self.clock.map_or(self.latest, sample);
+        self.nanos_per_tick = self.latest.1.since(self.first.1) as f64
+            / self.latest.0.0.wrapping_sub(self.first.0.0).max(1) as f64;
+        self.latest
+    }
+
+    pub fn nanos_since(&self, ticks: Ticks) -> u64 {
+        (self.latest.0.0.saturating_sub(ticks.0) as f64 * self.nanos_per_tick) as u64
+    }
+
+    /// Notes the bounds that a finished operation puts on its device's clock.
+    pub fn observe(&mut self, device: DeviceId, op: &RawOp) {
+        let (queued, end) = (op.times.queued, op.times.end);
+        if queued.0 != 0 && queued <= end {
+            self.tighten(device, queued, Some(op.launch_start), op.launch_end);
+            self.tighten(device, end, None, op.seen);
+        }
+    }
+
+    fn tighten(
+        &mut self,
+        device: DeviceId,
+        time: DeviceNanos,
+        after: Option<Ticks>,
+        before: Ticks,
+    ) {
+        let empty = DeviceSample { device, first: time, last: time, lower: None, upper: None };
+        let sample = self.buckets.entry((device, time.0 >> BUCKET_BITS)).or_insert(empty);
+        (sample.first, sample.last) = (sample.first.min(time), sample.last.max(time));
+        // How much larger the offset from device to host is by the new bound than by the old.
+        let rise = |ticks: Ticks, Bound(old_time, old_ticks)| {
+            ticks.0.wrapping_sub(old_ticks.0) as i64 as f64 * self.nanos_per_tick
+                - time.0.wrapping_sub(old_time.0) as i64 as f64
+        };
+        if let Some(after) =
+            after.filter(|&after| sample.lower.is_none_or(|old| rise(after, old) > 0.0))
+        {
+            sample.lower = Some(Bound(time, after));
+        }
+        if sample.upper.is_none_or(|old| rise(before, old) < 0.0) {
+            sample.upper = Some(Bound(time, before));
+        }
+    }
+
+    pub fn save(&mut self, new: &mut Tables, is_last: bool) {
+        // Early samples come closer together, since the rate is not yet well known.
+        let interval = SAMPLE_EVERY_NS.min(self.last_saved.since(self.first.1));
+        if is_last || self.latest.1.since(self.last_saved) >= interval {
+            new.host_clock.push(self.latest);
+            self.last_saved = self.latest.1;
+        }
+        new.device_clock.extend(self.buckets.drain().map(|(_, sample)| sample));
+    }
+}

@@ -1,0 +1,83 @@
+//! A recording's private folder in shared memory.
+
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::{env, fs, io};
+
+use acceltrace_ring::{ControlPage, Settings};
+use acceltrace_trace::Filter;
+use serde::{Deserialize, Serialize};
+
+const PREFIX: &str = "acceltrace-rings-";
+const TICKET: &str = "ticket";
+
+/// Where rings go. The second is for when the first is full or missing.
+fn places() -> Vec<PathBuf> {
+    match env::var_os("ACCELTRACE_SHM_DIR") {
+        Some(chosen) => vec![chosen.into(), env::temp_dir()],
+        None => vec!["/dev/shm".into(), env::temp_dir()],
+    }
+}
+
+pub fn shared_memory() -> PathBuf {
+    places().swap_remove(0)
+}
+
+pub fn create(settings: Settings) -> io::Result<ControlPage> {
+    let create_in = |place: &PathBuf| {
+        let private = fs::Permissions::from_mode(0o700);
+        let folder = tempfile::Builder::new()
+            .prefix(PREFIX)
+            .permissions(private)
+            .tempdir_in(std::path::absolute(place)?)?;
+        ControlPage::create(folder.path(), settings).inspect(|_| drop(folder.keep()))
+    };
+    let places = places();
+    create_in(&places[0]).or_else(|error| create_in(&places[1]).map_err(|_| error))
+}
+
+/// Whether this user made the folder for a recording. A trace could name any folder.
+pub fn is_ours(folder: &Path) -> bool {
+    folder.file_name().is_some_and(|name| name.to_string_lossy().starts_with(PREFIX))
+        && fs::symlink_metadata(folder)
+            .is_ok_and(|found| found.is_dir() && found.uid() == rustix::process::geteuid().as_raw())
+}
+
+/// The folders of this user's recordings, live or dead.
+pub fn list() -> impl Iterator<Item = PathBuf> {
+    let entries = fs::read_dir(shared_memory()).into_iter().flatten().flatten();
+    entries.map(|entry| entry.path()).filter(|folder| is_ours(folder))
+}
+
+/// What another recorder needs to finish this one's trace.
+#[derive(Serialize, Deserialize)]
+pub struct Ticket {
+    pub trace: std::ffi::OsString,
+    /// The file's device and inode: a copy of it may lack batches whose ring space is gone.
+    pub identity: (u64, u64),
+    pub filter: Filter,
+    /// Ticks start again when the machine does.
+    pub boot: String,
+}
+
+impl Ticket {
+    pub fn path(folder: &Path) -> PathBuf {
+        folder.join(TICKET)
+    }
+
+    pub fn this_boot() -> String {
+        fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default()
+    }
+
+    pub fn save(&self, folder: &Path) -> io::Result<()> {
+        fs::write(Self::path(folder), serde_json::to_vec(self)?)
+    }
+
+    pub fn load(folder: &Path) -> Option<Self> {
+        serde_json::from_slice(&fs::read(Self::path(folder)).ok()?).ok()
+    }
+
+    pub fn is_for(&self, trace: &Path) -> bool {
+        fs::metadata(trace).is_ok_and(|file| (file.dev(), file.ino()) == self.identity)
+    }
+}

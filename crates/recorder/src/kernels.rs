@@ -1,0 +1,94 @@
+//! Which kernel each handle stood for, and when. Runtimes reuse handles at once, and one ring may
+//! be read ahead of another, so a handle keeps its earlier names for a little while.
+
+use acceltrace_trace::{NameId, ProcessId, Tables, Ticks};
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Naming(ProcessId, u64, Ticks, NameId);
+
+#[derive(Default)]
+pub struct Kernels {
+    ids: FxHashMap<String, NameId>,
+    /// Oldest first.
+    handles: FxHashMap<(ProcessId, u64), Vec<(Ticks, NameId)>>,
+    renamed: Vec<(ProcessId, u64)>,
+    unsaved: Vec<Naming>,
+}
+
+impl Kernels {
+    pub fn resume(tables: &Tables, namings: impl Iterator<Item = Naming>) -> Self {
+        let ids = tables.names.iter().map(|(id, name)| (name.clone(), *id)).collect();
+        let mut kernels = Self { ids, ..Self::default() };
+        namings.for_each(|naming| kernels.add(naming));
+        kernels.unsaved.clear();
+        kernels
+    }
+
+    pub fn name(
+        &mut self,
+        process: ProcessId,
+        handle: u64,
+        since: Ticks,
+        name: &str,
+        new: &mut Tables,
+    ) -> NameId {
+        let id = match self.ids.get(name) {
+            _ if name.is_empty() => NameId::default(),
+            Some(&id) => id,
+            None => {
+                let id = NameId(self.ids.len() as u32 + 1);
+                self.ids.insert(name.into(), id);
+                new.names.insert(id, name.into());
+                id
+            }
+        };
+        self.add(Naming(process, handle, since, id));
+        id
+    }
+
+    fn add(&mut self, naming @ Naming(process, handle, since, name): Naming) {
+        let names = self.handles.entry((process, handle)).or_default();
+        if names.last().is_some_and(|(_, last)| *last == name) {
+            return;
+        }
+        names.push((since, name));
+        if names.len() == 2 {
+            self.renamed.push((process, handle));
+        }
+        self.unsaved.push(naming);
+    }
+
+    #[inline]
+    pub fn name_at(&self, process: ProcessId, handle: u64, time: Ticks) -> NameId {
+        let Some(names) = self.handles.get(&(process, handle)) else { return NameId::default() };
+        let known = names.partition_point(|(since, _)| *since <= time);
+        names[known.saturating_sub(1)].1
+    }
+
+    /// For a process that ended, or that lost a definition: any of its names may then be stale.
+    pub fn forget(&mut self, process: ProcessId) {
+        self.handles.retain(|(owner, _), _| *owner != process);
+    }
+
+    /// Drops names that were replaced before `watermark`, and gives what a commit has to save.
+    pub fn settle(&mut self, watermark: Ticks, everything: bool) -> Vec<Naming> {
+        self.renamed.retain(|key| {
+            self.handles.get_mut(key).is_some_and(|names| {
+                names.drain(
+                    ..names.partition_point(|(since, _)| *since <= watermark).saturating_sub(1),
+                );
+                names.len() > 1
+            })
+        });
+        let unsaved = std::mem::take(&mut self.unsaved);
+        if !everything {
+            return unsaved;
+        }
+        let all = self.handles.iter().flat_map(|(&(process, handle), names)| {
+            names.iter().map(move |&(since, name)| Naming(process, handle, since, name))
+        });
+        all.collect()
+    }
+}

@@ -1,0 +1,24 @@
+//! Launches a program, drains its rings into a trace, and recovers what a dead recorder left.
+
+mod agent;
+mod clocks;
+mod decode;
+mod dumps;
+mod folder;
+mod kernels;
+mod launches;
+mod output;
+mod probe;
+mod program;
+mod recover;
+mod rounds;
+mod run;
+mod signals;
+
+pub use agent::Agent;
+pub use folder::shared_memory;
+pub use output::{Sink, TraceFile};
+pub use probe::{Found, probe};
+pub use recover::{Recovery, recover};
+pub use run::{Error, Options, Outcome, record};
+pub use signals::end_like;

@@ -1,0 +1,114 @@
+//! Where a recording's batches go.
+
+use std::fs::{File, OpenOptions};
+use std::io::{self, Seek, SeekFrom, Write};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use acceltrace_trace::{Call, Ticks};
+use rustix::fs::{FallocateFlags, fallocate};
+
+/// Disk space held beyond the end, so that a trace that fills the disk can still say so.
+const RESERVE: u64 = 4096;
+
+pub trait Sink {
+    /// Takes whole frames. Slow work calls `progress` now and then, so that the program goes on
+    /// waiting for room in its rings. After an error, only one last small batch follows.
+    fn write(&mut self, batch: &[u8], progress: &dyn Fn()) -> io::Result<()>;
+
+    /// Hears once of each call that has not returned for a while.
+    fn still_running(&mut self, _call: &Call<Ticks>, _words: &[u64]) {}
+
+    /// The file, where the trace is kept in one.
+    fn file(&mut self) -> Option<&mut TraceFile> {
+        None
+    }
+}
+
+pub struct TraceFile {
+    path: PathBuf,
+    file: File,
+    /// The end of the last whole batch.
+    length: u64,
+    /// Something that is no part of the trace may follow `length`.
+    has_leftovers: bool,
+    is_new: bool,
+}
+
+impl TraceFile {
+    /// What is in an existing file stays there until the first batch is written.
+    pub fn create(path: &Path, overwrite: bool) -> io::Result<Self> {
+        let (file, is_new) = match File::create_new(path) {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists && overwrite => {
+                (OpenOptions::new().write(true).open(path)?, false)
+            }
+            created => (created?, true),
+        };
+        if file.metadata()?.is_file()
+            && matches!(file.try_lock(), Err(std::fs::TryLockError::WouldBlock))
+        {
+            return Err(io::Error::other("another recording is being written to it"));
+        }
+        Ok(Self {
+            path: std::path::absolute(path)?,
+            file,
+            length: 0,
+            has_leftovers: !is_new,
+            is_new,
+        })
+    }
+
+    /// Goes on after the first `length` bytes.
+    pub(crate) fn reopen(path: &Path, length: u64) -> io::Result<Self> {
+        let file = OpenOptions::new().write(true).open(path)?;
+        Ok(Self { path: path.into(), file, length, has_leftovers: true, is_new: false })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub(crate) fn identity(&self) -> io::Result<(u64, u64)> {
+        self.file.metadata().map(|file| (file.dev(), file.ino()))
+    }
+
+    /// Removes the file of a recording that never began.
+    pub fn discard(self) {
+        if self.is_new {
+            let _ = std::fs::remove_file(&self.path);
+        }
+    }
+}
+
+impl Sink for TraceFile {
+    fn write(&mut self, batch: &[u8], _progress: &dyn Fn()) -> io::Result<()> {
+        // Neither seeking, reserving nor cutting works on everything that a trace can be sent to.
+        let end = self.length + batch.len() as u64;
+        let had_leftovers = std::mem::replace(&mut self.has_leftovers, true);
+        if had_leftovers {
+            let _ = self.file.seek(SeekFrom::Start(self.length));
+        } else if end / RESERVE != self.length / RESERVE || self.length == 0 {
+            let reserved = fallocate(
+                &self.file,
+                FallocateFlags::KEEP_SIZE,
+                self.length,
+                batch.len() as u64 + 2 * RESERVE,
+            );
+            if let Err(full @ (rustix::io::Errno::NOSPC | rustix::io::Errno::DQUOT)) = reserved
+                && self.length != 0
+            {
+                return Err(full.into());
+            }
+        }
+        self.file.write_all(batch)?;
+        if had_leftovers {
+            let _ = self.file.set_len(end);
+        }
+        (self.length, self.has_leftovers) = (end, false);
+        Ok(())
+    }
+
+    fn file(&mut self) -> Option<&mut TraceFile> {
+        Some(self)
+    }
+}

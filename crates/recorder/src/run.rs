@@ -1,0 +1,171 @@
+//! One recording, from the program's start to its end.
+
+use std::ffi::OsString;
+use std::io;
+use std::process::Command;
+use std::time::{Duration, Instant, SystemTime};
+
+use acceltrace_ring::{Clock, ControlPage, FOLDER_VARIABLE, Settings};
+use acceltrace_schema::builtin_apis;
+use acceltrace_trace::{Audit, Ending, Exit, Filter, Recording, Writer};
+
+use crate::clocks::{self, Clocks};
+use crate::decode::Decoder;
+use crate::folder::{self, Ticket};
+use crate::output::Sink;
+use crate::rounds::{Resume, Rounds};
+use crate::{Agent, agent, program, recover, signals};
+
+/// How long the program's children get to end after it, as when a whole group is killed.
+const GRACE: Duration = Duration::from_millis(100);
+
+pub struct Options {
+    /// The program, then its arguments.
+    pub command: Vec<OsString>,
+    pub agent: Agent,
+    pub filter: Filter,
+    pub dump_kernels: bool,
+    /// The longest that records stay in the rings.
+    pub interval: Duration,
+}
+
+pub struct Outcome {
+    pub exit: Exit,
+    pub audit: Audit,
+    pub write_error: Option<io::Error>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{0}: command not found. Give its path, or put its folder in PATH")]
+    NotFound(String),
+    #[error("cannot run {0}: {1}")]
+    CannotRun(String, io::Error),
+    #[error(
+        "found no folder to keep the agent library in ({0}). Set XDG_CACHE_HOME to one that you can write to"
+    )]
+    NoCache(String),
+    #[error("cannot use shared memory in {place}: {0}. Make room there, or set ACCELTRACE_SHM_DIR to another folder", place = folder::shared_memory().display())]
+    NoSharedMemory(io::Error),
+    #[error("lost track of the program: {0}")]
+    Lost(io::Error),
+}
+
+/// Runs the program and records it. Call it before any thread is started.
+pub fn record(options: &Options, sink: &mut dyn Sink) -> Result<Outcome, Error> {
+    let inherited = signals::take_over();
+    let agent_folder = options.agent.unpack().map_err(Error::NoCache)?;
+    recover::clear_abandoned(sink.file().map(|file| file.path()));
+    let clock = if std::env::var_os("ACCELTRACE_CLOCK").is_some_and(|name| name == "monotonic") {
+        Clock::Monotonic
+    } else {
+        Clock::best()
+    };
+    let control = folder::create(Settings { clock, dump_kernels: options.dump_kernels })
+        .map_err(Error::NoSharedMemory)?;
+    let decoder = prepare(options, &control, sink);
+
+    let name = &options.command[0];
+    let mut command = Command::new(name);
+    command
+        .args(&options.command[1..])
+        .envs(agent::environment(&agent_folder))
+        .env(FOLDER_VARIABLE, control.folder());
+    let child = inherited.spawn(&mut command).map_err(|error| {
+        let _ = std::fs::remove_dir_all(control.folder());
+        match error.kind() {
+            io::ErrorKind::NotFound => Error::NotFound(name.display().to_string()),
+            _ => Error::CannotRun(name.display().to_string(), error),
+        }
+    })?;
+
+    let waker = ControlPage::join(control.folder());
+    let (ended, has_ended) = std::sync::mpsc::channel();
+    std::thread::spawn(move || {
+        let _ = ended.send(signals::wait_for(child));
+        waker.map(|control| control.wake_recorder())
+    });
+    let mut rounds = Rounds::new(control, decoder, sink, Resume::default());
+    let exit = loop {
+        rounds.run(None);
+        rounds.control.sleep(options.interval);
+        if let Ok(exit) = has_ended.try_recv() {
+            break exit;
+        }
+    };
+    note_what_is_missing(&mut rounds, options);
+    let (audit, write_error) = rounds.finish(ending(exit.as_ref().ok().copied()));
+    inherited.hand_back();
+    Ok(Outcome { exit: exit.map_err(Error::Lost)?, audit, write_error })
+}
+
+fn prepare(options: &Options, control: &ControlPage, sink: &mut dyn Sink) -> Decoder {
+    if options.filter != Filter::default() {
+        let functions = builtin_apis().flat_map(|api| &api.functions);
+        functions
+            .filter(|function| !options.filter.keeps_function(function))
+            .for_each(|function| control.skip(function.id.0));
+    }
+    if let Some(file) = sink.file() {
+        let ticket = |identity| Ticket {
+            trace: file.path().into(),
+            identity,
+            filter: options.filter.clone(),
+            boot: Ticket::this_boot(),
+        };
+        // Without it the recording still works, and only cannot be recovered.
+        let _ = file.identity().and_then(|identity| ticket(identity).save(control.folder()));
+    }
+    let clock = control.settings().clock;
+    let start = clocks::sample(clock);
+    let mut writer = Writer::default();
+    writer.new.host_clock.push(start);
+    writer.new.recording = Some(Recording {
+        recorder: concat!("acceltrace ", env!("CARGO_PKG_VERSION")).into(),
+        command: options.command.iter().map(|word| word.display().to_string()).collect(),
+        host: rustix::system::uname().nodename().to_string_lossy().into(),
+        started: start.1,
+        started_unix_ns: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64,
+        rings: control.folder().display().to_string(),
+        filter: options.filter.to_string(),
+    });
+    Decoder::new(
+        writer,
+        Clocks::new(Some(clock), start, start),
+        options.filter.clone(),
+        sink.file().map(|file| file.path()),
+    )
+}
+
+fn note_what_is_missing(rounds: &mut Rounds, options: &Options) {
+    let deadline = Instant::now() + GRACE;
+    while rounds.living_processes() > 0 && Instant::now() < deadline {
+        rounds.run(None);
+        rounds.control.sleep(GRACE / 10);
+    }
+    let living = rounds.living_processes();
+    if living > 0 {
+        let text = format!(
+            "{living} traced process(es) outlived the program; what they did after it ended is not recorded"
+        );
+        rounds.decoder.note(text, true);
+    }
+    if !rounds.has_recorded_a_process() {
+        let note = program::explain_silence(&options.command[0]);
+        rounds.decoder.note(note.text, note.missing);
+    }
+}
+
+fn ending(exit: Option<Exit>) -> Ending {
+    let cpu = rustix::time::clock_gettime(rustix::time::ClockId::ProcessCPUTime);
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let peak_kib = status.lines().find_map(|line| {
+        line.strip_prefix("VmHWM:")?.split_whitespace().next()?.parse::<u64>().ok()
+    });
+    Ending {
+        exit,
+        write_error: None,
+        recorder_cpu_ns: cpu.tv_sec as u64 * 1_000_000_000 + cpu.tv_nsec as u64,
+        recorder_peak_bytes: peak_kib.unwrap_or(0) << 10,
+    }
+}

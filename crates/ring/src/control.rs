@@ -1,0 +1,232 @@
+//! The control page: the recording's settings, its id counters, and the recorder's signs of life.
+
+use std::io;
+use std::ops::Deref;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::time::Duration;
+
+use rustix::thread::futex;
+
+use crate::mapping::{self, Mapping};
+use crate::{Clock, monotonic_ns};
+
+/// The environment variable that gives the agent the recording's folder.
+pub const FOLDER_VARIABLE: &str = "ACCELTRACE_RINGS";
+
+/// Changes whenever anything in this crate's layouts does.
+pub(crate) const LAYOUT: u64 = u64::from_le_bytes(*b"actring1");
+const FILE_NAME: &str = "control";
+const FUNCTION_IDS: usize = 1 << 14;
+
+/// How long a full ring waits for a recorder that shows no sign of life.
+const PATIENCE: Duration = Duration::from_secs(1);
+
+/// Things whose ids are unique in the recording, so that nothing needs renumbering later.
+#[derive(Clone, Copy)]
+pub enum Counted {
+    Process,
+    Ring,
+    Thread,
+    Device,
+    Queue,
+}
+
+#[derive(Clone, Copy)]
+pub struct Settings {
+    pub clock: Clock,
+    pub dump_kernels: bool,
+}
+
+#[repr(C)]
+pub struct Control {
+    layout: AtomicU64,
+    monotonic_clock: AtomicU32,
+    dump_kernels: AtomicU32,
+    /// A bit for each function id that is left out.
+    skipped: [AtomicU64; FUNCTION_IDS / 64],
+    // What follows changes often, and lies far from the bits that each call reads.
+    _gap: [u64; 512 - FUNCTION_IDS / 64],
+    closed: AtomicU32,
+    /// Set to ask the recorder for a round.
+    wanted: AtomicU32,
+    heartbeat: AtomicU32,
+    waiters: AtomicU32,
+    /// One more than the heartbeat at which a writer stopped waiting, so that no other waits again.
+    given_up: AtomicU64,
+    rings_announced: AtomicU32,
+    last_ids: [AtomicU32; 16],
+    /// The size of all rings together.
+    pub(crate) ring_bytes: AtomicU64,
+    /// Records of threads that could get no ring.
+    ringless: AtomicU64,
+}
+
+pub struct ControlPage {
+    mapping: Mapping,
+    folder: PathBuf,
+}
+
+impl ControlPage {
+    /// Makes the page and holds its lock, which marks the recorder as alive.
+    pub fn create(folder: &Path, settings: Settings) -> io::Result<Self> {
+        let file = mapping::create_locked(&folder.join(FILE_NAME), size_of::<Control>())?;
+        let page =
+            Self { mapping: Mapping::new(&file, size_of::<Control>())?, folder: folder.into() };
+        page.monotonic_clock.store((settings.clock == Clock::Monotonic).into(), Relaxed);
+        page.dump_kernels.store(settings.dump_kernels.into(), Relaxed);
+        page.layout.store(LAYOUT, Release);
+        Ok(page)
+    }
+
+    pub fn join(folder: &Path) -> io::Result<Self> {
+        Self::map(&mapping::open(&folder.join(FILE_NAME))?, folder)
+    }
+
+    /// Takes the place of a dead recorder. `None` means that it lives.
+    pub fn take_over(folder: &Path) -> io::Result<Option<Self>> {
+        let file = mapping::open(&folder.join(FILE_NAME))?;
+        mapping::try_lock(&file).then(|| Self::map(&file, folder)).transpose()
+    }
+
+    fn map(file: &std::fs::File, folder: &Path) -> io::Result<Self> {
+        if file.metadata()?.len() == size_of::<Control>() as u64 {
+            let page =
+                Self { mapping: Mapping::new(file, size_of::<Control>())?, folder: folder.into() };
+            if page.layout.load(Acquire) == LAYOUT {
+                return Ok(page);
+            }
+        }
+        Err(io::Error::new(
+            io::ErrorKind::InvalidData,
+            "it was made by another version of acceltrace",
+        ))
+    }
+
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+}
+
+impl Deref for ControlPage {
+    type Target = Control;
+
+    fn deref(&self) -> &Control {
+        // SAFETY: the file is as long as a `Control`, whose used fields are atomics valid for any bits.
+        unsafe { &*self.mapping.start() }
+    }
+}
+
+fn wait(word: &AtomicU32, expected: u32, at_most: Duration) {
+    let timeout = futex::Timespec {
+        tv_sec: at_most.as_secs() as i64,
+        tv_nsec: at_most.subsec_nanos().into(),
+    };
+    let _ = futex::wait(word, futex::Flags::empty(), expected, Some(&timeout));
+}
+
+fn wake_all(word: &AtomicU32) {
+    let _ = futex::wake(word, futex::Flags::empty(), i32::MAX as u32);
+}
+
+impl Control {
+    pub fn settings(&self) -> Settings {
+        let clock =
+            if self.monotonic_clock.load(Relaxed) == 0 { Clock::Counter } else { Clock::Monotonic };
+        Settings { clock, dump_kernels: self.dump_kernels.load(Relaxed) != 0 }
+    }
+
+    pub fn skip(&self, function: u32) {
+        self.skipped[function as usize % FUNCTION_IDS / 64].fetch_or(1 << (function % 64), Relaxed);
+    }
+
+    #[inline(always)]
+    pub fn skips(&self, function: u32) -> bool {
+        self.skipped[function as usize % FUNCTION_IDS / 64].load(Relaxed) & 1 << (function % 64)
+            != 0
+    }
+
+    /// A fresh id, never zero.
+    pub fn new_id(&self, kind: Counted) -> u32 {
+        self.last_ids[kind as usize].fetch_add(1, Relaxed).wrapping_add(1)
+    }
+
+    /// Ends the recording for processes that outlive it.
+    pub fn close(&self) {
+        self.skipped.iter().for_each(|bits| bits.store(u64::MAX, Relaxed));
+        self.closed.store(1, Release);
+        self.beat();
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.closed.load(Acquire) != 0
+    }
+
+    pub fn count_ringless(&self) {
+        self.ringless.fetch_add(1, Relaxed);
+    }
+
+    pub fn ringless(&self) -> u64 {
+        self.ringless.load(Relaxed)
+    }
+
+    pub(crate) fn announce_ring(&self) {
+        self.rings_announced.fetch_add(1, Release);
+    }
+
+    /// Changes whenever the folder has a new ring.
+    pub fn rings_announced(&self) -> u32 {
+        self.rings_announced.load(Acquire)
+    }
+
+    pub fn wake_recorder(&self) {
+        if self.wanted.swap(1, AcqRel) == 0 {
+            wake_all(&self.wanted);
+        }
+    }
+
+    /// The recorder's sleep between rounds.
+    pub fn sleep(&self, at_most: Duration) {
+        if self.wanted.load(Acquire) == 0 {
+            wait(&self.wanted, 0, at_most);
+        }
+        self.wanted.swap(0, AcqRel);
+    }
+
+    /// Shows that the recorder is making progress, and wakes those who wait for room.
+    pub fn beat(&self) {
+        self.heartbeat.fetch_add(1, SeqCst);
+        if self.waiters.load(SeqCst) != 0 {
+            wake_all(&self.heartbeat);
+        }
+    }
+
+    /// Waits until `has_room`, for as long as the recorder makes progress.
+    pub(crate) fn wait_for_recorder(&self, mut has_room: impl FnMut() -> bool) -> bool {
+        let mut last_sign: Option<(u32, u64)> = None;
+        loop {
+            let heartbeat = self.heartbeat.load(SeqCst);
+            if has_room() {
+                return true;
+            }
+            if self.is_closed() || self.given_up.load(Relaxed) == u64::from(heartbeat) + 1 {
+                return false;
+            }
+            let now = monotonic_ns();
+            match last_sign {
+                Some((seen, since)) if seen == heartbeat => {
+                    if now - since > PATIENCE.as_nanos() as u64 {
+                        self.given_up.store(u64::from(heartbeat) + 1, Relaxed);
+                        return false;
+                    }
+                }
+                _ => last_sign = Some((heartbeat, now)),
+            }
+            self.wake_recorder();
+            self.waiters.fetch_add(1, SeqCst);
+            wait(&self.heartbeat, heartbeat, PATIENCE / 10);
+            self.waiters.fetch_sub(1, SeqCst);
+        }
+    }
+}

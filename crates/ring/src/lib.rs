@@ -1,0 +1,22 @@
+//! All that the agent and the recorder share.
+//!
+//! A recording has one private folder in shared memory. It holds the control page, one ring for
+//! each traced thread, and one for each process's definitions. They are files, so they outlive
+//! the program, and the recorder too.
+
+mod clock;
+mod control;
+mod layout;
+mod mapping;
+mod reader;
+pub mod record;
+mod writer;
+
+pub use clock::{Clock, monotonic_ns};
+pub use control::{Control, ControlPage, Counted, FOLDER_VARIABLE, Settings};
+pub use layout::{Owner, RingName, Tally};
+pub use reader::{Corrupt, Reader};
+pub use writer::{Writer, keeping_errno};
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,170 @@
+//! The records in a ring. Each is a whole number of 8-byte words, and starts with this one:
+//!
+//! ```text
+//! | kind: 8 bits | small: 8 | words, this one included: 16 | value: 32 |
+//! ```
+//! Calls nest, and whatever stands between an `ENTER` and its `EXIT` belongs to that call.
+
+use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
+
+/// Ends a lap.
+pub const WRAP: u8 = 0;
+/// `value` is the function. Then the ticks, and a word for each parameter.
+pub const ENTER: u8 = 1;
+/// What a pointer pointed to. `small` is the parameter's index, `value` the length and [`CUT`].
+pub const POINTEE: u8 = 2;
+/// `small` is an outcome, `value` the status. Then the ticks, and what was returned.
+pub const EXIT: u8 = 3;
+
+pub const CUT: u32 = 1 << 31;
+
+pub const SUCCEEDED: u8 = 0;
+pub const FAILED: u8 = 1;
+/// An exception, or the thread's cancellation, unwound through the call.
+pub const UNWOUND: u8 = 2;
+
+pub const EXIT_WORDS: usize = 3;
+/// Calls nested deeper are dropped. A ring always has room for this many exits.
+pub const DEEPEST: usize = 64;
+/// The most text or pointee bytes in one record.
+pub const PIECE_BYTES: usize = 16 << 10;
+
+#[derive(Clone, Copy)]
+pub struct Head(pub u64);
+
+impl Head {
+    #[inline(always)]
+    pub const fn new(kind: u8, small: u8, words: usize, value: u32) -> Self {
+        Self(kind as u64 | (small as u64) << 8 | (words as u64) << 16 | (value as u64) << 32)
+    }
+
+    pub const fn kind(self) -> u8 {
+        self.0 as u8
+    }
+
+    pub const fn small(self) -> u8 {
+        (self.0 >> 8) as u8
+    }
+
+    pub const fn words(self) -> usize {
+        (self.0 >> 16) as u16 as usize
+    }
+
+    pub const fn value(self) -> u32 {
+        (self.0 >> 32) as u32
+    }
+}
+
+/// A record that is a struct, and then `value` bytes of text.
+pub trait Body: FromBytes + IntoBytes + Immutable + KnownLayout + Sized {
+    const KIND: u8;
+
+    fn parse(head: Head, words: &[u64]) -> Option<(&Self, &[u8])> {
+        let (body, rest) = Self::ref_from_prefix(words.as_bytes()).ok()?;
+        Some((body, rest.get(..head.value() as usize)?))
+    }
+}
+
+macro_rules! bodies {
+    ($($(#[$doc:meta])* $kind:literal $name:ident { $($(#[$field_doc:meta])* $field:ident: $ty:ty,)* })*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]
+        #[repr(C, align(8))]
+        pub struct $name { $($(#[$field_doc])* pub $field: $ty,)* }
+
+        impl Body for $name {
+            const KIND: u8 = $kind;
+        }
+    )*};
+}
+
+bodies! {
+    /// A thread takes over the ring. The text is its name.
+    4 Thread {
+        id: u32,
+        tid: u32,
+    }
+
+    /// The open call gave a device something to do.
+    5 Launch {
+        /// Unique in the recording.
+        operation: u64,
+        /// When the runtime returned.
+        returned: u64,
+        queue: u32,
+        kind: u8,
+        direction: u8,
+        dimensions: u16,
+        bytes: u64,
+        global_size: [u64; 3],
+        /// Zeros where the runtime chose.
+        local_size: [u64; 3],
+    }
+
+    /// What became of a launch. It may stand in any ring of the process.
+    6 Finish {
+        operation: u64,
+        /// Ticks by which it was over.
+        seen: u64,
+        /// Queued, submitted, started and ended, in nanoseconds of the device's clock.
+        times: [u64; 4],
+        /// The runtime's error, or zero.
+        status: i32,
+        has_times: u32,
+    }
+
+    /// The text is the program's name.
+    7 Process {
+        pid: u64,
+    }
+
+    /// The text is the device's name.
+    8 Device {
+        id: u32,
+        /// Its place in its vendor's list.
+        index: u32,
+        has_pci: u64,
+        /// Domain, bus, device and function.
+        pci: [u32; 4],
+    }
+
+    9 Queue {
+        id: u32,
+        device: u32,
+        handle: u64,
+        context: u64,
+        in_order: u64,
+    }
+
+    /// From these ticks on, the handle is the kernel that the text names.
+    10 KernelName {
+        handle: u64,
+        since: u64,
+    }
+
+    /// The text is something that the user should know.
+    11 Note {
+        /// It tells of something that the trace lacks.
+        missing: u64,
+    }
+
+    /// The text is a piece of a kernel's source or binary.
+    12 Dump {
+        file: u64,
+        offset: u64,
+        extension: [u8; 8],
+    }
+}
+
+impl Launch {
+    pub const KERNEL: u8 = 0;
+    pub const COPY: u8 = 1;
+    pub const FILL: u8 = 2;
+    pub const OTHER: u8 = 3;
+
+    pub const NO_DIRECTION: u8 = 0;
+    pub const HOST_TO_DEVICE: u8 = 1;
+    pub const DEVICE_TO_HOST: u8 = 2;
+    pub const DEVICE_TO_DEVICE: u8 = 3;
+    pub const HOST_TO_HOST: u8 = 4;
+}

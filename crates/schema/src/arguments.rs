@@ -1,0 +1,113 @@
+//! The words that hold one call's arguments.
+//!
+//! ```text
+//! | status | returned | one word a parameter ... | pointee header | bytes, padded ... | ...
+//! pointee header: bits 0-7 parameter index, bit 8 cut at the cap, bits 32-63 length in bytes
+//! ```
+//! A long pointee comes in several pieces with the same index.
+
+use std::borrow::Cow;
+
+use zerocopy::IntoBytes;
+
+use crate::{Function, Type};
+
+const CUT: u64 = 1 << 8;
+
+/// What a pointer pointed to.
+pub struct Pointee<'a> {
+    pub bytes: Cow<'a, [u8]>,
+    /// There was more than the agent copies.
+    pub cut: bool,
+}
+
+/// A view of one call's words. Missing words read as zero, since a file cannot be trusted.
+#[derive(Clone, Copy)]
+pub struct Arguments<'a> {
+    pub function: &'a Function,
+    pub words: &'a [u64],
+}
+
+impl<'a> Arguments<'a> {
+    pub const STATUS: usize = 0;
+    pub const RETURNED: usize = 1;
+    pub const FIRST_PARAM: usize = 2;
+
+    pub fn pointee_header(index: u8, length: u32, cut: bool) -> u64 {
+        u64::from(index) | if cut { CUT } else { 0 } | u64::from(length) << 32
+    }
+
+    fn word(&self, index: usize) -> u64 {
+        self.words.get(index).copied().unwrap_or(0)
+    }
+
+    pub fn status(&self) -> i32 {
+        self.word(Self::STATUS) as i32
+    }
+
+    pub fn returned(&self) -> u64 {
+        self.word(Self::RETURNED)
+    }
+
+    pub fn param(&self, index: usize) -> u64 {
+        self.word(Self::FIRST_PARAM + index)
+    }
+
+    fn pieces(&self) -> impl Iterator<Item = (u64, &'a [u64])> + use<'a> {
+        let mut rest =
+            self.words.get(Self::FIRST_PARAM + self.function.params.len()..).unwrap_or_default();
+        std::iter::from_fn(move || {
+            let header = *rest.split_off_first()?;
+            Some((header, rest.split_off(..((header >> 32) as usize).div_ceil(8))?))
+        })
+    }
+
+    /// The same words, with no more than `most` words of anything but text from behind each pointer.
+    pub fn shortened(&self, most: usize) -> Vec<u64> {
+        let mut words: Vec<u64> = self
+            .words
+            .iter()
+            .copied()
+            .take(Self::FIRST_PARAM + self.function.params.len())
+            .collect();
+        let mut last_cut = None;
+        for (header, piece) in self.pieces() {
+            let index = header as u8;
+            let is_text = match self.function.params.get(usize::from(index)).map(|param| &param.ty)
+            {
+                Some(Type::Pointer(target)) => matches!(**target, Type::Text | Type::Texts),
+                _ => true,
+            };
+            if last_cut == Some(index) {
+                continue;
+            }
+            let cut = !is_text && piece.len() > most;
+            last_cut = cut.then_some(index);
+            words.push(if cut {
+                Self::pointee_header(index, most as u32 * 8, true)
+            } else {
+                header
+            });
+            words.extend(if cut { &piece[..most] } else { piece });
+        }
+        words
+    }
+
+    /// The target of the parameter, or the attachment, with this index.
+    pub fn pointee(&self, index: usize) -> Option<Pointee<'a>> {
+        let mut found: Option<Pointee<'a>> = None;
+        for (header, piece) in
+            self.pieces().filter(|(header, _)| usize::from(*header as u8) == index)
+        {
+            let (bytes, cut) = (&piece.as_bytes()[..(header >> 32) as usize], header & CUT != 0);
+            match &mut found {
+                Some(pointee) => {
+                    pointee.bytes.to_mut().extend_from_slice(bytes);
+                    pointee.cut = cut;
+                }
+                None => found = Some(Pointee { bytes: bytes.into(), cut }),
+            }
+        }
+        found
+    }
+}

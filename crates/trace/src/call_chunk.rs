@@ -1,0 +1,328 @@
+//! A chunk of one thread's calls, in the order that they returned.
+//!
+//! ```text
+//! totals      for each function: id, returned, failed, ticks in all, bytes of arguments
+//! functions   the function's place in the totals, times two, plus one if the call has extras
+//! gaps        from the previous call's end to this one's start
+//! durations
+//! extras      flags, then the fields that they announce
+//! arguments   function by function; each call as its difference from that function's last
+//! ```
+
+use acceltrace_schema::FunctionId;
+
+use crate::columns::{Cursor, Packed, pack, put, put_near};
+use crate::frame::{self, Extent};
+use crate::{Call, Damaged, FrameKind, Header, HostClock, NameId, ThreadId, Ticks};
+
+const FAILED: u64 = 1;
+const KERNEL: u64 = 2;
+const NESTED: u64 = 4;
+/// The sequence number is not one more than the last.
+const JUMP: u64 = 8;
+const UNFINISHED: u64 = 16;
+
+const MOST_CALLS: u32 = 1 << 16;
+const MOST_ARGUMENT_BYTES: usize = 2 << 20;
+const MOST_WORDS_IN_A_CALL: u64 = 1 << 22;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct CallTotal {
+    pub function: FunctionId,
+    pub returned: u64,
+    pub failed: u64,
+    pub ticks: u64,
+}
+
+#[derive(Default)]
+struct Slot {
+    total: CallTotal,
+    last_words: Vec<u64>,
+    arguments: Vec<u8>,
+}
+
+#[derive(Default)]
+pub struct CallEncoder {
+    /// One more than each function's place in `slots`, by id.
+    places: Vec<u16>,
+    /// Only the first `used` count; the rest are kept for their memory.
+    slots: Vec<Slot>,
+    used: usize,
+    functions: Vec<u8>,
+    gaps: Vec<u8>,
+    durations: Vec<u8>,
+    extras: Vec<u8>,
+    argument_bytes: usize,
+    extent: Extent,
+    last_end: u64,
+    last_sequence: u64,
+}
+
+impl CallEncoder {
+    /// All calls up to the next `finish` have to be one thread's, and ids have to be small.
+    #[inline(always)]
+    pub fn push(&mut self, call: &Call<Ticks>, words: &[u64]) {
+        let place = match self.places.get(call.function.0 as usize) {
+            Some(&place) if place != 0 => usize::from(place) - 1,
+            _ => self.add_slot(call),
+        };
+        let flags = (u64::from(call.failed) * FAILED)
+            | (u64::from(call.kernel.0 != 0) * KERNEL)
+            | (u64::from(call.depth != 0) * NESTED)
+            | (u64::from(call.sequence != self.last_sequence.wrapping_add(1)) * JUMP)
+            | (u64::from(!call.returned) * UNFINISHED);
+        put(&mut self.functions, (place as u64) << 1 | u64::from(flags != 0));
+        put_near(&mut self.gaps, call.start.0, self.last_end);
+        let duration = call.end.0.wrapping_sub(call.start.0);
+        put(&mut self.durations, duration);
+        if flags != 0 {
+            self.push_extras(call, flags);
+        }
+        (self.last_end, self.last_sequence) = (call.end.0, call.sequence);
+        self.extent.events += 1;
+        self.extent.first = self.extent.first.min(call.start.0);
+        self.extent.last = self.extent.last.max(call.end.0);
+
+        let slot = &mut self.slots[place];
+        slot.total.returned += u64::from(call.returned);
+        slot.total.failed += u64::from(call.failed);
+        slot.total.ticks = slot.total.ticks.wrapping_add(duration);
+        let before = slot.arguments.len();
+        put_difference(&mut slot.arguments, &mut slot.last_words, words);
+        self.argument_bytes += slot.arguments.len() - before;
+    }
+
+    #[cold]
+    fn add_slot(&mut self, call: &Call<Ticks>) -> usize {
+        if self.used == 0 {
+            self.extent = Extent { source: call.thread.0, first: u64::MAX, ..Extent::default() };
+        }
+        if self.used == self.slots.len() {
+            self.slots.push(Slot::default());
+        }
+        self.slots[self.used].total = CallTotal { function: call.function, ..CallTotal::default() };
+        self.used += 1;
+        self.places.resize(self.places.len().max(call.function.0 as usize + 1), 0);
+        self.places[call.function.0 as usize] = self.used as u16;
+        self.used - 1
+    }
+
+    #[inline]
+    fn push_extras(&mut self, call: &Call<Ticks>, flags: u64) {
+        put(&mut self.extras, flags);
+        if flags & JUMP != 0 {
+            put_near(&mut self.extras, call.sequence, self.last_sequence);
+        }
+        if flags & NESTED != 0 {
+            put(&mut self.extras, call.depth.into());
+            put_near(&mut self.extras, call.parent, call.sequence);
+        }
+        if flags & KERNEL != 0 {
+            put(&mut self.extras, call.kernel.0.into());
+        }
+        self.extent.incomplete += u32::from(!call.returned);
+    }
+
+    #[inline(always)]
+    pub fn is_full(&self) -> bool {
+        self.extent.events >= MOST_CALLS || self.argument_bytes >= MOST_ARGUMENT_BYTES
+    }
+
+    /// Appends the chunk, if there is anything in it, and starts a new one.
+    pub fn finish(&mut self, out: &mut Vec<u8>) {
+        if self.used == 0 {
+            return;
+        }
+        let (mut totals, mut arguments) = (Vec::new(), Vec::with_capacity(self.argument_bytes));
+        for slot in &mut self.slots[..self.used] {
+            let CallTotal { function, returned, failed, ticks } = slot.total;
+            for value in [function.0.into(), returned, failed, ticks, slot.arguments.len() as u64] {
+                put(&mut totals, value);
+            }
+            arguments.append(&mut slot.arguments);
+            slot.arguments.shrink_to(MOST_CALLS as usize);
+            slot.last_words.clear();
+            self.places[function.0 as usize] = 0;
+        }
+        frame::write(out, FrameKind::Calls, std::mem::take(&mut self.extent), |out| {
+            for column in [
+                &mut totals,
+                &mut self.functions,
+                &mut self.gaps,
+                &mut self.durations,
+                &mut self.extras,
+                &mut arguments,
+            ] {
+                pack(out, column);
+                column.clear();
+            }
+        });
+        (self.used, self.argument_bytes, self.last_end, self.last_sequence) = (0, 0, 0, 0);
+    }
+}
+
+/// Zero for the same words again. Otherwise one more than their number, and for each 64 of them
+/// a mask of those that changed, and how far each moved.
+#[inline(always)]
+fn put_difference(out: &mut Vec<u8>, last: &mut Vec<u64>, words: &[u64]) {
+    if last.len() == words.len()
+        && last.iter().zip(words).fold(0, |changed, (old, new)| changed | old ^ new) == 0
+    {
+        return out.push(0);
+    }
+    put(out, words.len() as u64 + 1);
+    last.resize(words.len(), 0);
+    for (old, new) in last.chunks_mut(64).zip(words.chunks(64)) {
+        let mut changed = old
+            .iter()
+            .zip(new)
+            .rev()
+            .fold(0u64, |mask, (old, new)| mask << 1 | u64::from(old != new));
+        put(out, changed);
+        while changed != 0 {
+            let index = changed.trailing_zeros() as usize;
+            put_near(out, new[index], std::mem::replace(&mut old[index], new[index]));
+            changed &= changed - 1;
+        }
+    }
+}
+
+#[inline(always)]
+fn take_difference(from: &mut Cursor, words: &mut Vec<u64>) -> Result<(), Damaged> {
+    let Some(count) = from.take()?.checked_sub(1) else { return Ok(()) };
+    if count > MOST_WORDS_IN_A_CALL {
+        return Err(Damaged);
+    }
+    words.resize(count as usize, 0);
+    for group in words.chunks_mut(64) {
+        let mut changed = from.take()?;
+        while changed != 0 {
+            let word = group.get_mut(changed.trailing_zeros() as usize).ok_or(Damaged)?;
+            *word = from.take_near(*word)?;
+            changed &= changed - 1;
+        }
+    }
+    Ok(())
+}
+
+pub struct CallChunk<'a> {
+    header: Header,
+    pub totals: Vec<CallTotal>,
+    argument_lengths: Vec<u64>,
+    columns: [Packed<'a>; 5],
+}
+
+impl<'a> CallChunk<'a> {
+    pub fn parse(header: Header, payload: &'a [u8]) -> Result<Self, Damaged> {
+        let mut payload = Cursor(payload);
+        let listed = payload.take_column()?.unpack()?;
+        let mut chunk = Self {
+            header,
+            totals: Vec::new(),
+            argument_lengths: Vec::new(),
+            columns: Default::default(),
+        };
+        let mut listed = Cursor(&listed);
+        while !listed.0.is_empty() {
+            let function = FunctionId(listed.take()? as u32);
+            chunk.totals.push(CallTotal {
+                function,
+                returned: listed.take()?,
+                failed: listed.take()?,
+                ticks: listed.take()?,
+            });
+            chunk.argument_lengths.push(listed.take()?);
+        }
+        for column in &mut chunk.columns {
+            *column = payload.take_column()?;
+        }
+        Ok(chunk)
+    }
+
+    pub fn thread(&self) -> ThreadId {
+        ThreadId(self.header.source())
+    }
+
+    /// Visits each call, with its function's place in `totals`. Arguments stay packed.
+    #[inline(always)]
+    pub fn each_call(
+        &self,
+        clock: &HostClock,
+        mut visit: impl FnMut(&Call, usize),
+    ) -> Result<(), Damaged> {
+        self.decode(
+            clock,
+            #[inline(always)]
+            |call, place| {
+                visit(call, place);
+                Ok(())
+            },
+        )
+    }
+
+    /// Visits each call, with the words of its arguments.
+    #[inline(always)]
+    pub fn each_with_arguments(
+        &self,
+        clock: &HostClock,
+        mut visit: impl FnMut(&Call, &[u64]),
+    ) -> Result<(), Damaged> {
+        let arguments = self.columns[4].unpack()?;
+        let mut arguments = Cursor(&arguments);
+        let streams = self
+            .argument_lengths
+            .iter()
+            .map(|&length| Ok((Cursor(arguments.take_bytes(length)?), Vec::new())));
+        let mut streams = streams.collect::<Result<Vec<_>, _>>()?;
+        self.decode(clock, |call, place| {
+            let (stream, words) = &mut streams[place];
+            take_difference(stream, words).map(|()| visit(call, words))
+        })
+    }
+
+    #[inline(always)]
+    fn decode(
+        &self,
+        clock: &HostClock,
+        mut visit: impl FnMut(&Call, usize) -> Result<(), Damaged>,
+    ) -> Result<(), Damaged> {
+        let [functions, gaps, durations, extras, _] = self.columns;
+        let unpacked = [functions.unpack()?, gaps.unpack()?, durations.unpack()?, extras.unpack()?];
+        let [mut functions, mut gaps, mut durations, mut extras] =
+            unpacked.each_ref().map(|column| Cursor(column));
+        let (mut clock, thread) = (clock.converter(), self.thread());
+        let (mut end, mut sequence) = (0, 0u64);
+        for _ in 0..self.header.events() {
+            let coded = functions.take()?;
+            let place = (coded >> 1) as usize;
+            let function = self.totals.get(place).ok_or(Damaged)?.function;
+            let start = gaps.take_near(end)?;
+            end = start.wrapping_add(durations.take()?);
+            let flags = if coded & 1 == 0 { 0 } else { extras.take()? };
+            sequence = if flags & JUMP == 0 {
+                sequence.wrapping_add(1)
+            } else {
+                extras.take_near(sequence)?
+            };
+            let (depth, parent) = if flags & NESTED == 0 {
+                (0, 0)
+            } else {
+                (extras.take()? as u32, extras.take_near(sequence)?)
+            };
+            let call = Call {
+                function,
+                thread,
+                sequence,
+                start: clock.convert(Ticks(start)),
+                end: clock.convert(Ticks(end)),
+                returned: flags & UNFINISHED == 0,
+                failed: flags & FAILED != 0,
+                depth,
+                parent,
+                kernel: NameId(if flags & KERNEL == 0 { 0 } else { extras.take()? as u32 }),
+            };
+            visit(&call, place)?;
+        }
+        Ok(())
+    }
+}

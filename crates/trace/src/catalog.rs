@@ -1,0 +1,81 @@
+//! The tables and clocks that a trace's chunks are read with.
+
+use rustc_hash::FxHashMap;
+
+use crate::device_clock::DeviceClock;
+use crate::{
+    Damaged, DeviceId, DeviceOp, DeviceTimes, HostClock, Nanos, OpState, RawOp, Tables, TimedOp,
+    frame,
+};
+
+#[derive(Default)]
+pub struct Catalog {
+    pub tables: Tables,
+    pub host_clock: HostClock,
+    device_clocks: FxHashMap<DeviceId, DeviceClock>,
+}
+
+impl Catalog {
+    /// Takes in the payload of a `Checkpoint` or `Tables` frame.
+    pub fn absorb(&mut self, payload: &[u8]) -> Result<(), Damaged> {
+        let mut more: Tables = frame::parse_json(payload)?;
+        more.host_clock.drain(..).for_each(|sample| self.host_clock.add(sample));
+        self.tables.merge(more);
+        Ok(())
+    }
+
+    /// Makes the devices' clocks, once every sample is in.
+    pub(crate) fn calibrate(&mut self) {
+        let mut samples = std::mem::take(&mut self.tables.device_clock);
+        samples.sort_by_key(|sample| sample.device);
+        for samples in samples.chunk_by(|one, other| one.device == other.device) {
+            self.device_clocks
+                .insert(samples[0].device, DeviceClock::new(samples, &self.host_clock));
+        }
+    }
+
+    /// How far any device time may be from the truth.
+    pub fn clock_error_ns(&self) -> u64 {
+        self.device_clocks.values().map(|clock| clock.error_ns).max().unwrap_or(0)
+    }
+
+    pub fn started(&self) -> Nanos {
+        self.tables.recording.as_ref().map(|recording| recording.started).unwrap_or_default()
+    }
+
+    /// Puts one device's operations on the host's time line.
+    pub(crate) fn placer(&self, device: DeviceId) -> impl FnMut(&RawOp) -> TimedOp {
+        let (mut host, clock) = (self.host_clock.converter(), self.device_clocks.get(&device));
+        move |raw| {
+            let convert = |time| clock.map_or(Nanos::default(), |clock| clock.convert(time));
+            let DeviceTimes { queued, submitted, start, end } = raw.times;
+            let [queued, submitted, start, end] = [queued, submitted, start, end].map(convert);
+            let [launch_start, launch_end, seen] =
+                [raw.launch_start, raw.launch_end, raw.seen].map(|ticks| host.convert(ticks));
+            let error = clock.map_or(0, |clock| clock.error_ns);
+            let out_of_bounds =
+                end < start || launch_start.since(start) > error || end.since(seen) > error;
+            let op = DeviceOp {
+                id: raw.id,
+                function: raw.function,
+                thread: raw.thread,
+                sequence: raw.sequence,
+                launch_start,
+                launch_end,
+                queue: raw.queue,
+                kind: raw.kind,
+                kernel: raw.kernel,
+                direction: raw.direction,
+                bytes: raw.bytes,
+                dimensions: raw.dimensions,
+                global_size: raw.global_size,
+                local_size: raw.local_size,
+                state: raw.state,
+                status: raw.status,
+                times: DeviceTimes { queued, submitted, start, end },
+                seen,
+            };
+            TimedOp { op, device, impossible: raw.state == OpState::Finished && out_of_bounds }
+        }
+    }
+}

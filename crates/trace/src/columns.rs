@@ -1,0 +1,107 @@
+//! Columns: runs of variable-length integers, each run compressed by itself.
+
+use std::cell::RefCell;
+
+use zstd::bulk::{Compressor, Decompressor};
+
+/// The most that one column may unpack to. Writers stay far below it.
+const LARGEST: usize = 256 << 20;
+const WORTH_COMPRESSING: usize = 64;
+
+/// The bytes are not what a writer would have written.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Damaged;
+
+#[inline(always)]
+pub fn put(column: &mut Vec<u8>, mut value: u64) {
+    while value >= 0x80 {
+        column.push(value as u8 | 0x80);
+        value >>= 7;
+    }
+    column.push(value as u8);
+}
+
+/// Stores `value` as its distance from `base`, which is short in either direction.
+#[inline(always)]
+pub fn put_near(column: &mut Vec<u8>, value: u64, base: u64) {
+    let distance = value.wrapping_sub(base) as i64;
+    put(column, (distance << 1 ^ distance >> 63) as u64);
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Cursor<'a>(pub &'a [u8]);
+
+impl<'a> Cursor<'a> {
+    #[inline(always)]
+    pub fn take(&mut self) -> Result<u64, Damaged> {
+        let mut value = 0;
+        for shift in (0..64).step_by(7) {
+            let (&byte, rest) = self.0.split_first().ok_or(Damaged)?;
+            self.0 = rest;
+            value |= u64::from(byte & 0x7f) << shift;
+            if byte < 0x80 {
+                return Ok(value);
+            }
+        }
+        Err(Damaged)
+    }
+
+    #[inline(always)]
+    pub fn take_near(&mut self, base: u64) -> Result<u64, Damaged> {
+        let coded = self.take()?;
+        Ok(base.wrapping_add(coded >> 1 ^ (coded & 1).wrapping_neg()))
+    }
+
+    pub fn take_bytes(&mut self, length: u64) -> Result<&'a [u8], Damaged> {
+        self.0.split_off(..length as usize).ok_or(Damaged)
+    }
+
+    /// Steps over a column that [`pack`] wrote.
+    pub fn take_column(&mut self) -> Result<Packed<'a>, Damaged> {
+        let (length, stored) = (self.take()? as usize, self.take()?);
+        if length > LARGEST {
+            Err(Damaged)
+        } else {
+            Ok(Packed { length, stored: self.take_bytes(stored)? })
+        }
+    }
+}
+
+thread_local! {
+    static COMPRESSOR: RefCell<(Compressor<'static>, Vec<u8>)> =
+        RefCell::new((Compressor::new(1).expect("level 1 exists"), Vec::new()));
+    static DECOMPRESSOR: RefCell<Decompressor<'static>> = RefCell::default();
+}
+
+/// Appends the column's length, its stored length, and its bytes. Equal lengths mean no compression.
+pub fn pack(out: &mut Vec<u8>, column: &[u8]) {
+    COMPRESSOR.with_borrow_mut(|(compressor, packed)| {
+        packed.clear();
+        packed.reserve(column.len());
+        let shrank = column.len() >= WORTH_COMPRESSING
+            && compressor
+                .compress_to_buffer(column, packed)
+                .is_ok_and(|length| length < column.len());
+        let stored = if shrank { packed } else { column };
+        put(out, column.len() as u64);
+        put(out, stored.len() as u64);
+        out.extend_from_slice(stored);
+    });
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Packed<'a> {
+    length: usize,
+    stored: &'a [u8],
+}
+
+impl Packed<'_> {
+    pub fn unpack(self) -> Result<Vec<u8>, Damaged> {
+        if self.length == self.stored.len() {
+            return Ok(self.stored.to_vec());
+        }
+        DECOMPRESSOR
+            .with_borrow_mut(|decompressor| decompressor.decompress(self.stored, self.length))
+            .map_err(|_| Damaged)
+    }
+}

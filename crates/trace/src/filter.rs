@@ -1,0 +1,157 @@
+//! Which events a command is about. A device operation goes with the call that launched it.
+
+use std::fmt;
+
+use acceltrace_schema::{Function, FunctionId};
+use rustc_hash::FxHashSet;
+use serde::{Deserialize, Serialize};
+use wildmatch::WildMatch;
+
+use crate::{Call, Frame, FrameKind, NameId, Nanos, OpState, TimedOp, Trace};
+
+/// Names may hold the wildcards `*` and `?`. An empty list lets everything through.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Filter {
+    pub apis: Vec<String>,
+    pub functions: Vec<String>,
+    pub excluded: Vec<String>,
+    pub kernels: Vec<String>,
+    pub failed_only: bool,
+}
+
+fn any_matches(patterns: &[String], name: &str) -> bool {
+    patterns.iter().any(|pattern| WildMatch::new(pattern).matches(name))
+}
+
+impl Filter {
+    pub fn keeps_function(&self, function: &Function) -> bool {
+        (self.apis.is_empty() || self.apis.contains(&function.api))
+            && (self.functions.is_empty() || any_matches(&self.functions, &function.name))
+            && !any_matches(&self.excluded, &function.name)
+    }
+
+    pub fn keeps_kernel(&self, name: &str) -> bool {
+        self.kernels.is_empty() || any_matches(&self.kernels, name)
+    }
+
+    /// A pattern that matches none of the `known` function names, which is likely a misspelling.
+    pub fn unmatched_function<'a>(&'a self, known: &[&str]) -> Option<&'a str> {
+        let matches_none =
+            |pattern: &&String| !known.iter().any(|name| WildMatch::new(pattern).matches(name));
+        self.functions.iter().chain(&self.excluded).find(matches_none).map(String::as_str)
+    }
+}
+
+/// As the options that would give it.
+impl fmt::Display for Filter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let lists = [
+            ("api", &self.apis),
+            ("function", &self.functions),
+            ("exclude", &self.excluded),
+            ("kernel", &self.kernels),
+        ];
+        let options = lists
+            .iter()
+            .filter(|(_, list)| !list.is_empty())
+            .map(|(name, list)| format!("--{name} {}", list.join(",")));
+        f.write_str(
+            &options
+                .chain(self.failed_only.then(|| "--failed".into()))
+                .collect::<Vec<_>>()
+                .join(" "),
+        )
+    }
+}
+
+/// Nanoseconds from the start of the recording. An event is in the window if it starts there.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Window {
+    pub from: Option<u64>,
+    pub to: Option<u64>,
+}
+
+/// A filter and a window, worked out for one trace's ids.
+pub struct Selection<'a> {
+    pub trace: &'a Trace,
+    pub window: Window,
+    left_out: FxHashSet<FunctionId>,
+    kernels: Option<FxHashSet<NameId>>,
+    failed_only: bool,
+    from: Nanos,
+    to: Nanos,
+}
+
+/// The chunks of several traces, as [`in_time_order`](crate::in_time_order) takes them.
+pub fn chunks_of<'a>(
+    selections: &'a [Selection<'a>],
+    kind: FrameKind,
+) -> Vec<(Nanos, (&'a Selection<'a>, &'a Frame))> {
+    let of_one = |selection: &'a Selection<'a>| {
+        selection.chunks(kind).map(move |(first, frame)| (first, (selection, frame)))
+    };
+    selections.iter().flat_map(of_one).collect()
+}
+
+impl<'a> Selection<'a> {
+    pub fn new(trace: &'a Trace, filter: &Filter, window: Window) -> Self {
+        let catalog = &trace.catalog;
+        let (tables, at) =
+            (&catalog.tables, |offset: u64| Nanos(catalog.started().0.saturating_add(offset)));
+        let kept_kernels = || {
+            tables
+                .names
+                .iter()
+                .filter(|(_, name)| filter.keeps_kernel(name))
+                .map(|(id, _)| *id)
+                .collect()
+        };
+        Self {
+            trace,
+            window,
+            left_out: tables
+                .functions
+                .values()
+                .filter(|function| !filter.keeps_function(function))
+                .map(|function| function.id)
+                .collect(),
+            kernels: (!filter.kernels.is_empty()).then(kept_kernels),
+            failed_only: filter.failed_only,
+            from: window.from.map_or(Nanos(0), at),
+            to: window.to.map_or(Nanos(u64::MAX), at),
+        }
+    }
+
+    /// The chunks of a kind that reach into the window, each with a time before which it has no event.
+    pub fn chunks(&self, kind: FrameKind) -> impl Iterator<Item = (Nanos, &'a Frame)> {
+        let (clock, error) = (&self.trace.catalog.host_clock, self.trace.catalog.clock_error_ns());
+        self.trace.frames_of(kind).filter_map(move |frame| {
+            let first = Nanos(clock.convert(frame.header.first()).0.saturating_sub(error));
+            let last = Nanos(clock.convert(frame.header.last()).0.saturating_add(error));
+            (first < self.to && last >= self.from).then_some((first, frame))
+        })
+    }
+
+    #[inline(always)]
+    fn keeps(&self, function: FunctionId, kernel: NameId, failed: bool, start: Nanos) -> bool {
+        (self.from..self.to).contains(&start)
+            && (failed || !self.failed_only)
+            && (self.left_out.is_empty() || !self.left_out.contains(&function))
+            && self.kernels.as_ref().is_none_or(|kernels| kernels.contains(&kernel))
+    }
+
+    #[inline(always)]
+    pub fn keeps_call(&self, call: &Call) -> bool {
+        self.keeps(call.function, call.kernel, call.failed, call.start)
+    }
+
+    #[inline]
+    pub fn keeps_op(&self, timed: &TimedOp) -> bool {
+        self.keeps(
+            timed.op.function,
+            timed.op.kernel,
+            timed.op.state == OpState::Failed,
+            timed.position(),
+        )
+    }
+}

@@ -1,0 +1,35 @@
+//! The event model, and the trace file's writer and reader. `docs/format.md` describes the file.
+
+#![forbid(unsafe_code)]
+
+mod call_chunk;
+mod catalog;
+mod columns;
+mod device_clock;
+mod events;
+mod filter;
+mod frame;
+mod host_clock;
+mod op_chunk;
+mod ordered;
+mod reader;
+mod tables;
+mod units;
+mod writer;
+
+pub use call_chunk::{CallChunk, CallEncoder, CallTotal};
+pub use catalog::Catalog;
+pub use columns::Damaged;
+pub use device_clock::{Bound, DeviceSample};
+pub use events::{Call, DeviceOp, DeviceTimes, Direction, OpKind, OpState, RawOp, TimedOp};
+pub use filter::{Filter, Selection, Window, chunks_of};
+pub use frame::{FORMAT_VERSION, FrameKind, Header, frames_in};
+pub use host_clock::{ClockSample, HostClock};
+pub use op_chunk::{OpChunk, OpTotal};
+pub use ordered::in_time_order;
+pub use reader::{Frame, OpenError, Trace};
+pub use tables::{
+    Audit, Commit, Device, Ending, Exit, Note, Process, Queue, Recording, Tables, Thread,
+};
+pub use units::{DeviceId, DeviceNanos, NameId, Nanos, ProcessId, QueueId, ThreadId, Ticks};
+pub use writer::Writer;

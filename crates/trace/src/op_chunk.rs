@@ -1,0 +1,185 @@
+//! A chunk of one device's operations, in the order that they were seen to be over.
+//!
+//! After the totals, each field is a column, stored as its distance from what predicts it best:
+//! the same field of the operation before, or an earlier time of the same one.
+
+use acceltrace_schema::FunctionId;
+use rustc_hash::FxHashMap;
+
+use crate::columns::{Cursor, Packed, pack, put, put_near};
+use crate::frame::{self, Extent};
+use crate::{
+    Catalog, Damaged, DeviceId, DeviceNanos, DeviceTimes, Direction, FrameKind, Header, NameId,
+    OpKind, OpState, QueueId, RawOp, ThreadId, Ticks, TimedOp,
+};
+
+const FIELDS: usize = 25;
+const LAUNCH_START: usize = 0;
+const LAUNCH_END: usize = 1;
+const SUBMITTED: usize = 3;
+const START: usize = 4;
+const END: usize = 5;
+
+#[inline(always)]
+fn predict(field: usize, so_far: &[u64; FIELDS], before: &[u64; FIELDS]) -> u64 {
+    match field {
+        LAUNCH_END | SUBMITTED | END => so_far[field - 1],
+        // A busy device starts the next as the last one ends.
+        START => so_far[SUBMITTED].max(before[END]),
+        _ => before[field],
+    }
+}
+
+#[rustfmt::skip]
+fn to_fields(op: &RawOp) -> [u64; FIELDS] {
+    let ([gx, gy, gz], [lx, ly, lz], times) = (op.global_size, op.local_size, op.times);
+    [
+        op.launch_start.0, op.launch_end.0, times.queued.0, times.submitted.0, times.start.0, times.end.0, op.seen.0,
+        op.id, op.function.0.into(), op.thread.0.into(), op.sequence, op.queue.0.into(), op.kind as u64,
+        op.kernel.0.into(), direction_code(op.direction), op.bytes, op.dimensions.into(), gx, gy, gz, lx, ly, lz,
+        op.state as u64, op.status as u64,
+    ]
+}
+
+#[rustfmt::skip]
+fn from_fields(fields: [u64; FIELDS]) -> Option<RawOp> {
+    let [
+        launch_start, launch_end, queued, submitted, start, end, seen,
+        id, function, thread, sequence, queue, kind,
+        kernel, direction, bytes, dimensions, gx, gy, gz, lx, ly, lz,
+        state, status,
+    ] = fields;
+    let [queued, submitted, start, end] = [queued, submitted, start, end].map(DeviceNanos);
+    Some(RawOp {
+        id, sequence, bytes,
+        function: FunctionId(function as u32),
+        thread: ThreadId(thread as u32),
+        launch_start: Ticks(launch_start),
+        launch_end: Ticks(launch_end),
+        queue: QueueId(queue as u32),
+        kind: OpKind::from_code(kind)?,
+        kernel: NameId(kernel as u32),
+        direction: direction_from(direction),
+        dimensions: dimensions as u8,
+        global_size: [gx, gy, gz],
+        local_size: [lx, ly, lz],
+        state: OpState::from_code(state)?,
+        status: status as i32,
+        times: DeviceTimes { queued, submitted, start, end },
+        seen: Ticks(seen),
+    })
+}
+
+fn direction_code(direction: Option<Direction>) -> u64 {
+    direction.map_or(0, |direction| direction as u64 + 1)
+}
+
+fn direction_from(code: u64) -> Option<Direction> {
+    Direction::from_code(code.checked_sub(1)?)
+}
+
+/// Of the operations that are over.
+#[derive(Clone, Copy, Debug)]
+pub struct OpTotal {
+    pub kind: OpKind,
+    pub function: FunctionId,
+    pub kernel: NameId,
+    pub count: u64,
+    pub nanos: u64,
+    pub bytes: u64,
+}
+
+/// Appends one chunk.
+pub fn encode(out: &mut Vec<u8>, kind: FrameKind, device: DeviceId, ops: &[RawOp]) {
+    let mut extent =
+        Extent { source: device.0, events: ops.len() as u32, first: u64::MAX, ..Extent::default() };
+    let mut columns: [Vec<u8>; FIELDS] = std::array::from_fn(|_| Vec::with_capacity(ops.len() * 2));
+    let mut totals: FxHashMap<[u64; 3], [u64; 3]> = FxHashMap::default();
+    let mut before = [0; FIELDS];
+    for op in ops {
+        let fields = to_fields(op);
+        for (field, column) in columns.iter_mut().enumerate() {
+            put_near(column, fields[field], predict(field, &fields, &before));
+        }
+        before = fields;
+        extent.first = extent.first.min(fields[LAUNCH_START]);
+        extent.last = extent.last.max(op.seen.0).max(op.launch_end.0);
+        extent.incomplete += u32::from(op.lacks_times());
+        if op.state == OpState::Unfinished {
+            continue;
+        }
+        let total =
+            totals.entry([op.kind as u64, op.function.0.into(), op.kernel.0.into()]).or_default();
+        let nanos = if fields[START] == 0 { 0 } else { fields[END].saturating_sub(fields[START]) };
+        *total = [total[0] + 1, total[1].saturating_add(nanos), total[2].saturating_add(op.bytes)];
+    }
+    let mut listed = Vec::new();
+    totals
+        .into_iter()
+        .flat_map(|(key, total)| [key, total])
+        .flatten()
+        .for_each(|value| put(&mut listed, value));
+    frame::write(out, kind, extent, |out| {
+        [&listed].into_iter().chain(&columns).for_each(|column| pack(out, column))
+    });
+}
+
+pub struct OpChunk<'a> {
+    header: Header,
+    totals: Packed<'a>,
+    columns: [Packed<'a>; FIELDS],
+}
+
+impl<'a> OpChunk<'a> {
+    pub fn parse(header: Header, payload: &'a [u8]) -> Result<Self, Damaged> {
+        let mut payload = Cursor(payload);
+        let mut chunk =
+            Self { header, totals: payload.take_column()?, columns: [Packed::default(); FIELDS] };
+        for column in &mut chunk.columns {
+            *column = payload.take_column()?;
+        }
+        Ok(chunk)
+    }
+
+    pub fn device(&self) -> DeviceId {
+        DeviceId(self.header.source())
+    }
+
+    pub fn totals(&self) -> Result<Vec<OpTotal>, Damaged> {
+        let listed = self.totals.unpack()?;
+        let (mut listed, mut totals) = (Cursor(&listed), Vec::new());
+        while !listed.0.is_empty() {
+            totals.push(OpTotal {
+                kind: OpKind::from_code(listed.take()?).ok_or(Damaged)?,
+                function: FunctionId(listed.take()? as u32),
+                kernel: NameId(listed.take()? as u32),
+                count: listed.take()?,
+                nanos: listed.take()?,
+                bytes: listed.take()?,
+            });
+        }
+        Ok(totals)
+    }
+
+    pub fn each_raw(&self, mut visit: impl FnMut(RawOp)) -> Result<(), Damaged> {
+        let unpacked =
+            self.columns.iter().map(|column| column.unpack()).collect::<Result<Vec<_>, _>>()?;
+        let mut columns: [Cursor; FIELDS] = std::array::from_fn(|field| Cursor(&unpacked[field]));
+        let mut before = [0; FIELDS];
+        for _ in 0..self.header.events() {
+            let mut fields = [0; FIELDS];
+            for (field, column) in columns.iter_mut().enumerate() {
+                fields[field] = column.take_near(predict(field, &fields, &before))?;
+            }
+            before = fields;
+            visit(from_fields(fields).ok_or(Damaged)?);
+        }
+        Ok(())
+    }
+
+    /// Visits each operation, on the host's time line.
+    pub fn each(&self, catalog: &Catalog, mut visit: impl FnMut(&TimedOp)) -> Result<(), Damaged> {
+        let mut place = catalog.placer(self.device());
+        self.each_raw(|op| visit(&place(&op)))
+    }
+}

@@ -1,0 +1,166 @@
+//! What events refer to by id, and what a trace knows of its own gaps.
+
+use acceltrace_schema::{EnumSets, Function, FunctionId};
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    ClockSample, DeviceId, DeviceSample, NameId, Nanos, ProcessId, QueueId, ThreadId, Ticks,
+};
+
+macro_rules! tables {
+    ($($name:ident: $ty:ty,)*) => {
+        /// All of a trace's tables, or an addition to them.
+        #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+        #[serde(default)]
+        pub struct Tables {
+            #[serde(skip_serializing_if = "Option::is_none")]
+            pub recording: Option<Recording>,
+            $(#[serde(skip_serializing_if = "is_empty")] pub $name: $ty,)*
+        }
+
+        impl Tables {
+            pub fn is_empty(&self) -> bool {
+                self.recording.is_none() $(&& self.$name.is_empty())*
+            }
+
+            pub fn merge(&mut self, more: Self) {
+                self.recording = more.recording.or(self.recording.take());
+                $(self.$name.extend(more.$name);)*
+            }
+        }
+    };
+}
+
+fn is_empty(table: impl IntoIterator) -> bool {
+    table.into_iter().next().is_none()
+}
+
+tables! {
+    functions: FxHashMap<FunctionId, Function>,
+    sets: EnumSets,
+    names: FxHashMap<NameId, String>,
+    processes: FxHashMap<ProcessId, Process>,
+    threads: FxHashMap<ThreadId, Thread>,
+    devices: FxHashMap<DeviceId, Device>,
+    queues: FxHashMap<QueueId, Queue>,
+    notes: std::collections::BTreeSet<Note>,
+    host_clock: Vec<ClockSample>,
+    device_clock: Vec<DeviceSample>,
+}
+
+impl Tables {
+    pub fn name(&self, id: NameId) -> Option<&str> {
+        self.names.get(&id).map(String::as_str)
+    }
+
+    pub fn function_name(&self, id: FunctionId) -> &str {
+        self.functions.get(&id).map_or("(unknown)", |function| &function.name)
+    }
+
+    /// What a device operation is called: after its kernel, or else the function that launched it.
+    pub fn op_name(&self, kernel: NameId, function: FunctionId) -> &str {
+        self.name(kernel).unwrap_or_else(|| self.function_name(function))
+    }
+
+    /// The system's process and thread ids, or zeros.
+    pub fn pid_and_tid(&self, thread: ThreadId) -> (u32, u32) {
+        let Some(thread) = self.threads.get(&thread) else { return (0, 0) };
+        (self.processes.get(&thread.process).map_or(0, |process| process.pid), thread.tid)
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Recording {
+    pub recorder: String,
+    pub command: Vec<String>,
+    pub host: String,
+    pub started: Nanos,
+    /// The wall clock at `started`.
+    pub started_unix_ns: u64,
+    /// The folder in shared memory, where a killed recorder leaves what it had not written.
+    pub rings: String,
+    /// The filters that were given, as options.
+    pub filter: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Process {
+    pub pid: u32,
+    pub name: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Thread {
+    pub process: ProcessId,
+    pub tid: u32,
+    pub name: String,
+}
+
+/// Each process has its own entry for a device. Equal entries are the same hardware.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Device {
+    pub name: String,
+    pub pci: Option<String>,
+    /// Tells apart devices of one name that have no known PCI address.
+    pub index: u32,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Queue {
+    pub device: DeviceId,
+    pub handle: u64,
+    pub context: u64,
+    pub in_order: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Note {
+    pub text: String,
+    /// It tells of something that the trace lacks.
+    pub missing: bool,
+}
+
+/// Closes each batch of frames. `resume` is the recorder's own, for taking up a dead one's work.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Commit<Resume = serde::de::IgnoredAny> {
+    /// Every call that had returned by then is in the file.
+    pub watermark: Ticks,
+    pub audit: Audit,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ending: Option<Ending>,
+    pub resume: Resume,
+}
+
+/// Counts since the start of the recording.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Audit {
+    pub dropped_records: u64,
+    pub filtered_calls: u64,
+    /// Device operations that were launched and are in no chunk yet.
+    pub in_flight: u64,
+    /// How long the program's threads waited for the recorder.
+    pub stalled: Ticks,
+    /// How long they spent collecting device times.
+    pub collecting: Ticks,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Ending {
+    /// Unknown when the recorder died first.
+    pub exit: Option<Exit>,
+    /// Why the file could not be written to the end.
+    pub write_error: Option<String>,
+    pub recorder_cpu_ns: u64,
+    pub recorder_peak_bytes: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Exit {
+    Status(i32),
+    Signal(i32),
+}

@@ -1,0 +1,111 @@
+//! Makes a trace's bytes, a batch at a time: new table rows, chunks, and a commit.
+
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+
+use crate::{
+    Call, CallEncoder, Commit, DeviceId, FrameKind, RawOp, Tables, Ticks, frame, op_chunk,
+};
+
+const SEGMENT_BYTES: usize = 8 << 20;
+const OPS_IN_A_CHUNK: usize = 1 << 13;
+/// How many of the latest clock samples a checkpoint repeats.
+const SAMPLES_REPEATED: usize = 32;
+
+#[derive(Default)]
+pub struct Writer {
+    /// Rows that the next batch adds.
+    pub new: Tables,
+    written: Tables,
+    calls: CallEncoder,
+    ops: FxHashMap<DeviceId, Vec<RawOp>>,
+    chunks: Vec<u8>,
+    /// How many more bytes this segment takes.
+    segment_left: usize,
+}
+
+impl Writer {
+    /// Goes on with a trace that has these tables.
+    pub fn resume(written: Tables) -> Self {
+        Self { written, ..Self::default() }
+    }
+
+    pub fn written(&self) -> &Tables {
+        &self.written
+    }
+
+    /// Call `end_thread` before another thread's call.
+    #[inline(always)]
+    pub fn call(&mut self, call: &Call<Ticks>, words: &[u64]) {
+        self.calls.push(call, words);
+        if self.calls.is_full() {
+            self.end_thread();
+        }
+    }
+
+    pub fn end_thread(&mut self) {
+        self.calls.finish(&mut self.chunks);
+    }
+
+    pub fn op(&mut self, device: DeviceId, op: RawOp) {
+        let ops = self.ops.entry(device).or_default();
+        ops.push(op);
+        if ops.len() == OPS_IN_A_CHUNK {
+            op_chunk::encode(&mut self.chunks, FrameKind::DeviceOps, device, ops);
+            ops.clear();
+        }
+    }
+
+    pub fn in_flight(&mut self, ops: &[RawOp]) {
+        for ops in ops.chunks(OPS_IN_A_CHUNK) {
+            op_chunk::encode(&mut self.chunks, FrameKind::InFlight, DeviceId::default(), ops);
+        }
+    }
+
+    /// Whether the next batch starts a segment, and so has to carry all of the recorder's state.
+    pub fn starts_segment(&self) -> bool {
+        self.segment_left == 0
+    }
+
+    /// Appends the batch. The last one of a trace starts a segment of its own, so that even a
+    /// short trace has its tables twice, and no one damaged frame makes the others unreadable.
+    pub fn commit(&mut self, out: &mut Vec<u8>, commit: &Commit<impl Serialize>) {
+        self.end_thread();
+        for (device, ops) in self.ops.iter_mut().filter(|(_, ops)| !ops.is_empty()) {
+            op_chunk::encode(&mut self.chunks, FrameKind::DeviceOps, *device, ops);
+            ops.clear();
+        }
+        let (start, new, starts_segment) =
+            (out.len(), std::mem::take(&mut self.new), self.starts_segment());
+        if !starts_segment && !new.is_empty() {
+            frame::write_json(out, FrameKind::Tables, &new);
+        }
+        self.written.merge(new);
+        if starts_segment {
+            frame::write_json(out, FrameKind::Checkpoint, &self.written);
+            // Large tables make for long segments, so that checkpoints stay a small part of the file.
+            self.segment_left = SEGMENT_BYTES.max(16 * (out.len() - start + self.chunks.len()));
+        }
+        out.append(&mut self.chunks);
+        self.forget_old_samples();
+        if commit.ending.is_some() {
+            frame::write_json(out, FrameKind::Checkpoint, &self.written);
+        }
+        frame::write_json(out, FrameKind::Commit, commit);
+        self.segment_left = self.segment_left.saturating_sub(out.len() - start);
+    }
+
+    /// Appends a commit alone, for when there is no room for more.
+    pub fn bare_commit(out: &mut Vec<u8>, commit: &Commit<()>) {
+        frame::write_json(out, FrameKind::Commit, commit);
+    }
+
+    fn forget_old_samples(&mut self) {
+        let Tables { host_clock, device_clock, .. } = &mut self.written;
+        if host_clock.len() > SAMPLES_REPEATED {
+            // The very first gives the rate.
+            host_clock.drain(1..=host_clock.len() - SAMPLES_REPEATED);
+        }
+        device_clock.drain(..device_clock.len().saturating_sub(SAMPLES_REPEATED));
+    }
+}

@@ -1,0 +1,215 @@
+//! Joins each prototype with the overlay: its entry in the schema, and what the agent copies.
+
+use acceltrace_schema::{Function, FunctionId, Param, ParamRole, Role, Type};
+use anyhow::{Context, Result, bail, ensure};
+
+use crate::headers::{CType, Headers, Prototype};
+use crate::overlay::{Names, Overlay, Pointer, first_match};
+use crate::types::Types;
+
+pub struct Described {
+    pub schema: Function,
+    /// Its name in the generated code, which tells an older signature from the current one.
+    pub identifier: String,
+    /// How many words the wrapper passes on. An older signature passes as many as the current
+    /// one, so that taking one for the other cannot harm the program.
+    pub forwarded: usize,
+    /// The agent's `Extent` for each parameter whose target it copies.
+    pub extents: Vec<(usize, String)>,
+    pub hook: String,
+}
+
+pub fn describe_all(headers: &Headers, overlay: &Overlay, types: &Types) -> Result<Vec<Described>> {
+    let (mut described, mut unexplained) = (Vec::new(), Vec::new());
+    let wanted = |name: &str| overlay.functions.contains(name) && !overlay.ignored.contains(name);
+    for current in headers.prototypes.iter().filter(|prototype| wanted(&prototype.name)) {
+        let older = overlay.older.iter().find(|older| older.functions.contains(&current.name)).map(
+            |older| {
+                let kept = current
+                    .params
+                    .iter()
+                    .filter(|(name, _)| !older.without.contains(name))
+                    .cloned();
+                let added = older.with.iter().map(|name| (name.clone(), CType::Function));
+                Prototype {
+                    name: current.name.clone(),
+                    params: kept.chain(added).collect(),
+                    returns: current.returns.clone(),
+                }
+            },
+        );
+        for (prototype, suffix) in [(Some(current), ""), (older.as_ref(), "_older")] {
+            let Some(prototype) = prototype else { continue };
+            let id = FunctionId(overlay.first_id()? + described.len() as u32);
+            let mut function =
+                Describer { prototype, overlay, types, unexplained: &mut unexplained }
+                    .describe(id)
+                    .with_context(|| format!("in {}", prototype.name))?;
+            function.identifier += suffix;
+            function.forwarded = current.params.len();
+            described.push(function);
+        }
+    }
+    ensure!(
+        unexplained.is_empty(),
+        "the overlay does not explain these pointers:\n{}",
+        unexplained.join("\n")
+    );
+    Ok(described)
+}
+
+struct Describer<'a> {
+    prototype: &'a Prototype,
+    overlay: &'a Overlay,
+    types: &'a Types<'a>,
+    unexplained: &'a mut Vec<String>,
+}
+
+impl Describer<'_> {
+    fn describe(mut self, id: FunctionId) -> Result<Described> {
+        let (overlay, name) = (self.overlay, &self.prototype.name);
+        let (mut params, mut extents) = (Vec::new(), Vec::new());
+        for (index, (param, c_type)) in self.prototype.params.iter().enumerate() {
+            let (param, extent) = self.param(param, c_type)?;
+            params.push(param);
+            extents.extend(extent.map(|extent| (index, extent)));
+        }
+        let returns_status =
+            matches!(&self.prototype.returns, Some(CType::Named(ty)) if *ty == overlay.status_type);
+        let has_status =
+            returns_status || params.iter().any(|param| param.role == Some(ParamRole::Status));
+        let returns = self.prototype.returns.as_ref().filter(|_| !returns_status);
+        let schema = Function {
+            id,
+            api: overlay.api.clone(),
+            name: name.clone(),
+            role: overlay
+                .roles
+                .iter()
+                .find(|(_, names)| names.contains(name))
+                .map_or(Role::Other, |(role, _)| *role),
+            params,
+            returns: returns.map(|ty| self.types.convert(ty)).transpose()?,
+            status: has_status.then(|| self.types.set_id(&overlay.status_set)).transpose()?,
+            deprecated: overlay.deprecated.contains(name),
+            attachments: (overlay.attachments.iter())
+                .filter_map(|(attachment, names)| names.contains(name).then(|| attachment.clone()))
+                .collect(),
+        };
+        Ok(Described {
+            schema,
+            identifier: name.clone(),
+            forwarded: 0,
+            extents,
+            hook: self.hook()?,
+        })
+    }
+
+    fn hook(&self) -> Result<String> {
+        let Some(hook) = first_match(&self.overlay.hooks, &self.prototype.name) else {
+            return Ok("None".into());
+        };
+        let mut pieces = hook.split('$');
+        let mut expression = pieces.next().unwrap_or_default().to_owned();
+        for piece in pieces {
+            let (name, rest) = piece.split_at(
+                piece.find(|c: char| c != '_' && !c.is_alphanumeric()).unwrap_or(piece.len()),
+            );
+            let index = self.prototype.params.iter().position(|(param, _)| param == name);
+            expression +=
+                &format!("{}{rest}", index.with_context(|| format!("no parameter `{name}`"))?);
+        }
+        Ok(expression)
+    }
+
+    fn param(&mut self, name: &str, c_type: &CType) -> Result<(Param, Option<String>)> {
+        let (overlay, function) = (self.overlay, &self.prototype.name);
+        let role =
+            overlay.param_roles.iter().find(|(_, names)| names.contains_param(function, name));
+        let ty = self.types.member(function, name, c_type)?;
+        ensure!(
+            !matches!(ty, Type::Float(_) | Type::Struct(..)),
+            "`{name}` is not passed as one integer word"
+        );
+        let mut param =
+            Param { name: name.into(), ty, output: false, role: role.map(|(role, _)| *role) };
+        let CType::Pointer { to, mutable } = c_type else { return Ok((param, None)) };
+        if param.role == Some(ParamRole::Status) {
+            return Ok((Param { output: true, ..param }, None));
+        }
+        let rule = overlay.pointers.iter().find(|(names, _)| names.contains_param(function, name));
+        let (target, extent) = match rule {
+            _ if overlay.opaque.contains_param(function, name) => return Ok((param, None)),
+            Some((_, rule)) => {
+                param.output = *mutable && !rule.input;
+                self.target(rule, to).with_context(|| format!("in `{name}`"))?
+            }
+            None if matches!(&**to, CType::Named(ty) if ty == "c_char") => {
+                (Type::Text, "Text".into())
+            }
+            None => {
+                self.unexplained.push(format!("{function}.{name}"));
+                return Ok((param, None));
+            }
+        };
+        param.ty = Type::Pointer(Box::new(target));
+        Ok((param, Some(extent)))
+    }
+
+    fn index_of(&self, names: &Names) -> Result<usize> {
+        let index = self.prototype.params.iter().position(|(name, _)| names.contains(name));
+        index.with_context(|| format!("no parameter is one of {names:?}"))
+    }
+
+    /// The type that a pointer points to, and its extent.
+    fn target(&self, rule: &Pointer, to: &CType) -> Result<(Type, String)> {
+        if let Some(set) = &rule.keys {
+            let id = self.types.set_id(set)?;
+            let constants = self
+                .types
+                .enum_sets()?
+                .into_iter()
+                .filter(|set| set.id == id)
+                .flat_map(|set| set.constants);
+            let lists: Vec<i64> = constants
+                .filter(|key| matches!(key.ty, Some(Type::Array(_))))
+                .map(|key| key.value)
+                .collect();
+            return Ok((Type::Properties(id), format!("Properties {{ lists: &{lists:?} }}")));
+        }
+        let element = match (&rule.chosen_by, &rule.of) {
+            (Some(selector), _) => Type::ChosenBy(self.index_of(selector)? as u8),
+            (None, Some(spelt)) => self.types.parse(spelt)?,
+            (None, None) if rule.bytes.is_some() => Type::Bytes,
+            (None, None) => self.types.convert(to)?,
+        };
+        let size = || element.size().context("its elements have no fixed size");
+        let array = || Type::Array(Box::new(element.clone()));
+        let (ty, count, size) = match (&rule.count, &rule.bytes, rule.fixed) {
+            (Some(count), None, None) if element == Type::Text => {
+                return Ok((Type::Texts, format!("Texts {{ count: {} }}", self.index_of(count)?)));
+            }
+            (Some(count), None, None) => (array(), self.index_of(count)?, size()?),
+            (None, Some(bytes), None) => (element.clone(), self.index_of(bytes)?, 1),
+            (None, None, Some(length)) => {
+                return Ok((array(), format!("Fixed({})", size()? * length as usize)));
+            }
+            (None, None, None) => return Ok((element.clone(), format!("Fixed({})", size()?))),
+            _ => bail!("give only one of `count`, `bytes` and `fixed`"),
+        };
+        let Some(written) = &rule.written else {
+            return Ok((ty, format!("Counted {{ count: {count}, size: {size} }}")));
+        };
+        let written = self.index_of(written)?;
+        let CType::Pointer { to, .. } = &self.prototype.params[written].1 else {
+            bail!("`written` is no pointer")
+        };
+        let width = self.types.convert(to)?.size().context("`written` is no number")?;
+        Ok((
+            ty,
+            format!(
+                "Filled {{ capacity: {count}, size: {size}, written: {written}, width: {width} }}"
+            ),
+        ))
+    }
+}

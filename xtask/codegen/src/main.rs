@@ -1,0 +1,71 @@
+//! Reads each runtime's headers and overlay, and writes the agent's capture code and the schema's
+//! tables. Run it through `cargo xtask generate`, which gets the headers.
+
+mod emit;
+mod functions;
+mod headers;
+mod overlay;
+mod sets;
+mod types;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use crate::functions::Described;
+use crate::headers::Headers;
+use crate::overlay::Overlay;
+use crate::types::Types;
+
+fn main() -> Result<()> {
+    let arguments: Vec<String> = std::env::args().skip(1).collect();
+    let (headers, check) = match &arguments[..] {
+        [headers] => (Path::new(headers), false),
+        [headers, flag] if flag == "--check" => (Path::new(headers), true),
+        _ => bail!("usage: acceltrace-codegen HEADERS [--check]"),
+    };
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
+    for entry in fs::read_dir(root.join("crates/agent/src/runtimes"))? {
+        let runtime = entry?.path();
+        if !runtime.join("overlay.toml").exists() {
+            continue;
+        }
+        for (path, text) in generate(&root, &runtime, headers)
+            .with_context(|| format!("in {}", runtime.display()))?
+        {
+            if fs::read_to_string(&path).is_ok_and(|old| old == text) {
+                continue;
+            }
+            ensure!(!check, "{} is out of date: run `cargo xtask generate`", path.display());
+            fs::create_dir_all(path.parent().context("a generated file has a folder")?)?;
+            fs::write(&path, text)?;
+            println!("wrote {}", path.display());
+        }
+    }
+    Ok(())
+}
+
+fn generate(root: &Path, runtime: &Path, headers: &Path) -> Result<[(PathBuf, String); 2]> {
+    let overlay: Overlay = toml::from_str(&fs::read_to_string(runtime.join("overlay.toml"))?)?;
+    let headers = Headers::read(&headers.join(&overlay.api), &overlay)?;
+    let types = Types::new(&headers, &overlay)?;
+    let functions: Vec<Described> = functions::describe_all(&headers, &overlay, &types)?;
+    let mut hand_written = String::new();
+    for entry in fs::read_dir(runtime)? {
+        let path = entry?.path();
+        if path.extension().is_some_and(|extension| extension == "rs") {
+            hand_written += &fs::read_to_string(path)?;
+        }
+    }
+    Ok([
+        (
+            runtime.join("generated/mod.rs"),
+            emit::capture_code(&functions, &headers, &overlay, &hand_written)?,
+        ),
+        (
+            root.join(format!("crates/schema/src/generated/{}.json", overlay.api)),
+            emit::tables(&functions, &types)?,
+        ),
+    ])
+}

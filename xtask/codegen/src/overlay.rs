@@ -1,0 +1,102 @@
+//! The overlay: what headers cannot say. `docs/architecture.md` describes it.
+
+use acceltrace_schema::{API_NAMES, Api, ParamRole, Role};
+use anyhow::{Context, Result};
+use indexmap::IndexMap;
+use serde::Deserialize;
+use wildmatch::WildMatch;
+
+/// Names separated by white space, in which `*` and `?` are wildcards.
+#[derive(Debug, Default, Deserialize, PartialEq, Eq, Hash)]
+pub struct Names(String);
+
+impl Names {
+    pub fn contains(&self, name: &str) -> bool {
+        self.0.split_whitespace().any(|pattern| WildMatch::new(pattern).matches(name))
+    }
+
+    /// Matches `function.param`; a pattern with no dot is a parameter of any function.
+    pub fn contains_param(&self, function: &str, param: &str) -> bool {
+        self.contains(param) || self.contains(&format!("{function}.{param}"))
+    }
+}
+
+/// In every table, the first entry that matches counts.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Overlay {
+    pub api: String,
+    pub headers: Vec<String>,
+    pub defines: Vec<String>,
+    pub functions: Names,
+    pub ignored: Names,
+    /// The struct whose fields are the loader's table of functions.
+    pub dispatch_table: Option<String>,
+    pub status_type: String,
+    pub status_set: String,
+    pub bool_type: String,
+    pub flags_type: String,
+    pub deprecated: Names,
+    /// Functions called in tight loops, whose capture is compiled for each by itself.
+    pub cheap: Names,
+    /// Pointers whose targets are not recorded.
+    pub opaque: Names,
+    pub roles: IndexMap<Role, Names>,
+    pub param_roles: IndexMap<ParamRole, Names>,
+    /// Parameters and `struct.field`s whose declared type hides their constants.
+    pub retyped: IndexMap<Names, String>,
+    pub pointers: IndexMap<Names, Pointer>,
+    /// Rust expressions, in which `$name` is that parameter's index.
+    pub hooks: IndexMap<Names, String>,
+    pub attachments: IndexMap<String, Names>,
+    pub older: Vec<Older>,
+    /// For a set: the headings in the headers that it takes, where not just its own name.
+    pub sets: IndexMap<String, Names>,
+    /// Constants under those headings that are no members.
+    pub not_constants: Names,
+    /// For a set: the type of value that goes with each of its constants.
+    pub values: IndexMap<String, IndexMap<Names, String>>,
+}
+
+impl Overlay {
+    pub fn first_id(&self) -> Result<u32> {
+        let block = API_NAMES.iter().position(|name| *name == self.api).context("unknown api")?;
+        Ok(block as u32 * Api::IDS)
+    }
+}
+
+pub fn first_match<'a, T>(table: &'a IndexMap<Names, T>, name: &str) -> Option<&'a T> {
+    table.iter().find(|(names, _)| names.contains(name)).map(|(_, value)| value)
+}
+
+/// How much a pointer points to. With none of `count`, `fixed` and `bytes`, it is one value.
+/// A pointer to what is not `const` is an output, unless marked as `input`.
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Pointer {
+    /// The parameter that counts the elements: the first of these that the function has.
+    pub count: Option<Names>,
+    pub fixed: Option<u32>,
+    /// The parameter that counts the bytes.
+    pub bytes: Option<Names>,
+    /// The output that says how many the runtime wrote.
+    pub written: Option<Names>,
+    /// The enum parameter whose constant gives the type.
+    pub chosen_by: Option<Names>,
+    /// It is a property list with keys from this set.
+    pub keys: Option<String>,
+    /// The type of an element, where the header does not give it.
+    pub of: Option<String>,
+    pub input: bool,
+}
+
+/// A provisional signature that runtimes still have.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Older {
+    pub functions: Names,
+    pub without: Names,
+    /// Further parameters, recorded as addresses.
+    #[serde(default)]
+    pub with: Vec<String>,
+}
