@@ -55,9 +55,10 @@ pub fn capture_code(
     code += "}\n\n";
     if let Some(table) = &overlay.dispatch_table {
         let fields = headers.structs.get(table).with_context(|| format!("no struct `{table}`"))?;
-        let slots = fields
-            .iter()
-            .map(|(name, _)| functions.iter().position(|function| function.identifier == *name));
+        let slots = fields.iter().map(|field| {
+            let (name, _) = headers.unwrapped(field);
+            functions.iter().position(|function| function.identifier == *name)
+        });
         writeln!(code, "/// The function in each slot of a loader's table.")?;
         writeln!(
             code,

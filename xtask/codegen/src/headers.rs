@@ -58,6 +58,16 @@ impl Headers {
         Ok(headers)
     }
 
+    /// An anonymous union's first member, or else the field itself.
+    pub fn unwrapped<'a>(&'a self, field: &'a (String, CType)) -> &'a (String, CType) {
+        match field {
+            (name, CType::Named(ty)) if name.starts_with("__bindgen_anon") => {
+                self.structs.get(ty).and_then(|members| members.first()).unwrap_or(field)
+            }
+            _ => field,
+        }
+    }
+
     fn add(&mut self, item: Item) -> Result<()> {
         let field = |field: &syn::Field| {
             Ok((

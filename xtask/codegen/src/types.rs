@@ -129,23 +129,12 @@ impl<'a> Types<'a> {
 
     fn lay_out(&self, owner: &str, members: &[(String, CType)]) -> Result<Type> {
         let (mut fields, mut end, mut widest) = (Vec::new(), 0u32, 1);
-        for (name, c_type) in members {
+        for (name, c_type) in members.iter().map(|member| self.headers.unwrapped(member)) {
             let ty = self.member(owner, name, c_type)?;
             let (size, alignment) = self.size_and_alignment(c_type)?;
             let offset = end.next_multiple_of(alignment);
             (end, widest) = (offset + size, widest.max(alignment));
-            match ty {
-                Type::Struct(_, inner) if name.starts_with("__bindgen_anon") => {
-                    fields.extend(
-                        inner
-                            .into_iter()
-                            .map(|field| Field { offset: offset + field.offset, ..field }),
-                    );
-                }
-                ty => {
-                    fields.push(Field { name: name.trim_end_matches('_').into(), offset, size, ty })
-                }
-            }
+            fields.push(Field { name: name.trim_end_matches('_').into(), offset, size, ty });
         }
         Ok(Type::Struct(end.next_multiple_of(widest), fields))
     }
