@@ -1,0 +1,98 @@
+//! The cold path: what has been defined so far, and the work of defining more.
+
+use crate::definitions::{CodeId, Definitions, Frame, ModuleId, StackId};
+use crate::eh_frame::{Context, Entry};
+use crate::hash::{self, pair};
+use crate::modules::Modules;
+use crate::native::{Owner, Step};
+use crate::python::{Interpreter, RawFrame};
+use crate::system::is_system_module;
+use crate::table::Table;
+use crate::x86_64::Rule;
+
+/// Keeps the kinds of keys in the one table apart.
+#[derive(Clone, Copy)]
+enum Kind {
+    Stack = 1,
+    Code,
+    Instruction,
+}
+
+/// Stands for an instruction of a frame that Python itself does not show.
+const HIDDEN: u64 = u64::MAX;
+
+pub struct Catalog {
+    pub modules: Modules,
+    /// Keyed by content, so that different walks with the same frames share an id.
+    defined: Table<16>,
+    context: Box<Context>,
+}
+
+impl Catalog {
+    pub fn new() -> Self {
+        Catalog { modules: Modules::new(), defined: Table::new(), context: Box::default() }
+    }
+
+    pub fn step(&mut self, pc: u64) -> Step {
+        let Some(loaded) = self.modules.find(pc) else {
+            return Step::new(Rule::UNKNOWN, Owner::User);
+        };
+        let owner = if loaded.module.is_executable {
+            Owner::User
+        } else if loaded.module.range.contains(&(Catalog::step as *const () as u64)) {
+            Owner::Agent
+        } else if is_system_module(&loaded.module.path) {
+            Owner::System
+        } else {
+            Owner::User
+        };
+        let entry = loaded.unwind_index.and_then(|index| Entry::find(index, pc));
+        let rule = entry.and_then(|entry| entry.rule(pc, &mut self.context));
+        Step::new(rule.unwrap_or(Rule::UNKNOWN), owner)
+    }
+
+    pub fn native_frame(&mut self, pc: u64, out: &mut dyn Definitions) -> Option<Frame> {
+        let Some(loaded) = self.modules.find(pc) else {
+            return Some(Frame::Anonymous { address: pc });
+        };
+        let module = loaded.id.or_else(|| out.module(&loaded.module))?;
+        loaded.id = Some(module);
+        Some(Frame::Native { module, address: pc.wrapping_sub(loaded.module.bias) })
+    }
+
+    /// `Some(None)` is a frame that is left out, and `None` a failure.
+    pub fn python_frame(
+        &self,
+        python: &Interpreter,
+        frame: &RawFrame,
+        out: &mut dyn Definitions,
+    ) -> Option<Option<Frame>> {
+        let both = self.defined.get_or_make(pair(Kind::Instruction as u64, frame.print), || {
+            let Some(source) = python.source(frame)? else { return Some(HIDDEN) };
+            let key = hash::bytes(hash::bytes(Kind::Code as u64, &source.file), &source.name);
+            let define = || out.code(&source.file, &source.name).map(|id| id.0.into());
+            Some(self.defined.get_or_make(key, define)? << 32 | u64::from(source.line))
+        })?;
+        let (code, line) = (CodeId((both >> 32) as u32), both as u32);
+        Some((both != HIDDEN).then_some(Frame::Python { code, line }))
+    }
+
+    pub fn stack(
+        &self,
+        frames: &[Frame],
+        truncated: bool,
+        out: &mut dyn Definitions,
+    ) -> Option<StackId> {
+        let key = frames.iter().fold(pair(Kind::Stack as u64, truncated.into()), |key, frame| {
+            let (variant, id, place) = match *frame {
+                Frame::Native { module: ModuleId(id), address } => (0, id, address),
+                Frame::Anonymous { address } => (1, 0, address),
+                Frame::Python { code: CodeId(id), line } => (2, id, line.into()),
+            };
+            pair(pair(key, variant << 32 | u64::from(id)), place)
+        });
+        let id =
+            self.defined.get_or_make(key, || out.stack(frames, truncated).map(|id| id.0.into()))?;
+        Some(StackId(id as u32))
+    }
+}

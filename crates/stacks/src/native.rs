@@ -1,0 +1,73 @@
+//! The walk over native frames.
+
+use crate::stacks::Stacks;
+use crate::thread_stack::Reader;
+use crate::walker::Mode;
+use crate::x86_64::{End, Registers, Rule};
+
+const MAX_DEPTH: usize = crate::MAX_FRAMES / 2;
+
+/// How many frames outside system modules a call site keeps. Only the recorder can tell wrappers
+/// from the user's code, and at -O0 a `cl::Buffer` dying in a `std::vector` is ten of them deep.
+const SITE_FRAMES: usize = 12;
+
+/// Whose code an address is.
+#[derive(Clone, Copy)]
+pub enum Owner {
+    User,
+    System,
+    Agent,
+}
+
+/// All that the walk needs to know about an address: its rule, with its owner in the top byte.
+#[derive(Clone, Copy)]
+pub struct Step(pub u64);
+
+impl Step {
+    pub fn new(rule: Rule, owner: Owner) -> Self {
+        Step(rule.0 | (owner as u64) << 56)
+    }
+
+    #[inline(always)]
+    fn is(self, owner: Owner) -> bool {
+        self.0 >> 56 == owner as u64
+    }
+}
+
+/// Shows `keep` the frames that `mode` keeps, innermost first, each with the end of its part of
+/// the stack. Says whether outer frames are missing.
+#[inline(always)]
+pub fn walk(
+    stacks: &Stacks,
+    mode: Mode,
+    mut frame: Registers,
+    stack: &mut Reader,
+    mut keep: impl FnMut(u64, u64),
+) -> Option<bool> {
+    let generation = stacks.generation();
+    let (mut kept, mut innermost_system, mut truncated) = (0, None, true);
+    for _ in 0..MAX_DEPTH {
+        let step = stacks.step(generation, frame.pc)?;
+        let caller = Rule(step.0).step(frame, stack);
+        if step.is(Owner::User) || (mode == Mode::Full && step.is(Owner::System)) {
+            keep(frame.pc, caller.as_ref().map_or(frame.sp, |caller| caller.sp));
+            kept += 1;
+        } else if step.is(Owner::System) {
+            innermost_system.get_or_insert(frame.pc);
+        }
+        match caller {
+            Ok(_) if mode == Mode::Site && kept == SITE_FRAMES => break,
+            Ok(caller) => frame = caller,
+            Err(end) => {
+                truncated = matches!(end, End::Lost);
+                break;
+            }
+        }
+    }
+    // A runtime's own thread has no other frames, and its caller is better than nothing.
+    if let (0, Some(pc)) = (kept, innermost_system) {
+        keep(pc, 0);
+        truncated = true;
+    }
+    Some(truncated)
+}

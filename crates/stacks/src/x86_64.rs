@@ -1,0 +1,139 @@
+//! All that is particular to x86-64: the registers, and the step from a frame to its caller.
+
+use std::arch::asm;
+
+use gimli::{CfaRule, Reader as _, RegisterRule, X86_64};
+
+use crate::eh_frame::Row;
+use crate::thread_stack::Reader;
+
+/// The three registers that compilers' unwind tables depend on.
+#[derive(Clone, Copy)]
+pub struct Registers {
+    /// Inside the instruction that the frame is executing. A return address would not do: after a
+    /// call that never returns, it lies in the next function.
+    pub pc: u64,
+    pub sp: u64,
+    bp: u64,
+}
+
+impl Registers {
+    /// Those of the function that this is inlined into.
+    #[inline(always)]
+    pub fn here() -> Self {
+        let (pc, sp, bp);
+        // SAFETY: only copies registers. The outputs are named so that none of them is rbp.
+        unsafe {
+            asm!(
+                "lea rax, [rip]", "mov rcx, rsp", "mov rdx, rbp",
+                out("rax") pc, out("rcx") sp, out("rdx") bp,
+                options(nomem, preserves_flags),
+            );
+        }
+        Registers { pc, sp, bp }
+    }
+}
+
+/// Differs between any two live threads.
+#[inline(always)]
+pub fn thread_pointer() -> u64 {
+    let pointer;
+    // SAFETY: the ABI keeps the thread pointer at fs:0.
+    unsafe { asm!("mov {}, fs:0", out(reg) pointer, options(nostack, readonly, preserves_flags)) };
+    pointer
+}
+
+/// Why there is no next frame.
+pub enum End {
+    Outermost,
+    Lost,
+}
+
+/// How to find a frame's caller, in the low 56 bits of a word.
+///
+/// ```text
+/// | 55 kind 48 | 47 where rbp is saved, or 0  32 | 31 offset of the frame's top 0 |
+/// ```
+#[derive(Clone, Copy)]
+pub struct Rule(pub u64);
+
+const UNKNOWN: u8 = 0;
+const FROM_SP: u8 = 1;
+const FROM_BP: u8 = 2;
+/// GCC's frame for over-aligned locals: the top is stored in it, and both offsets are from rbp.
+const REALIGNED: u8 = 3;
+const SIGNAL: u8 = 4;
+const OUTERMOST: u8 = 5;
+
+impl Rule {
+    pub const UNKNOWN: Rule = Rule::new(UNKNOWN, 0, 0);
+    pub const SIGNAL: Rule = Rule::new(SIGNAL, 0, 0);
+
+    const fn new(kind: u8, top: i32, saved_bp: i16) -> Self {
+        Rule((kind as u64) << 48 | (saved_bp as u16 as u64) << 32 | top as u32 as u64)
+    }
+
+    /// Reduces a row of the unwind table, whose expressions lie in `entries`.
+    pub fn from_row(row: &Row, entries: &[u8]) -> Option<Rule> {
+        match row.register(X86_64::RA) {
+            Some(RegisterRule::Offset(-8)) => {}
+            Some(RegisterRule::Undefined) => return Some(Rule::new(OUTERMOST, 0, 0)),
+            _ => return None,
+        }
+        let from_bp = |expression: &gimli::UnwindExpression<usize>, then: &[u8]| {
+            let code = entries.get(expression.offset..)?.get(..expression.length)?;
+            let operand = code.strip_prefix(&[gimli::DW_OP_breg6.0])?;
+            let mut rest = gimli::EndianSlice::new(operand, gimli::LittleEndian);
+            rest.read_sleb128().ok().filter(|_| rest.slice() == then)
+        };
+        let (kind, top, saved_bp) = match (row.cfa(), row.register(X86_64::RBP)) {
+            (&CfaRule::RegisterAndOffset { register, offset }, bp) => {
+                let kind = match register {
+                    X86_64::RSP => FROM_SP,
+                    X86_64::RBP => FROM_BP,
+                    _ => return None,
+                };
+                match bp {
+                    None | Some(RegisterRule::SameValue) => (kind, offset, 0),
+                    Some(RegisterRule::Offset(saved)) => (kind, offset, saved),
+                    _ => return None,
+                }
+            }
+            (CfaRule::Expression(top), Some(RegisterRule::Expression(bp))) => {
+                (REALIGNED, from_bp(top, &[gimli::DW_OP_deref.0])?, from_bp(&bp, &[])?)
+            }
+            _ => return None,
+        };
+        Some(Rule::new(kind, top.try_into().ok()?, saved_bp.try_into().ok()?))
+    }
+
+    /// The registers of the frame's caller.
+    #[inline(always)]
+    pub fn step(self, frame: Registers, stack: &mut Reader) -> Result<Registers, End> {
+        let mut word =
+            |base: u64, offset| stack.word(base.wrapping_add_signed(offset)).ok_or(End::Lost);
+        let (kind, top) = ((self.0 >> 48) as u8, i64::from(self.0 as i32));
+        let saved_bp = i64::from((self.0 >> 32) as i16);
+        let (sp, bp) = if kind == FROM_SP || kind == FROM_BP {
+            let sp = (if kind == FROM_SP { frame.sp } else { frame.bp }).wrapping_add_signed(top);
+            (sp, if saved_bp == 0 { frame.bp } else { word(sp, saved_bp)? })
+        } else if kind == REALIGNED {
+            (word(frame.bp, top)?, word(frame.bp, saved_bp)?)
+        } else if kind == SIGNAL {
+            // The kernel left a `ucontext_t` here, with the instruction that it interrupted.
+            let saved = std::mem::offset_of!(libc::ucontext_t, uc_mcontext) as i64;
+            let mut register = |index| word(frame.sp, saved + 8 * i64::from(index));
+            let (pc, sp) = (register(libc::REG_RIP)?, register(libc::REG_RSP)?);
+            return Ok(Registers { pc, sp, bp: register(libc::REG_RBP)? });
+        } else {
+            return Err(if kind == OUTERMOST { End::Outermost } else { End::Lost });
+        };
+        if sp <= frame.sp {
+            return Err(End::Lost);
+        }
+        match word(sp, -8)? {
+            0 => Err(End::Outermost),
+            return_address => Ok(Registers { pc: return_address - 1, sp, bp }),
+        }
+    }
+}
