@@ -1,5 +1,6 @@
 //! The walk over native frames.
 
+use crate::shortcuts::Trail;
 use crate::stacks::Stacks;
 use crate::thread_stack::Reader;
 use crate::walker::Mode;
@@ -9,7 +10,7 @@ const MAX_DEPTH: usize = crate::MAX_FRAMES / 2;
 
 /// How many frames outside system modules a call site keeps. Only the recorder can tell wrappers
 /// from the user's code, and at -O0 a `cl::Buffer` dying in a `std::vector` is ten of them deep.
-const SITE_FRAMES: usize = 12;
+pub const SITE_FRAMES: usize = 12;
 
 /// Whose code an address is.
 #[derive(Clone, Copy)]
@@ -34,6 +35,24 @@ impl Step {
     }
 }
 
+/// The first frame that a call site keeps, unless the walk ends before it.
+#[inline(always)]
+pub fn first_user_frame(
+    stacks: &Stacks,
+    mut frame: Registers,
+    stack: &mut Reader,
+) -> Option<Registers> {
+    let generation = stacks.generation();
+    for _ in 0..MAX_DEPTH {
+        let step = stacks.step(generation, frame.pc)?;
+        if step.is(Owner::User) {
+            return Some(frame);
+        }
+        frame = Rule(step.0).step(frame, stack).ok()?;
+    }
+    None
+}
+
 /// Shows `keep` the frames that `mode` keeps, innermost first, each with the end of its part of
 /// the stack. Says whether outer frames are missing.
 #[inline(always)]
@@ -42,6 +61,7 @@ pub fn walk(
     mode: Mode,
     mut frame: Registers,
     stack: &mut Reader,
+    mut trail: Option<&mut Trail>,
     mut keep: impl FnMut(u64, u64),
 ) -> Option<bool> {
     let generation = stacks.generation();
@@ -49,6 +69,9 @@ pub fn walk(
     for _ in 0..MAX_DEPTH {
         let step = stacks.step(generation, frame.pc)?;
         let caller = Rule(step.0).step(frame, stack);
+        if let Some(trail) = &mut trail {
+            trail.step(Rule(step.0), caller.as_ref().ok().map(|caller| caller.sp));
+        }
         if step.is(Owner::User) || (mode == Mode::Full && step.is(Owner::System)) {
             keep(frame.pc, caller.as_ref().map_or(frame.sp, |caller| caller.sp));
             kept += 1;

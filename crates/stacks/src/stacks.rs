@@ -5,13 +5,12 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use crate::catalog::Catalog;
+use crate::hash::SPREAD;
 use crate::lock::{KeptErrno, Lock};
 use crate::native::Step;
 use crate::python::{self, Interpreter};
+use crate::shortcuts::Shortcuts;
 use crate::table::Table;
-
-/// Odd, and with well spread bits: 2^64 over the golden ratio.
-const SPREAD: u64 = 0x9e37_79b9_7f4a_7c15;
 
 /// The caches of one process.
 pub struct Stacks {
@@ -19,6 +18,7 @@ pub struct Stacks {
     steps: Table<15>,
     /// From the hash of a walk to its stack id.
     pub(crate) walks: Table<15>,
+    pub(crate) shortcuts: Shortcuts,
     /// Part of every key that holds a native address, so changing it forgets them all at once.
     generation: AtomicU64,
     /// How many loads were announced, and how many of them are accounted for.
@@ -38,6 +38,7 @@ impl Stacks {
         Stacks {
             steps: Table::new(),
             walks: Table::new(),
+            shortcuts: Shortcuts::new(),
             generation: AtomicU64::new(0),
             // The first take looks for a Python that was loaded privately.
             loads: AtomicU64::new(1),

@@ -13,6 +13,27 @@ struct Slot {
     value: AtomicU64,
 }
 
+// SAFETY: it is two integers.
+unsafe impl Zeroable for Slot {}
+
+/// # Safety
+/// Zeroes must be a value of the type.
+pub unsafe trait Zeroable {}
+
+/// Asks for zeroes instead of writing them, which leaves unused pages untouched.
+pub fn zeroed<T: Zeroable>(len: usize) -> Box<[T]> {
+    let layout = Layout::array::<T>(len).ok().filter(|layout| layout.size() > 0);
+    let Some(layout) = layout else { return Box::default() };
+    // SAFETY: the layout is that of the boxed slice and not empty, and zeroes are valid.
+    unsafe {
+        let start = alloc_zeroed(layout).cast::<T>();
+        if start.is_null() {
+            handle_alloc_error(layout);
+        }
+        Box::from_raw(std::ptr::slice_from_raw_parts_mut(start, len))
+    }
+}
+
 /// `2^BITS` slots of 16 bytes. Keys must be well mixed.
 pub struct Table<const BITS: u32> {
     slots: Box<[Slot]>,
@@ -20,23 +41,8 @@ pub struct Table<const BITS: u32> {
 }
 
 impl<const BITS: u32> Table<BITS> {
-    const LEN: usize = (1 << BITS) + WAYS;
-
     pub fn new() -> Self {
-        let layout = const {
-            let Ok(layout) = Layout::array::<Slot>(Self::LEN) else { panic!("table too large") };
-            layout
-        };
-        // SAFETY: the layout is that of the boxed slice and not empty, and zeroes are valid slots.
-        // Asking for zeroes, instead of writing them, leaves unused pages untouched.
-        let slots = unsafe {
-            let start = alloc_zeroed(layout).cast::<Slot>();
-            if start.is_null() {
-                handle_alloc_error(layout);
-            }
-            Box::from_raw(std::ptr::slice_from_raw_parts_mut(start, Self::LEN))
-        };
-        Table { slots, evictions: AtomicUsize::new(0) }
+        Table { slots: zeroed((1 << BITS) + WAYS), evictions: AtomicUsize::new(0) }
     }
 
     #[inline(always)]
@@ -62,6 +68,7 @@ impl<const BITS: u32> Table<BITS> {
     }
 
     /// The value of `key`, made and kept if there is none.
+    #[inline(always)]
     pub fn get_or_make(&self, key: u64, make: impl FnOnce() -> Option<u64>) -> Option<u64> {
         self.get(key).or_else(|| make().inspect(|&value| self.insert(key, value)))
     }

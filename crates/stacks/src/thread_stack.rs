@@ -48,12 +48,16 @@ impl ThreadStack {
 impl Reader<'_> {
     #[inline(always)]
     pub fn word(&mut self, address: u64) -> Option<u64> {
-        if address.wrapping_sub(self.low) < self.span {
-            // SAFETY: the word lies between a live stack pointer and the top of its stack or page.
-            unsafe { Direct::new() }.read(address)
-        } else {
-            word_elsewhere(self.elsewhere, address)
+        self.word_in_bounds(address).or_else(|| word_elsewhere(self.elsewhere, address))
+    }
+
+    #[inline(always)]
+    pub fn word_in_bounds(&self, address: u64) -> Option<u64> {
+        if address.wrapping_sub(self.low) >= self.span {
+            return None;
         }
+        // SAFETY: the word lies between a live stack pointer and the top of its stack or page.
+        unsafe { Direct::new() }.read(address)
     }
 }
 

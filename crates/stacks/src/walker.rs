@@ -5,8 +5,9 @@ use crate::hash::pair;
 use crate::lock::KeptErrno;
 use crate::native;
 use crate::python::Anchor;
+use crate::shortcuts::Trail;
 use crate::stacks::Stacks;
-use crate::thread_stack::ThreadStack;
+use crate::thread_stack::{Reader, ThreadStack};
 use crate::x86_64::Registers;
 
 /// How much of a stack to keep. The agent's own frames are never kept.
@@ -43,58 +44,80 @@ impl Walker {
         let here = Registers::here();
         stacks.catch_up()?;
         let python = stacks.python().and_then(|python| python.fingerprint());
-        let key = match (mode, python) {
-            (Mode::Site, Some(print)) => print,
-            (Mode::Site, None) => self.fingerprint(stacks, Mode::Site, &here, 1)?,
-            (Mode::Full, _) => self.fingerprint(stacks, Mode::Full, &here, python.unwrap_or(2))?,
-        };
-        if let Some(id) = stacks.walks.get(key) {
-            return Some(StackId(id as u32));
+        // SAFETY: the registers are those of this function, which outlives the reader.
+        let stack = unsafe { self.stack.reader(here.sp) };
+        let mut take = Take { stacks, mode, python, from: here, stack, definitions };
+        match (mode, python) {
+            (Mode::Site, Some(print)) => take.id(print),
+            (Mode::Site, None) => take.native_site(),
+            (Mode::Full, _) => take.walk(None),
         }
-        let id = self.define(stacks, mode, python.is_some(), &here, definitions)?;
-        stacks.walks.insert(key, id.0.into());
-        Some(id)
+    }
+}
+
+impl Default for Walker {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+/// One call of [`Walker::take`].
+struct Take<'a> {
+    stacks: &'a Stacks,
+    mode: Mode,
+    /// The hash of the thread's Python stack.
+    python: Option<u64>,
+    from: Registers,
+    stack: Reader<'a>,
+    definitions: &'a mut dyn Definitions,
+}
+
+impl Take<'_> {
+    #[inline(always)]
+    fn native_site(&mut self) -> Option<StackId> {
+        let (stacks, generation) = (self.stacks, self.stacks.generation());
+        let Some(first) = native::first_user_frame(stacks, self.from, &mut self.stack) else {
+            return self.walk(None);
+        };
+        stacks.shortcuts.get(generation, &first, &self.stack).or_else(|| {
+            self.from = first;
+            let mut trail = Trail::new(first);
+            let id = self.walk(Some(&mut trail))?;
+            stacks.shortcuts.insert(generation, &trail, &self.stack, id);
+            Some(id)
+        })
+    }
+
+    #[inline(never)]
+    fn walk(&mut self, trail: Option<&mut Trail>) -> Option<StackId> {
+        let mut print = pair(self.python.unwrap_or(self.mode as u64), self.stacks.generation());
+        let keep = |pc, _| print = pair(print, pc);
+        let truncated =
+            native::walk(self.stacks, self.mode, self.from, &mut self.stack, trail, keep)?;
+        self.id(pair(print, truncated.into()))
     }
 
     #[inline(always)]
-    fn fingerprint(
-        &mut self,
-        stacks: &Stacks,
-        mode: Mode,
-        from: &Registers,
-        seed: u64,
-    ) -> Option<u64> {
-        // SAFETY: the registers are those of `take`, which is still running.
-        let mut stack = unsafe { self.stack.reader(from.sp) };
-        let mut print = pair(seed, stacks.generation());
-        let truncated =
-            native::walk(stacks, mode, *from, &mut stack, |pc, _| print = pair(print, pc))?;
-        Some(pair(print, truncated.into()))
+    fn id(&mut self, print: u64) -> Option<StackId> {
+        let id = self.stacks.walks.get_or_make(print, || self.define().map(|id| id.0.into()))?;
+        Some(StackId(id as u32))
     }
 
     /// Walks again, this time keeping the frames, which spares the warm path a buffer.
     #[cold]
     #[inline(never)]
-    fn define(
-        &mut self,
-        stacks: &Stacks,
-        mode: Mode,
-        has_python: bool,
-        from: &Registers,
-        out: &mut dyn Definitions,
-    ) -> Option<StackId> {
+    fn define(&mut self) -> Option<StackId> {
         let _errno = KeptErrno::new();
-        let python = stacks.python().filter(|_| has_python);
+        let python = self.python.and(self.stacks.python());
         let (raw, mut truncated) = python.map_or(Some((Vec::new(), false)), |it| it.frames())?;
         let mut native = Vec::new();
-        if mode == Mode::Full || !has_python {
-            // SAFETY: the registers are those of `take`, which is still running.
-            let mut stack = unsafe { self.stack.reader(from.sp) };
+        if self.mode == Mode::Full || python.is_none() {
+            let keep = |pc, end| native.push((pc, end));
             truncated |=
-                native::walk(stacks, mode, *from, &mut stack, |pc, end| native.push((pc, end)))?;
+                native::walk(self.stacks, self.mode, self.from, &mut self.stack, None, keep)?;
         }
 
-        let mut catalog = stacks.catalog.lock()?;
+        let (mut catalog, out) = (self.stacks.catalog.lock()?, &mut *self.definitions);
         let mut frames = Vec::with_capacity(raw.len() + native.len());
         let mut raw = raw.iter().peekable();
         for (pc, end) in native {
@@ -111,11 +134,5 @@ impl Walker {
             frames.extend(catalog.python_frame(python?, frame, out)?);
         }
         catalog.stack(&frames, truncated, out)
-    }
-}
-
-impl Default for Walker {
-    fn default() -> Self {
-        Self::new()
     }
 }

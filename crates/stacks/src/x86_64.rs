@@ -14,7 +14,7 @@ pub struct Registers {
     /// call that never returns, it lies in the next function.
     pub pc: u64,
     pub sp: u64,
-    bp: u64,
+    pub bp: u64,
 }
 
 impl Registers {
@@ -57,6 +57,13 @@ pub enum End {
 #[derive(Clone, Copy)]
 pub struct Rule(pub u64);
 
+/// What an ordinary step depends on, besides the stack pointer.
+pub struct Inputs {
+    pub uses_bp: bool,
+    pub bp_saved_at: Option<u64>,
+    pub return_address_at: u64,
+}
+
 const UNKNOWN: u8 = 0;
 const FROM_SP: u8 = 1;
 const FROM_BP: u8 = 2;
@@ -71,6 +78,28 @@ impl Rule {
 
     const fn new(kind: u8, top: i32, saved_bp: i16) -> Self {
         Rule((kind as u64) << 48 | (saved_bp as u16 as u64) << 32 | top as u32 as u64)
+    }
+
+    #[inline(always)]
+    fn parts(self) -> (u8, i64, i64) {
+        ((self.0 >> 48) as u8, (self.0 as i32).into(), ((self.0 >> 32) as i16).into())
+    }
+
+    /// Whether the walk ends here, whatever the stack holds.
+    #[inline(always)]
+    pub fn is_last(self) -> bool {
+        matches!(self.parts().0, UNKNOWN | OUTERMOST)
+    }
+
+    /// `None` for the rare kinds of frame.
+    #[inline(always)]
+    pub fn inputs(self, caller_sp: u64) -> Option<Inputs> {
+        let (kind, _, saved_bp) = self.parts();
+        matches!(kind, FROM_SP | FROM_BP).then(|| Inputs {
+            uses_bp: kind == FROM_BP,
+            bp_saved_at: (saved_bp != 0).then(|| caller_sp.wrapping_add_signed(saved_bp)),
+            return_address_at: caller_sp.wrapping_sub(8),
+        })
     }
 
     /// Reduces a row of the unwind table, whose expressions lie in `entries`.
@@ -112,8 +141,7 @@ impl Rule {
     pub fn step(self, frame: Registers, stack: &mut Reader) -> Result<Registers, End> {
         let mut word =
             |base: u64, offset| stack.word(base.wrapping_add_signed(offset)).ok_or(End::Lost);
-        let (kind, top) = ((self.0 >> 48) as u8, i64::from(self.0 as i32));
-        let saved_bp = i64::from((self.0 >> 32) as i16);
+        let (kind, top, saved_bp) = self.parts();
         let (sp, bp) = if kind == FROM_SP || kind == FROM_BP {
             let sp = (if kind == FROM_SP { frame.sp } else { frame.bp }).wrapping_add_signed(top);
             (sp, if saved_bp == 0 { frame.bp } else { word(sp, saved_bp)? })

@@ -102,6 +102,26 @@ fn a_stack_keeps_its_id_across_loads_and_threads() {
 }
 
 #[test]
+fn sites_that_differ_only_in_outer_frames_stay_apart_when_repeated() {
+    let chains: [&[&str]; 5] =
+        [&["left"], &["right"], &["left", "two"], &["padded"], &SHAPES[1..4]];
+    for flag in ["-O2", "-O0"] {
+        let program = Program::new(&[flag]);
+        let output = program.run(&["sites"]);
+        for (stack, chain) in output.iter().zip(chains) {
+            let chain = [&["site", "wrapper"], chain, &["sites", "main", "_start"]].concat();
+            assert_eq!(program.names(stack), chain);
+        }
+        assert_eq!(output[..195], output[5..]);
+    }
+}
+
+#[test]
+fn a_stack_seen_before_costs_no_system_call() {
+    assert_eq!(Program::new(&[]).run(&["quiet"]), [true]);
+}
+
+#[test]
 fn a_refused_definition_is_asked_for_again() {
     let program = Program::new(&[]);
     let output = program.run(&["refuse"]);

@@ -4,7 +4,7 @@ use std::ffi::{CStr, CString, c_char, c_void};
 use std::mem::transmute;
 
 use super::interpreter::{Interpreter, IsFinalizing, Symbols, ThreadState};
-use super::layout::Layout;
+use super::layout::Version;
 use crate::eh_frame::Entry;
 use crate::link_map::symbol;
 use crate::memory::{Checked, Memory};
@@ -56,7 +56,7 @@ unsafe fn inspect(handle: *mut c_void, modules: &mut Modules) -> Found {
     };
     let free_threaded = find(c"_Py_DecRefShared").is_some();
 
-    let interpreter = Layout::of(major, minor, free_threaded).and_then(|layout| {
+    let interpreter = Version::of(major, minor, free_threaded).and_then(|version| {
         let is_finalizing = find(c"Py_IsFinalizing").or_else(|| find(c"_Py_IsFinalizing"))?;
         let evaluator = find(c"_PyEval_EvalFrameDefault")
             .and_then(|pc| Entry::find(modules.find(pc)?.unwind_index?, pc)?.function());
@@ -68,7 +68,7 @@ unsafe fn inspect(handle: *mut c_void, modules: &mut Modules) -> Found {
             code_type: find(c"PyCode_Type")?,
             evaluator: evaluator.unwrap_or(0..0),
         };
-        Some(Interpreter::new(layout, symbols))
+        Some(Interpreter::new(version, symbols))
     });
     let build = if free_threaded { " (free-threaded)" } else { "" };
     Some(interpreter.ok_or_else(|| {

@@ -2,7 +2,7 @@
 
 use super::layout::{Chain, Layout, OWNED_BY_C, OWNED_BY_GENERATOR};
 use super::{lines, objects};
-use crate::hash::pair;
+use crate::hash::{pair, stir};
 use crate::memory::{Checked, Memory};
 
 const MAX_DEPTH: usize = crate::MAX_FRAMES / 2;
@@ -30,6 +30,23 @@ pub struct Source {
     pub line: u32,
 }
 
+/// A hash of the thread's stack, or `Some(None)` if it has no frames.
+#[inline(always)]
+pub fn fingerprint(
+    memory: &mut impl Memory,
+    layout: &Layout,
+    code_type: u64,
+    thread: u64,
+) -> Option<Option<u64>> {
+    let mut print = 0;
+    let truncated = walk(memory, layout, code_type, thread, |event| {
+        if let Event::Frame(frame) = event {
+            print = stir(print, frame.print);
+        }
+    })?;
+    Some((print != 0).then(|| pair(print, truncated.into())))
+}
+
 /// Goes from the innermost frame outwards. Says whether it stopped short.
 #[inline(always)]
 pub fn walk(
@@ -53,9 +70,8 @@ pub fn walk(
             (memory.field(holder, current_frame)?, 0)
         }
     };
-    let (mut depth, mut last_file) = (0, (0, 0));
-    // Shims do not count as depth, and each frame may have one.
-    for _ in 0..=2 * MAX_DEPTH {
+    // Shims count as depth too, which spares the loop a second counter.
+    for _ in 0..MAX_DEPTH {
         if frame == 0 {
             return Some(false);
         }
@@ -65,10 +81,6 @@ pub fn walk(
             visit(Event::Entry(Some(address)));
             continue;
         }
-        if depth == MAX_DEPTH {
-            break;
-        }
-        depth += 1;
 
         // From 3.14, the low bits of the reference are flags.
         let code = memory.field::<u64>(address, layout.frame.code)? & !3;
@@ -79,8 +91,8 @@ pub fn walk(
             Some(_) => memory.field(address, layout.frame.instruction)?,
             None => memory.field::<u32>(address, layout.frame.instruction)?.into(),
         };
-        let identity = identity(memory, layout, code, &mut last_file)?;
-        let print = pair(code ^ identity, instruction);
+        let identity = identity(memory, layout, code)?;
+        let print = pair(identity, instruction);
         visit(Event::Frame(RawFrame { address, code, instruction, print }));
 
         let cframe = match layout.chain {
@@ -97,7 +109,7 @@ pub fn walk(
             call = memory.field(call, cframe.previous)?;
         }
     }
-    Some(true)
+    Some(frame != 0)
 }
 
 #[inline(always)]
@@ -108,26 +120,24 @@ fn owner(memory: &mut impl Memory, layout: &Layout, frame: u64) -> Option<u8> {
 /// Tells a code object from those that had its address before it.
 ///
 /// Before 3.12 there is no version number, and its strings' addresses are reused along with its
-/// own, so their content has to count. `last_file` spares reading one file name twice in a row.
+/// own, so their content has to count. Hashing all of it would double the cost of a stack. So code
+/// is taken for its predecessor if they agree in the first line, and in the lengths and these
+/// bytes of their strings: the file's last 32, the name's last 16, the line table's first 16.
 #[inline(always)]
-fn identity(
-    memory: &mut impl Memory,
-    layout: &Layout,
-    code: u64,
-    last_file: &mut (u64, u64),
-) -> Option<u64> {
+fn identity(memory: &mut impl Memory, layout: &Layout, code: u64) -> Option<u64> {
     let (fields, object) = (&layout.code, &layout.object);
     if let Some(version) = fields.version {
         return Some(pair(code, memory.field::<u32>(code, version)?.into()));
     }
     let file = memory.field(code, fields.file)?;
-    if file != last_file.0 {
-        *last_file = (file, objects::text_print(memory, object, file)?);
-    }
-    let (name, table) = (memory.field(code, fields.name)?, memory.field(code, fields.line_table)?);
+    let name = memory.field(code, fields.name)?;
+    let table = memory.field(code, fields.line_table)?;
     let first_line = u64::from(memory.field::<u32>(code, fields.first_line)?);
-    let name = objects::text_print(memory, object, name)?;
-    Some(pair(last_file.1 ^ first_line, name) ^ objects::bytes_print(memory, object, table)?)
+    // Three short chains, so that the processor can overlap them.
+    let file = objects::text_print::<32>(memory, object, file, stir(0, code))?;
+    let name = objects::text_print::<16>(memory, object, name, stir(0, first_line))?;
+    let table = objects::bytes_print(memory, object, table)?;
+    Some(file ^ name.rotate_left(21) ^ table.rotate_left(42))
 }
 
 /// `Some(None)` for a frame that has not reached its first traceable instruction.

@@ -5,8 +5,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::frames::{self, Event, RawFrame, Source};
-use super::layout::Layout;
-use crate::hash::pair;
+use super::layout::Version;
 use crate::lock::KeptErrno;
 use crate::memory::{Checked, Direct};
 
@@ -41,7 +40,7 @@ impl Anchor {
 }
 
 pub struct Interpreter {
-    layout: &'static Layout,
+    version: Version,
     symbols: Symbols,
     /// Whether a walk has led to code objects, or to something else. Until the first has, the
     /// layout is a guess from the version number, which a patched build could prove wrong.
@@ -50,8 +49,8 @@ pub struct Interpreter {
 }
 
 impl Interpreter {
-    pub fn new(layout: &'static Layout, symbols: Symbols) -> Self {
-        Interpreter { layout, symbols, confirmed: false.into(), refuted: false.into() }
+    pub fn new(version: Version, symbols: Symbols) -> Self {
+        Interpreter { version, symbols, confirmed: false.into(), refuted: false.into() }
     }
 
     pub fn note(&self) -> Option<&'static str> {
@@ -64,75 +63,70 @@ impl Interpreter {
     /// A hash of this thread's Python stack, if it has one.
     #[inline(never)]
     pub fn fingerprint(&self) -> Option<u64> {
-        let mut print = 0;
-        let truncated = self.walk(|event| {
-            if let Event::Frame(frame) = event {
-                print = pair(print, frame.print);
-            }
-        })?;
-        (print != 0).then(|| pair(print, truncated.into()))
+        let thread = self.thread()?;
+        let Some(mut memory) = self.direct() else { return self.fingerprint_checked(thread) };
+        self.version.with_layout(
+            #[inline(always)]
+            |layout| frames::fingerprint(&mut memory, layout, self.symbols.code_type, thread),
+        )?
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn fingerprint_checked(&self, thread: u64) -> Option<u64> {
+        if self.refuted.load(Relaxed) {
+            return None;
+        }
+        let _errno = KeptErrno::new();
+        let layout = self.version.with_layout(|layout| layout);
+        let print =
+            frames::fingerprint(&mut Checked::new(), layout, self.symbols.code_type, thread);
+        match print {
+            Some(Some(_)) => self.confirmed.store(true, Relaxed),
+            None if (self.symbols.is_finalizing)() == 0 => self.refuted.store(true, Relaxed),
+            _ => {}
+        }
+        print?
     }
 
     /// This thread's frames, innermost first, and whether there are more.
     pub fn frames(&self) -> Option<(Vec<(RawFrame, Anchor)>, bool)> {
         let (mut frames, mut anchored) = (Vec::new(), 0);
         let evaluator = &self.symbols.evaluator;
-        let truncated = self.walk(|event| match event {
+        let visit = |event| match event {
             Event::Frame(frame) => frames.push((frame, Anchor::Holds(u64::MAX))),
             Event::Entry(address) => {
                 let anchor = address.map_or(Anchor::NextCallOf(evaluator.clone()), Anchor::Holds);
                 frames[anchored..].iter_mut().for_each(|frame| frame.1 = anchor.clone());
                 anchored = frames.len();
             }
-        })?;
+        };
+        let (layout, code_type) =
+            (self.version.with_layout(|layout| layout), self.symbols.code_type);
+        let truncated = match self.direct() {
+            Some(mut memory) => frames::walk(&mut memory, layout, code_type, self.thread()?, visit),
+            None => frames::walk(&mut Checked::new(), layout, code_type, self.thread()?, visit),
+        }?;
         Some((frames, truncated))
     }
 
     /// `Some(None)` for a frame that has not started, which Python hides too.
     pub fn source(&self, frame: &RawFrame) -> Option<Option<Source>> {
-        frames::source(self.layout, frame)
+        self.version.with_layout(|layout| frames::source(layout, frame))
     }
 
     #[inline(always)]
-    fn walk(&self, mut visit: impl FnMut(Event)) -> Option<bool> {
-        let thread = (self.symbols.thread_state)();
-        if thread == 0 {
-            return None;
-        }
-        // At shutdown, the main thread frees the frames of daemon threads that are still running.
-        if !self.confirmed.load(Relaxed) || (self.symbols.is_finalizing)() != 0 {
-            return self.walk_checked(thread, &mut visit);
-        }
-        // SAFETY: the layout is confirmed, and the walk reads only this thread's frames, which
-        // stand still, and the immutable objects that they keep alive.
-        let mut memory = unsafe { Direct::new() };
-        frames::walk(&mut memory, self.layout, self.symbols.code_type, thread, visit)
+    fn thread(&self) -> Option<u64> {
+        Some((self.symbols.thread_state)()).filter(|&thread| thread != 0)
     }
 
-    #[cold]
-    #[inline(never)]
-    fn walk_checked(&self, thread: u64, visit: &mut dyn FnMut(Event)) -> Option<bool> {
-        if self.refuted.load(Relaxed) {
-            return None;
-        }
-        let _errno = KeptErrno::new();
-        let mut any = false;
-        let walked = frames::walk(
-            &mut Checked::new(),
-            self.layout,
-            self.symbols.code_type,
-            thread,
-            |event| {
-                any |= matches!(event, Event::Frame(_));
-                visit(event);
-            },
-        );
-        if (self.symbols.is_finalizing)() == 0 {
-            match walked {
-                Some(_) => self.confirmed.fetch_or(any, Relaxed),
-                None => self.refuted.swap(true, Relaxed),
-            };
-        }
-        walked
+    /// Plain loads for one walk, where they are safe.
+    #[inline(always)]
+    fn direct(&self) -> Option<Direct> {
+        // At shutdown, the main thread frees the frames of daemon threads that are still running.
+        let trusted = self.confirmed.load(Relaxed) && (self.symbols.is_finalizing)() == 0;
+        // SAFETY: the layout is confirmed, and a walk reads only this thread's frames, which stand
+        // still, and the immutable objects that they keep alive.
+        trusted.then(|| unsafe { Direct::new() })
     }
 }

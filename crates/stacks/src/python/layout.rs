@@ -73,17 +73,43 @@ pub enum LineFormat {
 pub const OWNED_BY_GENERATOR: u8 = 1;
 pub const OWNED_BY_C: u8 = 3;
 
-impl Layout {
-    pub fn of(major: u8, minor: u8, free_threaded: bool) -> Option<&'static Layout> {
+#[derive(Clone, Copy)]
+pub enum Version {
+    V3_9,
+    V3_10,
+    V3_11,
+    V3_12,
+    V3_13,
+    V3_14,
+    V3_14FreeThreaded,
+}
+
+impl Version {
+    pub fn of(major: u8, minor: u8, free_threaded: bool) -> Option<Version> {
         match (major, minor, free_threaded) {
-            (3, 9, false) => Some(&V3_9),
-            (3, 10, false) => Some(&V3_10),
-            (3, 11, false) => Some(&V3_11),
-            (3, 12, false) => Some(&V3_12),
-            (3, 13, false) => Some(&V3_13),
-            (3, 14, false) => Some(&V3_14),
-            (3, 14, true) => Some(&V3_14_FREE_THREADED),
+            (3, 9, false) => Some(Version::V3_9),
+            (3, 10, false) => Some(Version::V3_10),
+            (3, 11, false) => Some(Version::V3_11),
+            (3, 12, false) => Some(Version::V3_12),
+            (3, 13, false) => Some(Version::V3_13),
+            (3, 14, false) => Some(Version::V3_14),
+            (3, 14, true) => Some(Version::V3_14FreeThreaded),
             _ => None,
+        }
+    }
+
+    /// Calls `f` with the layout. Where `f` is inlined, each version gets code with its own
+    /// offsets as constants.
+    #[inline(always)]
+    pub fn with_layout<T>(self, f: impl FnOnce(&'static Layout) -> T) -> T {
+        match self {
+            Version::V3_9 => f(&V3_9),
+            Version::V3_10 => f(&V3_10),
+            Version::V3_11 => f(&V3_11),
+            Version::V3_12 => f(&V3_12),
+            Version::V3_13 => f(&V3_13),
+            Version::V3_14 => f(&V3_14),
+            Version::V3_14FreeThreaded => f(&V3_14_FREE_THREADED),
         }
     }
 }

@@ -2,18 +2,17 @@
 
 use super::layout::ObjectFields;
 use crate::MAX_NAME;
-use crate::hash::pair;
+use crate::hash::{pair, stir};
 use crate::memory::{Checked, Memory};
 
 /// Offsets from the end of the object's header.
 const LENGTH: u64 = 0;
-const HASH: u64 = 8;
 const TEXT_STATE: u64 = 16;
 const BYTES_DATA: u64 = 16;
 
-/// How much of a line table goes into its print. Two code objects are confused only if they share
-/// an address, file, name, first line, table size and this much of the table.
-const BYTES_PRINTED: u64 = 32;
+/// Flags in a string's state, after the three bits of its kind.
+const COMPACT: u32 = 8;
+const ASCII: u32 = 16;
 
 #[inline(always)]
 pub fn type_of(memory: &mut impl Memory, fields: &ObjectFields, object: u64) -> Option<u64> {
@@ -28,7 +27,7 @@ fn characters(
     text: u64,
 ) -> Option<(u64, u64, u64)> {
     let state = memory.field::<u32>(text, fields.header + TEXT_STATE)? >> fields.kind_bit;
-    let (width, compact, ascii) = (state & 7, state & 8 != 0, state & 16 != 0);
+    let (width, compact, ascii) = (state & 7, state & COMPACT != 0, state & ASCII != 0);
     let start = match (compact, ascii) {
         (true, true) => text.wrapping_add(fields.ascii),
         (true, false) => text.wrapping_add(fields.compact),
@@ -61,37 +60,49 @@ pub fn bytes(memory: &mut Checked, fields: &ObjectFields, bytes: u64) -> Option<
     memory.bytes(bytes.wrapping_add(fields.header + BYTES_DATA), len)
 }
 
-/// A hash of a string: Python's own, if it has computed one.
+/// Adds a string's length and last `BYTES` bytes, at most 32, to a hash.
 #[inline(always)]
-pub fn text_print(memory: &mut impl Memory, fields: &ObjectFields, text: u64) -> Option<u64> {
-    match memory.field(text, fields.header + HASH)? {
-        u64::MAX => {
-            let (start, count, width) = characters(memory, fields, text)?;
-            print(memory, count, start, count * width)
-        }
-        hash => Some(hash),
+pub fn text_print<const BYTES: u64>(
+    memory: &mut impl Memory,
+    fields: &ObjectFields,
+    text: u64,
+    print: u64,
+) -> Option<u64> {
+    let state = memory.field::<u32>(text, fields.header + TEXT_STATE)? >> fields.kind_bit;
+    if state & (COMPACT | ASCII) != COMPACT | ASCII {
+        return rare_text_print(memory, fields, text, print);
     }
+    let len: u64 = memory.field(text, fields.header + LENGTH)?;
+    let end = text.wrapping_add(fields.ascii).wrapping_add(len);
+    let print = add_16_before(memory, end, print.wrapping_add(len))?;
+    if BYTES > 16 { add_16_before(memory, end.wrapping_sub(16), print) } else { Some(print) }
 }
 
+#[cold]
+fn rare_text_print(
+    memory: &mut impl Memory,
+    fields: &ObjectFields,
+    text: u64,
+    print: u64,
+) -> Option<u64> {
+    let (start, count, width) = characters(memory, fields, text)?;
+    (0..count * width)
+        .try_fold(print, |print, at| Some(pair(print, memory.field::<u8>(start, at)?.into())))
+}
+
+/// A hash of the length and first 16 bytes of a `bytes`.
 #[inline(always)]
 pub fn bytes_print(memory: &mut impl Memory, fields: &ObjectFields, bytes: u64) -> Option<u64> {
     let len: u64 = memory.field(bytes, fields.header + LENGTH)?;
-    print(memory, len, bytes.wrapping_add(fields.header + BYTES_DATA), len.min(BYTES_PRINTED))
+    let start = bytes.wrapping_add(fields.header + BYTES_DATA);
+    add_16_before(memory, start.wrapping_add(len.min(16)), len)
 }
 
-/// Hashes `len` bytes of an object's data.
+/// Reading backwards needs no branch for short data: it takes in the object's own length, hash and
+/// state, which change once at most.
 #[inline(always)]
-fn print(memory: &mut impl Memory, seed: u64, start: u64, len: u64) -> Option<u64> {
-    if len < 16 {
-        // Aligned words stay within the data's page. What they hold past its end is padding.
-        let first = if len > 0 { memory.read(start)? } else { 0 };
-        let second = if len > 8 { memory.field(start, 8)? } else { 0 };
-        return Some(pair(first, second).wrapping_add(seed));
-    }
-    let (mut print, mut at) = (seed, 0);
-    while at + 16 < len {
-        print = pair(print ^ memory.field::<u64>(start, at)?, memory.field(start, at + 8)?);
-        at += 16;
-    }
-    Some(pair(print ^ memory.field::<u64>(start, len - 16)?, memory.field(start, len - 8)?))
+fn add_16_before(memory: &mut impl Memory, end: u64, print: u64) -> Option<u64> {
+    let (first, second): (u64, u64) =
+        (memory.read(end.wrapping_sub(16))?, memory.read(end.wrapping_sub(8))?);
+    Some(stir(stir(print, first), second))
 }

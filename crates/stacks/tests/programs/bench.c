@@ -42,13 +42,14 @@ static FRAME double pass(int mode, int count) {
     return (now() - start) / PATHS;
 }
 
-static FRAME double best(int mode, int count) {
-    double best = 1e18;
-    for (int round = 0; round < 300; round++) {
-        double time = pass(mode, count);
-        if (time < best) best = time;
+/* What a take adds to a descent. The two alternate, so that both meet the same noise. */
+static FRAME double added(int mode, int count) {
+    double best[2] = {1e18, 1e18};
+    for (int round = 0; round < 2000; round++) {
+        double time = pass(round % 2 ? mode : NOTHING, count);
+        if (time < best[round % 2]) best[round % 2] = time;
     }
-    return best;
+    return best[1] - best[0];
 }
 
 static void *first_take(void *label) {
@@ -71,10 +72,9 @@ int main(void) {
         pthread_join(thread, NULL);
     }
     printf("%-44s %9.0f ns\n", "native, 40 frames, first sight", pass(FULL, PATHS));
-    printf("%-44s %9.0f ns\n", "site, 1 path", best(SITE, 1) - best(NOTHING, 1));
-    printf("%-44s %9.0f ns\n", "site, 32 paths", best(SITE, 32) - best(NOTHING, 32));
-    printf("%-44s %9.0f ns\n", "site, 512 paths", best(SITE, PATHS) - best(NOTHING, PATHS));
-    printf("%-44s %9.0f ns\n", "native, 40 frames, 1 path", best(FULL, 1) - best(NOTHING, 1));
-    printf("%-44s %9.0f ns\n", "native, 40 frames, 512 paths",
-           best(FULL, PATHS) - best(NOTHING, PATHS));
+    printf("%-44s %9.0f ns\n", "site, 1 path", added(SITE, 1));
+    printf("%-44s %9.0f ns\n", "site, 32 paths", added(SITE, 32));
+    printf("%-44s %9.0f ns\n", "site, 512 paths", added(SITE, PATHS));
+    printf("%-44s %9.0f ns\n", "native, 40 frames, 1 path", added(FULL, 1));
+    printf("%-44s %9.0f ns\n", "native, 40 frames, 512 paths", added(FULL, PATHS));
 }

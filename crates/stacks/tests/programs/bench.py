@@ -1,5 +1,7 @@
 """Times takes under 40 Python frames, each of another function and from another file."""
 
+# ruff: noqa: S102
+
 import ctypes
 import sys
 

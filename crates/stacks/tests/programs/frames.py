@@ -1,7 +1,10 @@
 """Compares the probe's stacks with sys._getframe. Arguments: the probe, a library, a scenario."""
 
+# ruff: noqa: S102
+
 import asyncio
 import ctypes
+import gc
 import json
 import os
 import sys
@@ -39,10 +42,13 @@ def truth():
 def check(*_):
     for mode in SITE, FULL:
         stack, expected = describe(probe.probe_take(mode)), truth()
-        assert python_frames(stack) == expected[:256], (python_frames(stack), expected)
+        found = python_frames(stack)
+        assert found == expected[: len(found)], (found, expected)
+        assert len(found) >= min(len(expected), 250), (found, expected)
         if mode == SITE:
-            assert len(stack["frames"]) == len(expected[:256])
-            assert stack["truncated"] == (len(expected) > 256)
+            assert len(stack["frames"]) == len(found)
+            assert stack["truncated"] or found == expected
+            assert not stack["truncated"] or len(expected) > 250
     compared.append(expected[1])
 
 
@@ -128,6 +134,7 @@ def reuse():
             exec(code, scope)
             scope.clear()
             del code
+            gc.collect()  # Free-threaded builds free code only here.
         assert len(addresses) < 100, "no address was reused"
 
 

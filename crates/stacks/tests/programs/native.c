@@ -5,12 +5,17 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <execinfo.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <ucontext.h>
 #include <unistd.h>
@@ -78,6 +83,25 @@ FRAME void repeat(void) {
         leaf();
         dynamic(leaf);
         probe_libraries_changed();
+    }
+}
+
+/* Twins put the same wrapper at the same depth, so that only outer frames tell them apart. */
+FRAME void wrapper(void) { site(); }
+FRAME void left(Callback next) { next(); }
+FRAME void right(Callback next) { next(); }
+FRAME void two(Callback next) { left(next); }
+FRAME void padded(Callback next, int bytes) {
+    escape = alloca(bytes);
+    next();
+}
+FRAME void sites(void) {
+    for (volatile int i = 0; i < 40; i++) {
+        left(wrapper);
+        right(wrapper);
+        two(wrapper);
+        padded(wrapper, 16 * (i % 5));
+        realigned(wrapper);
     }
 }
 
@@ -182,6 +206,26 @@ FRAME void forked(void) {
     pthread_t id;
     pthread_create(&id, NULL, fork_main, NULL);
     pthread_join(id, NULL);
+}
+
+static struct sock_filter rules[] = {
+    BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+    BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_write, 2, 0),
+    BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_exit_group, 1, 0),
+    BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
+    BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+};
+static struct sock_fprog only_write_and_exit = {sizeof rules / sizeof *rules, rules};
+
+/* From the second round on, any system call but a write or an exit kills the program. */
+FRAME void both(void) { assert(probe_take(SITE) >= 0 && probe_take(FULL) >= 0); }
+FRAME void quiet(void) {
+    prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+    for (volatile int i = 0; i < 100; i++) {
+        dynamic(both);
+        if (i == 0) assert(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &only_write_and_exit) == 0);
+    }
+    _exit(write(1, "true\n", 5) != 5);
 }
 
 FRAME void note(void) { site(), printf("\"%s\"\n", probe_note()); }
