@@ -37,7 +37,8 @@ impl Overview {
                 .collect()
         });
         let device = sum(trace, FrameKind::DeviceOps, |frame| {
-            let totals = trace.read_ops(frame, |chunk| chunk.totals()).into_iter().flatten();
+            let totals =
+                trace.read_ops(frame, |chunk| chunk.totals(&trace.catalog)).into_iter().flatten();
             totals
                 .map(|total| {
                     (tables.op_name(total.kernel, total.function), [total.count, 0, total.nanos])

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::clocks::Clocks;
 use crate::dumps;
-use crate::kernels::Kernels;
+use crate::kernels::{Kernels, Naming};
 use crate::launches::Launches;
 
 /// A refused call may have claimed far more than its pointer had behind it, and what lay beyond
@@ -152,6 +152,8 @@ impl Decoder {
             start: Ticks(ticks),
             end: Ticks(ticks),
             returned: false,
+            stack: Default::default(),
+            range: Default::default(),
             failed: false,
             depth: open.calls.len() as u32,
             parent: open.calls.last().map_or(0, |(parent, _)| parent.sequence),
@@ -312,7 +314,10 @@ impl Decoder {
                     .then(|| format!("{domain:04x}:{bus:02x}:{slot:02x}.{function:x}"));
                 // The same card has another place in the list when others are hidden from a process.
                 let index = if pci.is_some() { 0 } else { device.index };
-                new.devices.insert(DeviceId(device.id), Device { name: text(name), pci, index });
+                new.devices.insert(
+                    DeviceId(device.id),
+                    Device { name: text(name), pci, index, uses_ticks: false },
+                );
             }
             record::Queue::KIND => {
                 let &record::Queue { id, device, handle, context, in_order } =
@@ -324,11 +329,11 @@ impl Decoder {
                 self.devices_of_queues.insert(QueueId(id), DeviceId(device));
             }
             record::KernelName::KIND => {
-                let (kernel, name) = record::KernelName::parse(head, words)
-                    .map(|(kernel, name)| (kernel, text(name)))?;
-                let id = self.kernels.name(process, kernel.handle, Ticks(kernel.since), &name, new);
+                let (kernel, name) = record::KernelName::parse(head, words)?;
+                let id = self.writer.name(name);
+                self.kernels.add(Naming(process, kernel.handle, Ticks(kernel.since), id));
                 if let Some(kept) =
-                    self.kept_kernels.as_mut().filter(|_| self.filter.keeps_kernel(&name))
+                    self.kept_kernels.as_mut().filter(|_| self.filter.keeps_kernel(&text(name)))
                 {
                     kept.insert(id);
                 }

@@ -1,16 +1,15 @@
 //! Which kernel each handle stood for, and when. Runtimes reuse handles at once, and one ring may
 //! be read ahead of another, so a handle keeps its earlier names for a little while.
 
-use acceltrace_trace::{NameId, ProcessId, Tables, Ticks};
+use acceltrace_trace::{NameId, ProcessId, Ticks};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct Naming(ProcessId, u64, Ticks, NameId);
+pub struct Naming(pub ProcessId, pub u64, pub Ticks, pub NameId);
 
 #[derive(Default)]
 pub struct Kernels {
-    ids: FxHashMap<String, NameId>,
     /// Oldest first.
     handles: FxHashMap<(ProcessId, u64), Vec<(Ticks, NameId)>>,
     renamed: Vec<(ProcessId, u64)>,
@@ -18,37 +17,14 @@ pub struct Kernels {
 }
 
 impl Kernels {
-    pub fn resume(tables: &Tables, namings: impl Iterator<Item = Naming>) -> Self {
-        let ids = tables.names.iter().map(|(id, name)| (name.clone(), *id)).collect();
-        let mut kernels = Self { ids, ..Self::default() };
+    pub fn resume(namings: impl Iterator<Item = Naming>) -> Self {
+        let mut kernels = Self::default();
         namings.for_each(|naming| kernels.add(naming));
         kernels.unsaved.clear();
         kernels
     }
 
-    pub fn name(
-        &mut self,
-        process: ProcessId,
-        handle: u64,
-        since: Ticks,
-        name: &str,
-        new: &mut Tables,
-    ) -> NameId {
-        let id = match self.ids.get(name) {
-            _ if name.is_empty() => NameId::default(),
-            Some(&id) => id,
-            None => {
-                let id = NameId(self.ids.len() as u32 + 1);
-                self.ids.insert(name.into(), id);
-                new.names.insert(id, name.into());
-                id
-            }
-        };
-        self.add(Naming(process, handle, since, id));
-        id
-    }
-
-    fn add(&mut self, naming @ Naming(process, handle, since, name): Naming) {
+    pub fn add(&mut self, naming @ Naming(process, handle, since, name): Naming) {
         let names = self.handles.entry((process, handle)).or_default();
         if names.last().is_some_and(|(_, last)| *last == name) {
             return;

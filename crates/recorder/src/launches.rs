@@ -35,21 +35,14 @@ impl Launches {
         call: &Call<Ticks>,
         launch: &Launch,
     ) -> Option<RawOp> {
+        let kind = match launch.kind {
+            Launch::KERNEL => OpKind::Kernel,
+            Launch::COPY => OpKind::Copy,
+            Launch::FILL => OpKind::Fill,
+            _ => OpKind::Other,
+        };
         let op = RawOp {
-            id: launch.operation,
-            function: call.function,
-            thread: call.thread,
-            sequence: call.sequence,
-            launch_start: call.start,
-            launch_end: Ticks(launch.returned),
             queue: QueueId(launch.queue),
-            kind: match launch.kind {
-                Launch::KERNEL => OpKind::Kernel,
-                Launch::COPY => OpKind::Copy,
-                Launch::FILL => OpKind::Fill,
-                _ => OpKind::Other,
-            },
-            kernel: call.kernel,
             direction: match launch.direction {
                 Launch::HOST_TO_DEVICE => Some(Direction::HostToDevice),
                 Launch::DEVICE_TO_HOST => Some(Direction::DeviceToHost),
@@ -61,10 +54,7 @@ impl Launches {
             dimensions: launch.dimensions.min(3) as u8,
             global_size: launch.global_size,
             local_size: launch.local_size,
-            state: OpState::Unfinished,
-            status: 0,
-            times: DeviceTimes::default(),
-            seen: Ticks(launch.returned),
+            ..RawOp::launched_by(call, launch.operation, kind, Ticks(launch.returned))
         };
         if let Some(early) = self.early.remove(&op.id) {
             return Some(finished(op, &early.finish()));

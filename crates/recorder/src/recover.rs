@@ -103,7 +103,7 @@ fn restore(trace: &Trace, control: &ControlPage, ticket: Ticket) -> Option<(Deco
             FrameKind::DeviceOps => {
                 trace.read_ops(frame, |ops| ops.each_raw(|op| _ = in_flight.remove(&op.id)))?
             }
-            FrameKind::Calls => {}
+            FrameKind::Calls | FrameKind::Ranges | FrameKind::Samples => {}
             FrameKind::Commit => {
                 let commit: Commit<Resume> = trace.read_json(frame)?;
                 resume.rings.extend(commit.resume.rings);
@@ -115,7 +115,7 @@ fn restore(trace: &Trace, control: &ControlPage, ticket: Ticket) -> Option<(Deco
     }
     let clock = (ticket.boot == Ticket::this_boot()).then(|| control.settings().clock);
     let clocks = Clocks::new(clock, *tables.host_clock.first()?, *tables.host_clock.last()?);
-    let kernels = Kernels::resume(&tables, resume.kernels.drain(..));
+    let kernels = Kernels::resume(resume.kernels.drain(..));
     let with_process = in_flight
         .into_values()
         .filter_map(|op| Some((tables.threads.get(&op.thread)?.process, op)));

@@ -13,7 +13,9 @@ use acceltrace_schema::FunctionId;
 
 use crate::columns::{Cursor, Packed, pack, put, put_near};
 use crate::frame::{self, Extent};
-use crate::{Call, Damaged, FrameKind, Header, HostClock, NameId, ThreadId, Ticks};
+use crate::{
+    Call, Damaged, FrameKind, Header, HostClock, NameId, RangeId, StackId, ThreadId, Ticks,
+};
 
 const FAILED: u64 = 1;
 const KERNEL: u64 = 2;
@@ -21,6 +23,9 @@ const NESTED: u64 = 4;
 /// The sequence number is not one more than the last.
 const JUMP: u64 = 8;
 const UNFINISHED: u64 = 16;
+const STACK: u64 = 32;
+/// The range is not that of the call before.
+const RANGE: u64 = 64;
 
 const MOST_CALLS: u32 = 1 << 16;
 const MOST_ARGUMENT_BYTES: usize = 2 << 20;
@@ -56,6 +61,7 @@ pub struct CallEncoder {
     extent: Extent,
     last_end: u64,
     last_sequence: u64,
+    last_range: RangeId,
 }
 
 impl CallEncoder {
@@ -70,7 +76,9 @@ impl CallEncoder {
             | (u64::from(call.kernel.0 != 0) * KERNEL)
             | (u64::from(call.depth != 0) * NESTED)
             | (u64::from(call.sequence != self.last_sequence.wrapping_add(1)) * JUMP)
-            | (u64::from(!call.returned) * UNFINISHED);
+            | (u64::from(!call.returned) * UNFINISHED)
+            | (u64::from(call.stack.0 != 0) * STACK)
+            | (u64::from(call.range != self.last_range) * RANGE);
         put(&mut self.functions, (place as u64) << 1 | u64::from(flags != 0));
         put_near(&mut self.gaps, call.start.0, self.last_end);
         let duration = call.end.0.wrapping_sub(call.start.0);
@@ -120,6 +128,13 @@ impl CallEncoder {
         if flags & KERNEL != 0 {
             put(&mut self.extras, call.kernel.0.into());
         }
+        if flags & STACK != 0 {
+            put(&mut self.extras, call.stack.0.into());
+        }
+        if flags & RANGE != 0 {
+            put_near(&mut self.extras, call.range.0.into(), self.last_range.0.into());
+            self.last_range = call.range;
+        }
         self.extent.incomplete += u32::from(!call.returned);
     }
 
@@ -158,6 +173,7 @@ impl CallEncoder {
             }
         });
         (self.used, self.argument_bytes, self.last_end, self.last_sequence) = (0, 0, 0, 0);
+        self.last_range = RangeId::default();
     }
 }
 
@@ -291,7 +307,7 @@ impl<'a> CallChunk<'a> {
         let [mut functions, mut gaps, mut durations, mut extras] =
             unpacked.each_ref().map(|column| Cursor(column));
         let (mut clock, thread) = (clock.converter(), self.thread());
-        let (mut end, mut sequence) = (0, 0u64);
+        let (mut end, mut sequence, mut range) = (0, 0u64, 0);
         for _ in 0..self.header.events() {
             let coded = functions.take()?;
             let place = (coded >> 1) as usize;
@@ -309,6 +325,9 @@ impl<'a> CallChunk<'a> {
             } else {
                 (extras.take()? as u32, extras.take_near(sequence)?)
             };
+            let kernel = if flags & KERNEL == 0 { 0 } else { extras.take()? };
+            let stack = if flags & STACK == 0 { 0 } else { extras.take()? };
+            range = if flags & RANGE == 0 { range } else { extras.take_near(range)? };
             let call = Call {
                 function,
                 thread,
@@ -319,7 +338,9 @@ impl<'a> CallChunk<'a> {
                 failed: flags & FAILED != 0,
                 depth,
                 parent,
-                kernel: NameId(if flags & KERNEL == 0 { 0 } else { extras.take()? as u32 }),
+                kernel: NameId(kernel as u32),
+                stack: StackId(stack as u32),
+                range: RangeId(range as u32),
             };
             visit(&call, place)?;
         }

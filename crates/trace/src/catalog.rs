@@ -4,8 +4,8 @@ use rustc_hash::FxHashMap;
 
 use crate::device_clock::DeviceClock;
 use crate::{
-    Damaged, DeviceId, DeviceOp, DeviceTimes, HostClock, Nanos, OpState, RawOp, Tables, TimedOp,
-    frame,
+    Damaged, DeviceId, DeviceNanos, DeviceOp, DeviceTimes, HostClock, Nanos, OpState, RawOp,
+    Tables, Ticks, TimedOp, frame,
 };
 
 #[derive(Default)]
@@ -43,11 +43,25 @@ impl Catalog {
         self.tables.recording.as_ref().map(|recording| recording.started).unwrap_or_default()
     }
 
+    fn uses_ticks(&self, device: DeviceId) -> bool {
+        self.tables.devices.get(&device).is_some_and(|device| device.uses_ticks)
+    }
+
+    /// How long a stretch of a device's own time lasts.
+    pub(crate) fn nanos_on(&self, device: DeviceId, elapsed: u64) -> u64 {
+        if self.uses_ticks(device) { self.host_clock.nanos_in(Ticks(elapsed)) } else { elapsed }
+    }
+
     /// Puts one device's operations on the host's time line.
     pub(crate) fn placer(&self, device: DeviceId) -> impl FnMut(&RawOp) -> TimedOp {
         let (mut host, clock) = (self.host_clock.converter(), self.device_clocks.get(&device));
+        let uses_ticks = self.uses_ticks(device);
         move |raw| {
-            let convert = |time| clock.map_or(Nanos::default(), |clock| clock.convert(time));
+            let convert = |time: DeviceNanos| match clock {
+                _ if uses_ticks => host.convert(Ticks(time.0)),
+                Some(clock) => clock.convert(time),
+                None => Nanos::default(),
+            };
             let DeviceTimes { queued, submitted, start, end } = raw.times;
             let [queued, submitted, start, end] = [queued, submitted, start, end].map(convert);
             let [launch_start, launch_end, seen] =
@@ -60,6 +74,11 @@ impl Catalog {
                 function: raw.function,
                 thread: raw.thread,
                 sequence: raw.sequence,
+                stack: raw.stack,
+                range: raw.range,
+                host_memory: raw.host_memory,
+                registers: raw.registers,
+                shared_bytes: raw.shared_bytes,
                 launch_start,
                 launch_end,
                 queue: raw.queue,

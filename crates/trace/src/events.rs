@@ -3,7 +3,10 @@
 use acceltrace_schema::FunctionId;
 use serde::{Deserialize, Serialize};
 
-use crate::{DeviceId, DeviceNanos, HostClock, NameId, Nanos, QueueId, ThreadId, Ticks};
+use crate::{
+    DeviceId, DeviceNanos, HostClock, NameId, Nanos, QueueId, RangeId, SeriesId, StackId, ThreadId,
+    Ticks,
+};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Call<T = Nanos> {
@@ -22,24 +25,27 @@ pub struct Call<T = Nanos> {
     pub parent: u64,
     /// The kernel that it takes or makes.
     pub kernel: NameId,
+    pub stack: StackId,
+    /// The innermost range that was open.
+    pub range: RangeId,
 }
 
 impl Call<Ticks> {
     pub fn with_times(&self, clock: &HostClock) -> Call {
-        let Self {
-            function,
-            thread,
-            sequence,
-            start,
-            end,
-            returned,
-            failed,
-            depth,
-            parent,
-            kernel,
-        } = *self;
-        let (start, end) = (clock.convert(start), clock.convert(end));
-        Call { function, thread, sequence, start, end, returned, failed, depth, parent, kernel }
+        Call {
+            function: self.function,
+            thread: self.thread,
+            sequence: self.sequence,
+            start: clock.convert(self.start),
+            end: clock.convert(self.end),
+            returned: self.returned,
+            failed: self.failed,
+            depth: self.depth,
+            parent: self.parent,
+            kernel: self.kernel,
+            stack: self.stack,
+            range: self.range,
+        }
     }
 }
 
@@ -53,7 +59,7 @@ impl Call {
 macro_rules! coded {
     ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident $spelling:literal,)* }) => {
         $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
         pub enum $name { $($(#[$variant_doc])* #[serde(rename = $spelling)] $variant,)* }
 
         impl $name {
@@ -82,6 +88,21 @@ coded!(Direction {
     HostToHost "host_to_host",
 });
 
+coded!(HostMemory {
+    Unknown "unknown",
+    Pageable "pageable",
+    Pinned "pinned",
+});
+
+coded!(RangeKind {
+    /// Pushed and popped on one thread.
+    Nested "nested",
+    /// Started on one thread and ended on any, so it may overlap others.
+    Free "free",
+    /// A moment.
+    Mark "mark",
+});
+
 coded!(OpState {
     Finished "finished",
     /// The runtime reported an error for it.
@@ -107,7 +128,10 @@ pub struct DeviceOp<Host = Nanos, OnDevice = Nanos> {
     pub id: u64,
     pub function: FunctionId,
     pub thread: ThreadId,
+    /// Its launch's, or zero where no launch is known.
     pub sequence: u64,
+    pub stack: StackId,
+    pub range: RangeId,
     pub launch_start: Host,
     pub launch_end: Host,
     pub queue: QueueId,
@@ -115,11 +139,18 @@ pub struct DeviceOp<Host = Nanos, OnDevice = Nanos> {
     pub kernel: NameId,
     pub direction: Option<Direction>,
     pub bytes: u64,
+    /// Of a copy's end on the host.
+    pub host_memory: HostMemory,
     /// How many of the sizes count.
     pub dimensions: u8,
+    /// In threads, not groups.
     pub global_size: [u64; 3],
     /// Zeros where the runtime chose.
     pub local_size: [u64; 3],
+    /// For each thread of a kernel, where known.
+    pub registers: u32,
+    /// For each group of a kernel, where known.
+    pub shared_bytes: u32,
     pub state: OpState,
     /// The runtime's error, where it failed.
     pub status: i32,
@@ -130,6 +161,37 @@ pub struct DeviceOp<Host = Nanos, OnDevice = Nanos> {
 }
 
 pub type RawOp = DeviceOp<Ticks, DeviceNanos>;
+
+impl RawOp {
+    /// An operation that a call has just launched, for the rest to be filled in.
+    pub fn launched_by(call: &Call<Ticks>, id: u64, kind: OpKind, returned: Ticks) -> Self {
+        Self {
+            id,
+            function: call.function,
+            thread: call.thread,
+            sequence: call.sequence,
+            stack: call.stack,
+            range: call.range,
+            launch_start: call.start,
+            launch_end: returned,
+            queue: QueueId::default(),
+            kind,
+            kernel: call.kernel,
+            direction: None,
+            bytes: 0,
+            host_memory: HostMemory::Unknown,
+            dimensions: 0,
+            global_size: [0; 3],
+            local_size: [0; 3],
+            registers: 0,
+            shared_bytes: 0,
+            state: OpState::Unfinished,
+            status: 0,
+            times: DeviceTimes::default(),
+            seen: returned,
+        }
+    }
+}
 
 impl<Host, OnDevice> DeviceOp<Host, OnDevice> {
     /// Runtimes need not time markers and the like, and cannot time what failed.
@@ -172,4 +234,31 @@ impl TimedOp {
     pub fn position(&self) -> Nanos {
         self.sound_times().map_or(self.op.launch_start, |times| times.start)
     }
+}
+
+/// A stretch of time that the program named.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Range<T = Nanos> {
+    pub path: RangeId,
+    /// The one that began it.
+    pub thread: ThreadId,
+    pub kind: RangeKind,
+    pub start: T,
+    /// For one that never `ended`, the last that is known of its thread.
+    pub end: T,
+    pub ended: bool,
+}
+
+/// An amount of work that the program claims for a range, such as its flops.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Metric {
+    pub name: NameId,
+    pub value: f64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Sample<T = Nanos> {
+    pub series: SeriesId,
+    pub time: T,
+    pub value: f64,
 }

@@ -132,9 +132,15 @@ impl<'a> Selection<'a> {
         })
     }
 
+    /// Whether something that starts then is in the window. Ranges and samples go by this alone.
+    #[inline(always)]
+    pub fn covers(&self, time: Nanos) -> bool {
+        (self.from..self.to).contains(&time)
+    }
+
     #[inline(always)]
     fn keeps(&self, function: FunctionId, kernel: NameId, failed: bool, start: Nanos) -> bool {
-        (self.from..self.to).contains(&start)
+        self.covers(start)
             && (failed || !self.failed_only)
             && (self.left_out.is_empty() || !self.left_out.contains(&function))
             && self.kernels.as_ref().is_none_or(|kernels| kernels.contains(&kernel))

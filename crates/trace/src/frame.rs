@@ -23,6 +23,8 @@ pub enum FrameKind {
     DeviceOps = 4,
     /// Launches that are not over yet, for a recorder that takes up a dead one's work.
     InFlight = 5,
+    Ranges = 6,
+    Samples = 7,
 }
 
 #[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]
@@ -71,7 +73,7 @@ impl Header {
     /// `None` for a kind that a later version added, which readers pass over.
     pub fn kind(&self) -> Option<FrameKind> {
         use FrameKind::*;
-        [Checkpoint, Tables, Commit, Calls, DeviceOps, InFlight]
+        [Checkpoint, Tables, Commit, Calls, DeviceOps, InFlight, Ranges, Samples]
             .get(usize::from(self.kind.get()))
             .copied()
     }

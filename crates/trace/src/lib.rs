@@ -12,7 +12,11 @@ mod frame;
 mod host_clock;
 mod op_chunk;
 mod ordered;
+mod places;
+mod range_chunk;
 mod reader;
+mod rows;
+mod sample_chunk;
 mod tables;
 mod units;
 mod writer;
@@ -21,15 +25,22 @@ pub use call_chunk::{CallChunk, CallEncoder, CallTotal};
 pub use catalog::Catalog;
 pub use columns::Damaged;
 pub use device_clock::{Bound, DeviceSample};
-pub use events::{Call, DeviceOp, DeviceTimes, Direction, OpKind, OpState, RawOp, TimedOp};
+pub use events::{
+    Call, DeviceOp, DeviceTimes, Direction, HostMemory, Metric, OpKind, OpState, Range, RangeKind,
+    RawOp, Sample, TimedOp,
+};
 pub use filter::{Filter, Selection, Window, chunks_of};
 pub use frame::{FORMAT_VERSION, FrameKind, Header, frames_in};
 pub use host_clock::{ClockSample, HostClock};
 pub use op_chunk::{OpChunk, OpTotal};
 pub use ordered::in_time_order;
+pub use places::{RangePath, Stack, StackFrame};
 pub use reader::{Frame, OpenError, Trace};
 pub use tables::{
-    Audit, Commit, Device, Ending, Exit, Note, Process, Queue, Recording, Tables, Thread,
+    Audit, Commit, Device, Ending, Exit, Note, Process, Queue, Recording, Series, Tables, Thread,
 };
-pub use units::{DeviceId, DeviceNanos, NameId, Nanos, ProcessId, QueueId, ThreadId, Ticks};
+pub use units::{
+    DeviceId, DeviceNanos, FrameId, NameId, Nanos, ProcessId, QueueId, RangeId, SeriesId, StackId,
+    ThreadId, Ticks,
+};
 pub use writer::Writer;

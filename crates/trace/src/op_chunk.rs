@@ -6,15 +6,14 @@
 use acceltrace_schema::FunctionId;
 use rustc_hash::FxHashMap;
 
-use crate::columns::{Cursor, Packed, pack, put, put_near};
+use crate::columns::{Cursor, Packed, pack, put};
 use crate::frame::{self, Extent};
 use crate::{
-    Catalog, Damaged, DeviceId, DeviceNanos, DeviceTimes, Direction, FrameKind, Header, NameId,
-    OpKind, OpState, QueueId, RawOp, ThreadId, Ticks, TimedOp,
+    Catalog, Damaged, DeviceId, DeviceNanos, DeviceTimes, Direction, FrameKind, Header, HostMemory,
+    NameId, OpKind, OpState, QueueId, RangeId, RawOp, StackId, ThreadId, Ticks, TimedOp, rows,
 };
 
-const FIELDS: usize = 25;
-const LAUNCH_START: usize = 0;
+const FIELDS: usize = 30;
 const LAUNCH_END: usize = 1;
 const SUBMITTED: usize = 3;
 const START: usize = 4;
@@ -37,7 +36,8 @@ fn to_fields(op: &RawOp) -> [u64; FIELDS] {
         op.launch_start.0, op.launch_end.0, times.queued.0, times.submitted.0, times.start.0, times.end.0, op.seen.0,
         op.id, op.function.0.into(), op.thread.0.into(), op.sequence, op.queue.0.into(), op.kind as u64,
         op.kernel.0.into(), direction_code(op.direction), op.bytes, op.dimensions.into(), gx, gy, gz, lx, ly, lz,
-        op.state as u64, op.status as u64,
+        op.state as u64, op.status as u64, op.stack.0.into(), op.range.0.into(),
+        op.host_memory as u64, op.registers.into(), op.shared_bytes.into(),
     ]
 }
 
@@ -47,7 +47,8 @@ fn from_fields(fields: [u64; FIELDS]) -> Option<RawOp> {
         launch_start, launch_end, queued, submitted, start, end, seen,
         id, function, thread, sequence, queue, kind,
         kernel, direction, bytes, dimensions, gx, gy, gz, lx, ly, lz,
-        state, status,
+        state, status, stack, range,
+        host_memory, registers, shared_bytes,
     ] = fields;
     let [queued, submitted, start, end] = [queued, submitted, start, end].map(DeviceNanos);
     Some(RawOp {
@@ -67,6 +68,11 @@ fn from_fields(fields: [u64; FIELDS]) -> Option<RawOp> {
         status: status as i32,
         times: DeviceTimes { queued, submitted, start, end },
         seen: Ticks(seen),
+        stack: StackId(stack as u32),
+        range: RangeId(range as u32),
+        host_memory: HostMemory::from_code(host_memory)?,
+        registers: registers as u32,
+        shared_bytes: shared_bytes as u32,
     })
 }
 
@@ -93,16 +99,9 @@ pub struct OpTotal {
 pub fn encode(out: &mut Vec<u8>, kind: FrameKind, device: DeviceId, ops: &[RawOp]) {
     let mut extent =
         Extent { source: device.0, events: ops.len() as u32, first: u64::MAX, ..Extent::default() };
-    let mut columns: [Vec<u8>; FIELDS] = std::array::from_fn(|_| Vec::with_capacity(ops.len() * 2));
     let mut totals: FxHashMap<[u64; 3], [u64; 3]> = FxHashMap::default();
-    let mut before = [0; FIELDS];
     for op in ops {
-        let fields = to_fields(op);
-        for (field, column) in columns.iter_mut().enumerate() {
-            put_near(column, fields[field], predict(field, &fields, &before));
-        }
-        before = fields;
-        extent.first = extent.first.min(fields[LAUNCH_START]);
+        extent.first = extent.first.min(op.launch_start.0);
         extent.last = extent.last.max(op.seen.0).max(op.launch_end.0);
         extent.incomplete += u32::from(op.lacks_times());
         if op.state == OpState::Unfinished {
@@ -110,7 +109,7 @@ pub fn encode(out: &mut Vec<u8>, kind: FrameKind, device: DeviceId, ops: &[RawOp
         }
         let total =
             totals.entry([op.kind as u64, op.function.0.into(), op.kernel.0.into()]).or_default();
-        let nanos = if fields[START] == 0 { 0 } else { fields[END].saturating_sub(fields[START]) };
+        let nanos = op.times.end.0.saturating_sub(op.times.start.0);
         *total = [total[0] + 1, total[1].saturating_add(nanos), total[2].saturating_add(op.bytes)];
     }
     let mut listed = Vec::new();
@@ -120,32 +119,28 @@ pub fn encode(out: &mut Vec<u8>, kind: FrameKind, device: DeviceId, ops: &[RawOp
         .flatten()
         .for_each(|value| put(&mut listed, value));
     frame::write(out, kind, extent, |out| {
-        [&listed].into_iter().chain(&columns).for_each(|column| pack(out, column))
+        pack(out, &listed);
+        rows::encode(out, ops.iter().map(to_fields), predict);
     });
 }
 
 pub struct OpChunk<'a> {
     header: Header,
     totals: Packed<'a>,
-    columns: [Packed<'a>; FIELDS],
+    rows: Cursor<'a>,
 }
 
 impl<'a> OpChunk<'a> {
     pub fn parse(header: Header, payload: &'a [u8]) -> Result<Self, Damaged> {
         let mut payload = Cursor(payload);
-        let mut chunk =
-            Self { header, totals: payload.take_column()?, columns: [Packed::default(); FIELDS] };
-        for column in &mut chunk.columns {
-            *column = payload.take_column()?;
-        }
-        Ok(chunk)
+        Ok(Self { header, totals: payload.take_column()?, rows: payload })
     }
 
     pub fn device(&self) -> DeviceId {
         DeviceId(self.header.source())
     }
 
-    pub fn totals(&self) -> Result<Vec<OpTotal>, Damaged> {
+    pub fn totals(&self, catalog: &Catalog) -> Result<Vec<OpTotal>, Damaged> {
         let listed = self.totals.unpack()?;
         let (mut listed, mut totals) = (Cursor(&listed), Vec::new());
         while !listed.0.is_empty() {
@@ -154,7 +149,7 @@ impl<'a> OpChunk<'a> {
                 function: FunctionId(listed.take()? as u32),
                 kernel: NameId(listed.take()? as u32),
                 count: listed.take()?,
-                nanos: listed.take()?,
+                nanos: catalog.nanos_on(self.device(), listed.take()?),
                 bytes: listed.take()?,
             });
         }
@@ -162,19 +157,9 @@ impl<'a> OpChunk<'a> {
     }
 
     pub fn each_raw(&self, mut visit: impl FnMut(RawOp)) -> Result<(), Damaged> {
-        let unpacked =
-            self.columns.iter().map(|column| column.unpack()).collect::<Result<Vec<_>, _>>()?;
-        let mut columns: [Cursor; FIELDS] = std::array::from_fn(|field| Cursor(&unpacked[field]));
-        let mut before = [0; FIELDS];
-        for _ in 0..self.header.events() {
-            let mut fields = [0; FIELDS];
-            for (field, column) in columns.iter_mut().enumerate() {
-                fields[field] = column.take_near(predict(field, &fields, &before))?;
-            }
-            before = fields;
-            visit(from_fields(fields).ok_or(Damaged)?);
-        }
-        Ok(())
+        rows::decode(&mut self.rows.clone(), predict, |fields| {
+            from_fields(fields).map(&mut visit).ok_or(Damaged)
+        })
     }
 
     /// Visits each operation, on the host's time line.

@@ -9,7 +9,10 @@ use std::sync::OnceLock;
 use serde::de::DeserializeOwned;
 
 use crate::frame::{self, MAGIC};
-use crate::{CallChunk, Catalog, Commit, Damaged, FORMAT_VERSION, FrameKind, Header, OpChunk};
+use crate::{
+    CallChunk, Catalog, Commit, Damaged, FORMAT_VERSION, FrameKind, Header, Metric, OpChunk, Range,
+    Sample, range_chunk, sample_chunk,
+};
 
 /// A file with no frame this near its start is no trace.
 const FIRST_FRAME_WITHIN: u64 = 4 << 20;
@@ -158,6 +161,14 @@ impl Trace {
         decode: impl FnOnce(&OpChunk) -> Result<T, Damaged>,
     ) -> Option<T> {
         self.read(frame, |payload| decode(&OpChunk::parse(frame.header, payload)?))
+    }
+
+    pub fn read_ranges(&self, frame: &Frame, visit: impl FnMut(&Range, &[Metric])) -> Option<()> {
+        self.read(frame, |payload| range_chunk::each(payload, &self.catalog.host_clock, visit))
+    }
+
+    pub fn read_samples(&self, frame: &Frame, visit: impl FnMut(&Sample)) -> Option<()> {
+        self.read(frame, |payload| sample_chunk::each(payload, &self.catalog.host_clock, visit))
     }
 
     pub fn read_json<T: DeserializeOwned>(&self, frame: &Frame) -> Option<T> {

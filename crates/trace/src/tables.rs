@@ -5,7 +5,8 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    ClockSample, DeviceId, DeviceSample, NameId, Nanos, ProcessId, QueueId, ThreadId, Ticks,
+    ClockSample, DeviceId, DeviceSample, FrameId, NameId, Nanos, ProcessId, QueueId, RangeId,
+    RangePath, SeriesId, Stack, StackFrame, StackId, ThreadId, Ticks,
 };
 
 macro_rules! tables {
@@ -44,6 +45,10 @@ tables! {
     threads: FxHashMap<ThreadId, Thread>,
     devices: FxHashMap<DeviceId, Device>,
     queues: FxHashMap<QueueId, Queue>,
+    frames: FxHashMap<FrameId, StackFrame>,
+    stacks: FxHashMap<StackId, Stack>,
+    ranges: FxHashMap<RangeId, RangePath>,
+    series: FxHashMap<SeriesId, Series>,
     notes: std::collections::BTreeSet<Note>,
     host_clock: Vec<ClockSample>,
     device_clock: Vec<DeviceSample>,
@@ -83,6 +88,8 @@ pub struct Recording {
     pub rings: String,
     /// The filters that were given, as options.
     pub filter: String,
+    /// The host counters that were read around each call.
+    pub counters: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -105,6 +112,17 @@ pub struct Device {
     pub pci: Option<String>,
     /// Tells apart devices of one name that have no known PCI address.
     pub index: u32,
+    /// Its operations' times are ticks, like the host's, and need no calibration.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub uses_ticks: bool,
+}
+
+/// Something that is sampled.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Series {
+    pub name: String,
+    pub unit: String,
+    pub device: DeviceId,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -17,6 +17,11 @@ units! {
     DeviceId(u32);
     QueueId(u32);
     NameId(u32);
+    StackId(u32);
+    FrameId(u32);
+    /// A [`RangePath`](crate::RangePath), which every instance of that range shares.
+    RangeId(u32);
+    SeriesId(u32);
     /// A reading of the agent's clock.
     Ticks(u64);
     /// A time on the host's `CLOCK_MONOTONIC`.

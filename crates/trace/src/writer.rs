@@ -3,8 +3,10 @@
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
+use crate::range_chunk::RangeEncoder;
 use crate::{
-    Call, CallEncoder, Commit, DeviceId, FrameKind, RawOp, Tables, Ticks, frame, op_chunk,
+    Call, CallEncoder, Commit, DeviceId, FrameId, FrameKind, Metric, NameId, Range, RangeId,
+    RangePath, RawOp, Sample, StackFrame, Tables, Ticks, frame, op_chunk, sample_chunk,
 };
 
 const SEGMENT_BYTES: usize = 8 << 20;
@@ -19,7 +21,12 @@ pub struct Writer {
     written: Tables,
     calls: CallEncoder,
     ops: FxHashMap<DeviceId, Vec<RawOp>>,
+    ranges: RangeEncoder,
+    samples: Vec<Sample<Ticks>>,
     chunks: Vec<u8>,
+    name_ids: FxHashMap<Box<[u8]>, NameId>,
+    frame_ids: FxHashMap<StackFrame, FrameId>,
+    range_ids: FxHashMap<RangePath, RangeId>,
     /// How many more bytes this segment takes.
     segment_left: usize,
 }
@@ -27,7 +34,58 @@ pub struct Writer {
 impl Writer {
     /// Goes on with a trace that has these tables.
     pub fn resume(written: Tables) -> Self {
-        Self { written, ..Self::default() }
+        Self {
+            name_ids: written
+                .names
+                .iter()
+                .map(|(id, name)| (name.as_bytes().into(), *id))
+                .collect(),
+            frame_ids: written.frames.iter().map(|(id, frame)| (frame.clone(), *id)).collect(),
+            range_ids: written.ranges.iter().map(|(id, path)| (*path, *id)).collect(),
+            written,
+            ..Self::default()
+        }
+    }
+
+    /// The empty name has the id zero. Bytes that are not UTF-8 are replaced.
+    #[inline]
+    pub fn name(&mut self, name: &[u8]) -> NameId {
+        if let Some(&id) = self.name_ids.get(name).or(name.is_empty().then_some(&NameId(0))) {
+            return id;
+        }
+        let id = NameId((self.written.names.len() + self.new.names.len()) as u32 + 1);
+        self.name_ids.insert(name.into(), id);
+        self.new.names.insert(id, String::from_utf8_lossy(name).into());
+        id
+    }
+
+    pub fn stack_frame(&mut self, frame: StackFrame) -> FrameId {
+        let next = FrameId(self.frame_ids.len() as u32 + 1);
+        *self.frame_ids.entry(frame).or_insert_with_key(|frame| {
+            self.new.frames.insert(next, frame.clone());
+            next
+        })
+    }
+
+    #[inline]
+    pub fn range_path(&mut self, path: RangePath) -> RangeId {
+        let next = RangeId(self.range_ids.len() as u32 + 1);
+        *self.range_ids.entry(path).or_insert_with(|| {
+            self.new.ranges.insert(next, path);
+            next
+        })
+    }
+
+    #[inline]
+    pub fn range(&mut self, range: &Range<Ticks>, metrics: &[Metric]) {
+        self.ranges.push(range, metrics);
+        if self.ranges.is_full() {
+            self.ranges.finish(&mut self.chunks);
+        }
+    }
+
+    pub fn sample(&mut self, sample: Sample<Ticks>) {
+        self.samples.push(sample);
     }
 
     pub fn written(&self) -> &Tables {
@@ -71,6 +129,8 @@ impl Writer {
     /// short trace has its tables twice, and no one damaged frame makes the others unreadable.
     pub fn commit(&mut self, out: &mut Vec<u8>, commit: &Commit<impl Serialize>) {
         self.end_thread();
+        self.ranges.finish(&mut self.chunks);
+        sample_chunk::encode(&mut self.chunks, &std::mem::take(&mut self.samples));
         for (device, ops) in self.ops.iter_mut().filter(|(_, ops)| !ops.is_empty()) {
             op_chunk::encode(&mut self.chunks, FrameKind::DeviceOps, *device, ops);
             ops.clear();

@@ -1,0 +1,88 @@
+//! Where in a program something happened: its stack, and the ranges that were open.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{FrameId, NameId, RangeId, StackId, Tables};
+
+/// One call in a stack, inlined or not, with all that is known of it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(default)]
+pub struct StackFrame {
+    pub file: Option<String>,
+    pub line: Option<u32>,
+    pub function: Option<String>,
+    /// For native code: the executable or library, and the address in its file.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub module: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub offset: Option<u64>,
+}
+
+fn file_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}
+
+/// The best that is known, in brief: `train.py:212`, or else the function, or else `module+0xoffset`.
+impl fmt::Display for StackFrame {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.file.as_deref().zip(self.line), &self.function, &self.module) {
+            (Some((file, line)), ..) => write!(f, "{}:{line}", file_name(file)),
+            (None, Some(function), _) => f.write_str(function),
+            (None, None, Some(module)) => {
+                write!(f, "{}+{:#x}", file_name(module), self.offset.unwrap_or(0))
+            }
+            (None, None, None) => write!(f, "{:#x}", self.offset.unwrap_or(0)),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Stack {
+    /// Innermost first.
+    pub frames: Vec<FrameId>,
+    /// Which of them is the call site: the first that is the user's own.
+    pub site: u32,
+    /// Outer frames are missing.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub truncated: bool,
+}
+
+/// A range's name, within the ranges that were open around it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct RangePath {
+    /// It has a smaller id.
+    pub parent: RangeId,
+    pub name: NameId,
+    pub domain: NameId,
+}
+
+impl Tables {
+    pub fn site(&self, stack: StackId) -> Option<&StackFrame> {
+        let stack = self.stacks.get(&stack)?;
+        self.frames.get(stack.frames.get(stack.site as usize)?)
+    }
+
+    /// Innermost first.
+    pub fn frames_of(&self, stack: StackId) -> impl DoubleEndedIterator<Item = &StackFrame> {
+        let ids = self.stacks.get(&stack).map_or(&[][..], |stack| &stack.frames);
+        ids.iter().filter_map(|id| self.frames.get(id))
+    }
+
+    /// The range and those around it, innermost first.
+    pub fn ranges_around(&self, range: RangeId) -> impl Iterator<Item = &RangePath> {
+        let found = |id: RangeId| Some((id, self.ranges.get(&id)?));
+        let outward = move |&(id, path): &(RangeId, &RangePath)| {
+            found(path.parent).filter(|_| path.parent < id)
+        };
+        std::iter::successors(found(range), outward).map(|(_, path)| path)
+    }
+
+    /// Its name, after its domain's if it has one.
+    pub fn range_name(&self, path: &RangePath) -> String {
+        let name = self.name(path.name).unwrap_or_default();
+        self.name(path.domain).map_or_else(|| name.into(), |domain| format!("{domain}:{name}"))
+    }
+}

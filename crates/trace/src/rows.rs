@@ -1,0 +1,57 @@
+//! Rows of integers, stored a column for each field. A value is stored as its distance from a
+//! prediction, which may use the row's earlier fields and the row before.
+
+use crate::Damaged;
+use crate::columns::{Cursor, pack, put, put_near};
+
+pub fn same_as_before<const N: usize>(field: usize, _so_far: &[u64; N], before: &[u64; N]) -> u64 {
+    before[field]
+}
+
+/// Appends the number of rows, the number of columns, and the columns.
+#[inline(always)]
+pub fn encode<const N: usize>(
+    out: &mut Vec<u8>,
+    rows: impl ExactSizeIterator<Item = [u64; N]>,
+    predict: impl Fn(usize, &[u64; N], &[u64; N]) -> u64,
+) {
+    put(out, rows.len() as u64);
+    put(out, N as u64);
+    let mut columns: [Vec<u8>; N] = std::array::from_fn(|_| Vec::with_capacity(rows.len() * 2));
+    let mut before = [0; N];
+    for row in rows {
+        for (field, column) in columns.iter_mut().enumerate() {
+            put_near(column, row[field], predict(field, &row, &before));
+        }
+        before = row;
+    }
+    columns.iter().for_each(|column| pack(out, column));
+}
+
+/// Fields that the file lacks are zero, and those that this version lacks are passed over, so a
+/// field can be added at the end with no new format version.
+#[inline(always)]
+pub fn decode<const N: usize>(
+    from: &mut Cursor,
+    predict: impl Fn(usize, &[u64; N], &[u64; N]) -> u64,
+    mut visit: impl FnMut([u64; N]) -> Result<(), Damaged>,
+) -> Result<(), Damaged> {
+    let (rows, stored) = (from.take()?, from.take()?);
+    let packed = (0..stored).map(|_| from.take_column()).collect::<Result<Vec<_>, _>>()?;
+    let unpacked =
+        packed.iter().take(N).map(|column| column.unpack()).collect::<Result<Vec<_>, _>>()?;
+    let mut columns: Vec<Cursor> = unpacked.iter().map(|column| Cursor(column)).collect();
+    if columns.is_empty() {
+        return Err(Damaged);
+    }
+    let mut before = [0; N];
+    for _ in 0..rows {
+        let mut row = [0; N];
+        for (field, column) in (0..N).zip(&mut columns) {
+            row[field] = column.take_near(predict(field, &row, &before))?;
+        }
+        before = row;
+        visit(row)?;
+    }
+    Ok(())
+}
