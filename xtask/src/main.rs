@@ -1,1 +1,43 @@
-fn main() {}
+//! The project's own chores, run as `cargo xtask COMMAND`.
+
+mod command;
+mod demo;
+mod generate;
+mod install;
+mod ruff;
+mod test;
+mod workspace;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// The project's own chores. Each installs what it needs, and says so.
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Record a small real program and show its summary
+    Demo,
+    /// Run the tests
+    Test(test::Args),
+    /// Regenerate the capture code and API tables from the vendors' headers
+    Generate(generate::Args),
+    /// Check the lints and formatting of every Python file
+    Ruff,
+}
+
+fn main() -> ExitCode {
+    let outcome = match Task::parse() {
+        Task::Demo => demo::run(),
+        Task::Test(args) => test::run(&args),
+        Task::Generate(args) => generate::run(&args),
+        Task::Ruff => ruff::run(),
+    };
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("xtask: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}

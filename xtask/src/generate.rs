@@ -1,0 +1,24 @@
+//! `cargo xtask generate`. The generator is its own package, so that xtask builds without bindgen.
+
+use anyhow::Result;
+
+use crate::command::CommandExt;
+use crate::install::{Headers, apt, catalog};
+use crate::workspace::cargo;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Write nothing, and fail if the committed code is out of date
+    #[arg(long)]
+    check: bool,
+}
+
+pub fn run(args: &Args) -> Result<()> {
+    apt::install(catalog::GENERATOR_PACKAGES)?;
+    catalog::HEADERS.iter().try_for_each(Headers::install)?;
+    cargo()
+        .args(["run", "--package", "acceltrace-codegen", "--"])
+        .arg(Headers::root())
+        .args(args.check.then_some("--check"))
+        .run()
+}

@@ -1,0 +1,55 @@
+//! What the tasks install. A new runtime adds its entries here.
+
+use super::{Headers, Needs, Venv};
+
+pub const POCL: &str = "pocl-opencl-icd";
+
+/// Intel's SYCL runtime, which also carries current OpenCL headers.
+const INTEL_SYCL: &str = "intel-sycl-rt==2026.2.0";
+
+/// For `cargo xtask test`.
+pub const QUICK_TESTS: &[Needs] = &[
+    // Building the test programs; `unshare` and `mount` give a test a small file system to fill.
+    Needs { packages: &["build-essential", "python3-venv", "util-linux", "mount"], venvs: &[] },
+    Needs { packages: GENERATOR_PACKAGES, venvs: &[] },
+    // OpenCL: a runtime, programs that others wrote, and two more loaders (pyopencl's, NVIDIA's).
+    Needs {
+        packages: &[
+            POCL,
+            "ocl-icd-opencl-dev",
+            "opencl-clhpp-headers",
+            "clinfo",
+            "clpeak",
+            "clblast-tests",
+            "ffmpeg",
+        ],
+        venvs: &[Venv {
+            name: "python",
+            requirements: &[
+                "pyopencl==2026.1.5",
+                "numpy==2.4.6; python_version >= '3.11'",
+                "numpy==2.2.6; python_version < '3.11'",
+                "nvidia-cuda-opencl-cu12==12.9.19",
+            ],
+        }],
+    },
+];
+
+/// What `cargo xtask test --all` adds.
+pub const LARGE_TESTS: &[Needs] = &[
+    // A second OpenCL vendor, with USM and command buffers, and the Khronos loader.
+    Needs {
+        packages: &[],
+        venvs: &[Venv { name: "intel", requirements: &["intel-opencl-rt==2026.2.0", INTEL_SYCL] }],
+    },
+];
+
+/// bindgen parses headers with libclang.
+pub const GENERATOR_PACKAGES: &[&str] = &["libclang-dev"];
+
+/// The generator's input.
+pub const HEADERS: &[Headers] =
+    &[Headers { folder: "opencl/CL", wheel: INTEL_SYCL, files: "*/include/CL/cl*.h" }];
+
+/// The linter, and a pip that downloads wheels.
+pub const TOOLS: Venv = Venv { name: "tools", requirements: &["ruff==0.17.8"] };
