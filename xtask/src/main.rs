@@ -1,5 +1,6 @@
 //! The project's own chores, run as `cargo xtask COMMAND`.
 
+mod bench;
 mod command;
 mod demo;
 mod generate;
@@ -20,6 +21,8 @@ enum Task {
     Demo,
     /// Run the tests
     Test(test::Args),
+    /// Measure speed, size and memory against their targets and against other tracers
+    Bench(bench::Args),
     /// Regenerate the capture code and API tables from the vendors' headers
     Generate(generate::Args),
     /// Check the lints and formatting of every Python file
@@ -30,6 +33,7 @@ fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::Demo => demo::run(),
         Task::Test(args) => test::run(&args),
+        Task::Bench(args) => bench::run(&args),
         Task::Generate(args) => generate::run(&args),
         Task::Ruff => ruff::run(),
     };

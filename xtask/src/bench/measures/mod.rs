@@ -1,0 +1,34 @@
+//! The benchmarks. Each states its targets and its method, and returns one table.
+
+mod calls;
+mod idle;
+mod latency;
+mod launches;
+mod memory;
+mod reading;
+mod size;
+mod startup;
+mod threads;
+
+use anyhow::Result;
+
+use super::harness::Harness;
+use super::table::Table;
+
+type Measure = fn(&Harness) -> Result<Table>;
+
+pub const ALL: &[(&str, Measure)] = &[
+    ("calls", calls::measure),
+    ("latency", latency::measure),
+    ("launches", launches::measure),
+    ("size", size::measure),
+    ("memory", memory::measure),
+    ("threads", threads::measure),
+    ("idle", idle::measure),
+    ("startup", startup::measure),
+    ("reading", reading::measure),
+];
+
+pub fn names() -> impl Iterator<Item = &'static str> {
+    ALL.iter().map(|(name, _)| *name)
+}
