@@ -18,7 +18,8 @@ control() { lttng --no-sessiond "$@"; }
 clean_up() {
     control destroy "$session" >/dev/null || true
     if [[ $daemon ]]; then
-        kill "$daemon" && wait "$daemon" || true
+        kill "$daemon" || true
+        wait "$daemon" || true
     fi
     rm -rf "$LTTNG_HOME"
 }
