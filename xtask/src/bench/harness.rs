@@ -13,7 +13,7 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 
 use super::Args;
 use super::launch::{Finished, Running};
-use super::outcome::{Outcome, Output};
+use super::outcome::{Outcome, Output, Report};
 use super::processes::Pid;
 use super::runtimes::Runtime;
 use super::samples::Samples;
@@ -95,6 +95,17 @@ impl<'a> Harness<'a> {
         self.finish(tracer, self.start(tracer, s)?)
     }
 
+    /// Like [`Self::run`], but the recorder's CPU leaves out that of a run of next to nothing.
+    /// A daemon's start-up would else swamp its cost per call, the more so in a shorter run.
+    pub fn run_net<F: DeserializeOwned>(&self, tracer: &Tracer, s: Scenario) -> Result<Outcome<F>> {
+        let nothing = Scenario { name: "calls", count: 1, threads: 1 };
+        let fixed_ns = self.run::<IgnoredAny>(tracer, nothing)?.recorder_cpu_ns;
+        let mut outcome = self.run(tracer, s)?;
+        outcome.recorder_cpu_ns =
+            outcome.recorder_cpu_ns.zip(fixed_ns).map(|(all, fixed)| all - fixed);
+        Ok(outcome)
+    }
+
     pub fn start(&self, tracer: &Tracer, scenario: Scenario) -> Result<Running> {
         let (program, report) = (self.folder.join("workload"), self.last_run("report"));
         let (count, threads) = (scenario.count.to_string(), scenario.threads.to_string());
@@ -120,11 +131,10 @@ impl<'a> Harness<'a> {
         let report = fs::read(self.last_run("report")).with_context(|| {
             format!("the workload left no report; see {}", self.last_run("log").display())
         })?;
-        Ok(Outcome {
-            finished,
-            report: serde_json::from_slice(&report)?,
-            output: self.output(tracer)?,
-        })
+        let report: Report<F> = serde_json::from_slice(&report)?;
+        let output = self.output(tracer)?;
+        let recorder_cpu_ns = output.recorder_is_visible.then_some(finished.cpu_ns - report.cpu_ns);
+        Ok(Outcome { finished, report, output, recorder_cpu_ns })
     }
 
     /// Runs any program under `tracer`.

@@ -15,6 +15,8 @@ pub struct Outcome<F> {
     pub finished: Finished,
     pub report: Report<F>,
     pub output: Output,
+    /// All the CPU time spent outside the program.
+    pub recorder_cpu_ns: Option<f64>,
 }
 
 /// Written by `bench/driver.c` as it ends.
@@ -68,13 +70,6 @@ pub struct Cost {
     pub stalled_ns: f64,
     pub collecting_ns: f64,
     pub recorder_peak_bytes: f64,
-}
-
-impl<F> Outcome<F> {
-    /// CPU time spent outside the program, from start to finish.
-    pub fn recorder_cpu_ns(&self) -> Option<f64> {
-        self.output.recorder_is_visible.then_some(self.finished.cpu_ns - self.report.cpu_ns)
-    }
 }
 
 impl Output {

@@ -21,7 +21,7 @@ type Run = Outcome<Figures>;
 pub fn measure(harness: &Harness) -> Result<Table> {
     let runs = harness.repeat(harness.rounds, |tracer| {
         let count = harness.share(tracer, CALLS);
-        let run = |threads| harness.run(tracer, Scenario { name: "calls", count, threads });
+        let run = |threads| harness.run_net(tracer, Scenario { name: "calls", count, threads });
         Ok([run(1)?, run(2)?])
     })?;
 
@@ -32,7 +32,7 @@ pub fn measure(harness: &Harness) -> Result<Table> {
         functions.join(" and ")
     ));
     let program_cpu = |i: usize| runs.added(|run: &[Run; 2]| run[i].report.figures.cpu_ns);
-    let recorder_cpu = |i: usize| runs.each(|run| per_call(&run[i], run[i].recorder_cpu_ns()));
+    let recorder_cpu = |i: usize| runs.each(|run| per_call(&run[i], run[i].recorder_cpu_ns));
     for (i, threads, target) in
         [(0, "1 thread", Target::AtMost(35.0)), (1, "2 threads", Target::None)]
     {
@@ -62,7 +62,7 @@ pub fn measure(harness: &Harness) -> Result<Table> {
     let miscounted = runs.each(|[one, two]| Some(miscounted(one)? + miscounted(two)?));
     table.row("calls missing or surplus, all rounds", Target::AtMost(0.0), miscounted.total());
 
-    table.note("The recorder's CPU is all that is spent outside the program, start-up included.");
+    table.note("The recorder's CPU is all that is spent outside the program, less its start-up.");
     Ok(table)
 }
 

@@ -22,7 +22,8 @@ struct Figures {
 pub fn measure(harness: &Harness) -> Result<Table> {
     // All get the same count: the runtime's own cost varies with the length of the run.
     let scenario = Scenario { name: "launches", count: KERNELS, threads: 1 };
-    let runs = harness.repeat(harness.rounds, |tracer| harness.run::<Figures>(tracer, scenario))?;
+    let runs =
+        harness.repeat(harness.rounds, |tracer| harness.run_net::<Figures>(tracer, scenario))?;
 
     let mut table = Table::new(format!(
         "A launch with device times: {KERNELS} empty kernels, with a wait after each 1000"
@@ -36,7 +37,7 @@ pub fn measure(harness: &Harness) -> Result<Table> {
         Some(run.output.summary.as_ref()?.health.cost.collecting_ns / run.report.kernels)
     });
     table.row("ns a kernel collecting times, as reported", Target::None, collecting);
-    let recorder = runs.each(|run| Some(run.recorder_cpu_ns()? / run.report.kernels));
+    let recorder = runs.each(|run| Some(run.recorder_cpu_ns? / run.report.kernels));
     table.row("recorder's CPU ns a kernel", Target::None, recorder);
     let bytes = runs.each(|run| Some(run.output.bytes? / run.report.kernels));
     table.row("bytes a kernel", Target::None, bytes);
