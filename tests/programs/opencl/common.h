@@ -81,6 +81,12 @@ static void *loader;
         CALL(clGetExtensionFunctionAddressForPlatform, platform, #function); \
     require(!function, "looking up " #function)
 
+// Every OpenCL parameter is an integer or a pointer, and no function has more than 14.
+#define PARAMETERS                                                                          \
+    long a, long b, long c, long d, long e, long f, long g, long h, long i, long j, long k, \
+        long l, long m, long n
+typedef long (*any_function)(PARAMETERS);
+
 // Tell the test a value, as `name=value`.
 #define SHOW(value) printf("%s=%lld\n", #value, (long long)(value))
 #define SHOW_ADDRESS(value) printf("%s=%p\n", #value, (void *)(value))

@@ -9,13 +9,7 @@
 enum { SLOTS = sizeof(cl_icd_dispatch) / sizeof(void *) };
 #define SLOT(name) (offsetof(cl_icd_dispatch, name) / sizeof(void *))
 
-// Every OpenCL parameter is an integer or a pointer, and no function has more than 14.
-#define PARAMETERS                                                                          \
-    long a, long b, long c, long d, long e, long f, long g, long h, long i, long j, long k, \
-        long l, long m, long n
-typedef long (*entry)(PARAMETERS);
-
-static entry next[SLOTS], table[SLOTS];
+static any_function next[SLOTS], table[SLOTS];
 static _Atomic uint64_t *counts;
 
 #define FUNCTION(index, name)                                              \
@@ -34,8 +28,8 @@ cl_int clGetLayerInfo(cl_uint name, size_t size, void *value, size_t *size_ret) 
     return CL_SUCCESS;
 }
 
-cl_int clInitLayer(cl_uint entries, const entry *target, cl_uint *entries_ret,
-                   const entry **table_ret) {
+cl_int clInitLayer(cl_uint entries, const any_function *target, cl_uint *entries_ret,
+                   const any_function **table_ret) {
     size_t size = SLOTS * sizeof *counts;
     int file = open(getenv("COUNTS"), O_RDWR | O_CREAT, 0600);
     require(ftruncate(file, size), "making the file of counts");
@@ -51,7 +45,7 @@ cl_int clInitLayer(cl_uint entries, const entry *target, cl_uint *entries_ret,
     return CL_SUCCESS;
 }
 
-cl_int clInitLayerWithProperties(cl_uint entries, const entry *target, cl_uint *entries_ret,
-                                 const entry **table_ret, const void *properties) {
+cl_int clInitLayerWithProperties(cl_uint entries, const any_function *target, cl_uint *entries_ret,
+                                 const any_function **table_ret, const void *properties) {
     return clInitLayer(entries, target, entries_ret, table_ret);
 }

@@ -51,6 +51,19 @@ static void while_blocked(char **args) {
     MUST(clEnqueueReadBuffer, s.queue, s.buffer, CL_TRUE, 8, sizeof host, host, 3, held, NULL);
 }
 
+// Is killed after waiting for one `add` kernel that overtook 1,000 others on its queue.
+static void after_overtaking(char **args) {
+    struct setup s = set_up();
+    cl_command_queue queue =
+        MAKE(clCreateCommandQueue, s.context, s.device, CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE);
+    cl_kernel negate = negate_kernel(&s, MAKE(clCreateBuffer, s.context, 0, BYTES, NULL));
+    cl_event gate = MAKE(clCreateUserEvent, s.context), last;
+    for (int i = 0; i < 1000; i++) launch_after(queue, negate, &gate, NULL);
+    launch_after(queue, s.add, NULL, &last);
+    MUST(clWaitForEvents, 1, &last);
+    raise(SIGKILL);
+}
+
 // Returns from main with a kernel that can never start.
 static void abandoning_a_kernel(char **args) {
     struct setup s = set_up();
@@ -58,4 +71,5 @@ static void abandoning_a_kernel(char **args) {
     launch_after(s.queue, s.add, &gate, NULL);
 }
 
-SCENARIOS(SCENARIO(after_finish), SCENARIO(while_blocked), SCENARIO(abandoning_a_kernel))
+SCENARIOS(SCENARIO(after_finish), SCENARIO(while_blocked), SCENARIO(after_overtaking),
+          SCENARIO(abandoning_a_kernel))

@@ -23,6 +23,7 @@ static void show_queue(cl_command_queue queue, cl_kernel kernel) {
         SHOW(CALL(clGetEventProfilingInfo, event, name, sizeof time, &time, NULL));
         SHOW(time != 0);
     }
+    SHOW(CALL(clGetEventProfilingInfo, event, 0xdead, 0, NULL, NULL));
     MUST(clReleaseCommandQueue, queue);
     // The event outlives the program's hold on its queue.
     cl_ulong time;

@@ -36,9 +36,11 @@ int main(int argc, char **argv) {
         loader = dlopen(argv[i], RTLD_NOW | RTLD_LOCAL);
         require(!loader, argv[i]);
         work();
+        show_whether_mapped(argv[i]);
+        if (getenv("CLOSE_LOADERS")) dlclose(loader);
     }
 #else
     work();
+    if (argc > 1) show_whether_mapped(argv[1]);
 #endif
-    for (int i = 1; i < argc; i++) show_whether_mapped(argv[i]);
 }

@@ -97,3 +97,10 @@ fn a_program_can_exit_with_a_kernel_that_never_ran() {
     });
     assert_has(&recording.trace.health(), expected);
 }
+
+#[test]
+fn a_kernel_that_was_waited_for_is_kept_however_many_it_overtook() {
+    let recording = Recording::however_it_ends(&[], &c_program("death").arg("after_overtaking"));
+    assert_has(last_named(&recording.trace.device_ops(), "add"), json!({"state": "finished"}));
+    assert_eq!(recording.trace.health()["unfinished_device_ops"], 1000);
+}

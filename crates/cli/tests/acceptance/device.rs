@@ -106,3 +106,19 @@ fn a_command_that_was_cancelled_is_marked_as_failed() {
         json!([{"name": "add", "state": "failed", "end_ns": null}]),
     );
 }
+
+#[test]
+fn a_device_has_its_pci_address_where_the_driver_gives_one() {
+    let recording = Recording::of(&c_program("odd_driver").arg("pci"));
+    let expected = json!([{"pci": "0001:c3:1f.2"}]);
+    assert_has(&recording.trace.device_ops().into(), expected.clone());
+    assert_has(&recording.trace.summary()["devices"], expected);
+}
+
+#[test]
+fn a_command_for_which_the_driver_has_no_times_is_marked_as_untimed() {
+    let recording = Recording::of(&c_program("odd_driver").arg("no_times"));
+    let untimed = json!({"name": "add", "state": "untimed", "start_ns": null});
+    assert_has(&recording.trace.device_ops().into(), json!(vec![untimed; 200]));
+    assert_has(&recording.trace.health(), json!({"complete": false, "unfinished_device_ops": 0}));
+}

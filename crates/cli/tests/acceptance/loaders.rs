@@ -92,15 +92,11 @@ fn all_four_loaders_in_one_process_count_each_call_once() {
 }
 
 #[test]
-fn the_users_own_layer_still_sees_every_call() {
+fn the_users_own_layer_sees_the_programs_calls_and_none_of_the_tracers() {
     let layer = CountingLayer::new();
     let recording = Recording::of(&layer.watch(&c_program("workload")));
     recording.assert_whole(counts([("add", 100), ("negate", 5)]));
-    let seen = layer.counts();
-    // More is allowed: the layer may sit below the tracer, and see its calls too.
-    for (function, made) in recording.own_counts() {
-        assert!(seen.get(&function) >= Some(&made), "{function}: {seen:?}");
-    }
+    assert_eq!(layer.counts(), recording.own_counts());
 }
 
 #[test]
@@ -109,6 +105,44 @@ fn the_users_own_preloaded_library_still_works() {
     let recording = Recording::unnoticed(&c_program("workload").env("LD_PRELOAD", &library));
     assert_mentions(&recording.run.stdout, &["the preloaded library saw clFinish"]);
     recording.assert_whole(counts([("add", 100), ("negate", 5)]));
+}
+
+#[test]
+fn a_script_may_replace_either_of_the_tracers_variables() {
+    for setting in ["OPENCL_LAYERS=", "LD_PRELOAD="] {
+        check(Program::new("env").arg(setting).running(&linked(&system_loader())), 1);
+    }
+}
+
+#[test]
+fn a_loader_may_be_closed_and_opened_again() {
+    for loader in [system_loader(), pyopencl_loader(), nvidia_loader()] {
+        check(opening(&[&loader, &loader]).env("CLOSE_LOADERS", "1"), 2);
+    }
+}
+
+#[track_caller]
+fn check_every_function(loader: &str, prepare: fn(Program) -> Program) {
+    let header = std::fs::read_to_string("/usr/include/CL/cl.h").unwrap();
+    let declarations = header.lines().filter(|line| line.starts_with("cl"));
+    let functions: Vec<_> =
+        declarations.filter_map(|line| Some(line.split_once('(')?.0.trim())).collect();
+    assert!(functions.len() > 100, "{functions:?}");
+    let program = Build::new("every_function").linked_to(loader).program().args(&functions);
+    Recording::unnoticed(&prepare(program)).assert_whole(counts([]));
+}
+
+#[test]
+fn every_function_of_opencl_3_is_traced() {
+    for loader in [system_loader(), pyopencl_loader(), nvidia_loader()] {
+        check_every_function(&loader, |program| program);
+    }
+}
+
+#[test]
+#[ignore = "needs cargo xtask test --all"]
+fn every_function_of_opencl_3_is_traced_under_the_khronos_loader() {
+    check_every_function(&khronos_loader(), with_intel_libraries);
 }
 
 fn sanitized(loader: &str) -> Program {

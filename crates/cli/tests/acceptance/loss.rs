@@ -27,14 +27,13 @@ fn assert_loss_is_reported(trace: &Trace) {
     );
 }
 
+/// Each call of the flood is either in the trace, once, or counted as dropped.
 #[track_caller]
-fn assert_every_lost_call_is_counted(trace: &Trace) {
-    assert_loss_is_reported(trace);
+fn assert_accounts_balance(trace: &Trace) {
+    // The few calls and kernels after the flood may have been dropped too.
+    const AFTER: u64 = 50;
     let (kept, dropped) = (flood_calls(trace), trace.health().int("dropped_records") as u64);
-    assert!(
-        kept < FLOOD && kept + dropped >= FLOOD,
-        "{kept} kept and {dropped} dropped of {FLOOD}"
-    );
+    assert!((FLOOD..FLOOD + AFTER).contains(&(kept + dropped)), "{kept} kept, {dropped} dropped");
 }
 
 /// Waits for a program that is no longer any test's descendant.
@@ -45,13 +44,22 @@ fn wait_for_end(recorder: &mut Running) {
     });
 }
 
-/// Kills the recorder while the program is held, then lets the program finish.
-fn outlive_the_recorder(program: Program) -> Session {
+/// Lets a held program run until it is done, and kills the recorder once its file has grown by
+/// `growth` bytes.
+fn outlive_the_recorder(program: Program, growth: u64) -> Session {
     let session = Session::new();
     let mut recorder = session.start_and_hold(&program);
+    if growth > 0 {
+        let size = || fs::metadata(&session.trace.path).unwrap().len();
+        let wanted = size() + growth;
+        recorder.send("\n");
+        wait_until("the trace has grown", || size() >= wanted);
+    }
     recorder.signal(libc::SIGKILL);
     recorder.wait();
-    recorder.send("\n");
+    if growth == 0 {
+        recorder.send("\n");
+    }
     recorder.wait_for_line("done");
     wait_for_end(&mut recorder);
     session
@@ -68,7 +76,7 @@ fn a_busy_program_loses_nothing_while_the_recorder_is_well() {
 #[test]
 fn what_a_killed_recorder_left_in_the_rings_is_taken_in_once() {
     let rings = Folder::new();
-    let session = outlive_the_recorder(flood(100).env("ACCELTRACE_SHM_DIR", rings.root()));
+    let session = outlive_the_recorder(flood(100).env("ACCELTRACE_SHM_DIR", rings.root()), 0);
     for _reading in 0..2 {
         assert_eq!(flood_calls(&session.trace), 100);
         assert_eq!(session.trace.kernel_counts(), counts([("add", 20)]));
@@ -79,7 +87,18 @@ fn what_a_killed_recorder_left_in_the_rings_is_taken_in_once() {
 
 #[test]
 fn with_the_recorder_killed_the_program_finishes_and_the_loss_is_counted() {
-    assert_every_lost_call_is_counted(&outlive_the_recorder(flood(FLOOD)).trace);
+    let session = outlive_the_recorder(flood(FLOOD), 0);
+    assert_loss_is_reported(&session.trace);
+    assert_accounts_balance(&session.trace);
+}
+
+#[test]
+fn a_recorder_killed_at_work_neither_loses_nor_repeats_a_call_unnoticed() {
+    for growth in [100_000, 900_000, 2_000_000] {
+        let session = outlive_the_recorder(flood(FLOOD), growth);
+        assert_accounts_balance(&session.trace);
+        assert_has(&session.trace.health(), json!({"unfinished_calls": []}));
+    }
 }
 
 #[test]
@@ -104,7 +123,8 @@ fn with_the_recorder_stopped_the_program_finishes_and_the_loss_is_counted() {
     let run = recorder.finish();
     run.assert_exit(0);
     assert_mentions(&run.stderr, &["dropped"]);
-    assert_every_lost_call_is_counted(&session.trace);
+    assert_loss_is_reported(&session.trace);
+    assert_accounts_balance(&session.trace);
 }
 
 /// Runs a script with a file system of `size` at `small/`, which no other process sees.
@@ -136,48 +156,39 @@ fn with_the_disk_full_the_program_finishes_and_the_loss_is_reported() {
     );
 }
 
+const JUST_RUN: &str = r#""$@""#;
 const FILL_THEN_RUN: &str = r#"cat /dev/zero > small/filler 2> /dev/null; "$@""#;
 
+/// Records with one megabyte of shared memory. `script` starts the recorder.
 #[track_caller]
-fn check_short_of_shared_memory(size: &str, script: &str, program: &Program) {
+fn short_of_shared_memory(script: &str, program: &Program) -> (Session, Outcome) {
     let session = Session::new();
     let record =
         session.command(&[], program).env("ACCELTRACE_SHM_DIR", &session.folder.path("small"));
-    let run = with_small_disk(size, &session.folder, script, &record);
-    assert_mentions(&run.stderr, &["shared memory", "dropped"]);
-    assert_loss_is_reported(&session.trace);
+    let run = with_small_disk("1m", &session.folder, script, &record);
+    (session, run)
 }
 
 #[test]
-fn with_shared_memory_full_from_the_start_the_program_finishes_and_the_loss_is_reported() {
-    check_short_of_shared_memory("1m", FILL_THEN_RUN, &flood(1000));
+fn with_shared_memory_full_from_the_start_the_rings_go_elsewhere() {
+    let (session, _) = short_of_shared_memory(FILL_THEN_RUN, &flood(1000));
+    session.trace.assert_complete();
+    assert_eq!(flood_calls(&session.trace), 1000);
 }
 
 #[test]
-fn with_shared_memory_filled_after_the_start_the_program_finishes_and_the_loss_is_reported() {
-    check_short_of_shared_memory(
-        "1m",
-        r#""$@""#,
-        &Program::shell(FILL_THEN_RUN).running(&flood(1000)),
-    );
-}
-
-#[test]
-fn with_shared_memory_for_only_some_threads_the_program_finishes_and_the_loss_is_reported() {
-    check_short_of_shared_memory(
-        "1m",
-        r#""$@""#,
-        &c_program("family").args(&["threads", "1", "300"]),
-    );
+fn with_shared_memory_full_for_all_or_some_threads_the_program_finishes_and_the_loss_is_reported() {
+    let filling = Program::shell(FILL_THEN_RUN).running(&flood(1000));
+    for program in [filling, c_program("family").args(&["threads", "1", "300"])] {
+        let (session, run) = short_of_shared_memory(JUST_RUN, &program);
+        assert_mentions(&run.stderr, &["shared memory"]);
+        assert_loss_is_reported(&session.trace);
+    }
 }
 
 #[test]
 fn a_ring_that_has_no_room_to_grow_still_loses_nothing() {
-    let session = Session::new();
-    let record = session
-        .command(&[], &flood(FLOOD / 4))
-        .env("ACCELTRACE_SHM_DIR", &session.folder.path("small"));
-    with_small_disk("1m", &session.folder, r#""$@""#, &record);
+    let (session, _) = short_of_shared_memory(JUST_RUN, &flood(FLOOD / 4));
     session.trace.assert_complete();
     assert_eq!(flood_calls(&session.trace), FLOOD / 4);
 }

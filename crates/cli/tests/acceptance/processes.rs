@@ -90,7 +90,7 @@ fn a_child_that_outlives_the_program_is_left_alone_and_noted() {
     let session = Session::new();
     let mut recorder = session.start_and_hold(&family(&["leave_a_child"]));
     recorder.wait().assert_exit(0);
-    assert_mentions(&session.trace.health()["notes"].to_string(), &["still running"]);
+    assert_mentions(&session.trace.health()["notes"].to_string(), &["outlived"]);
     recorder.send("\n");
     recorder.wait_for_line("done");
     assert_eq!(recorder.wait().shown("sum"), 10 * 1024);

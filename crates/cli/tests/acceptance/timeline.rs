@@ -14,7 +14,7 @@ fn stated_error(trace: &Trace) -> i64 {
 
 #[track_caller]
 fn check_causality(program: Program) {
-    let recording = Recording::of(&program.arg("waits"));
+    let recording = Recording::of(&program);
     recording.trace.assert_complete();
     let (calls, ops, error) =
         (recording.trace.calls(), recording.trace.device_ops(), stated_error(&recording.trace));
@@ -50,13 +50,36 @@ fn check_causality(program: Program) {
 
 #[test]
 fn no_operation_starts_before_its_enqueue_or_ends_after_its_wait() {
-    check_causality(c_program("commands"));
+    check_causality(c_program("commands").arg("waits"));
 }
 
 #[test]
 #[ignore = "needs cargo xtask test --all"]
 fn no_operation_starts_before_its_enqueue_or_ends_after_its_wait_on_intel() {
-    check_causality(on_intel(c_program("commands")));
+    check_causality(on_intel(c_program("commands").arg("waits")));
+}
+
+#[test]
+fn the_time_line_holds_without_the_time_stamp_counter() {
+    check_causality(c_program("commands").arg("waits").env("ACCELTRACE_CLOCK", "monotonic"));
+}
+
+#[test]
+fn the_time_line_holds_for_a_device_clock_that_is_far_off_and_drifts() {
+    check_causality(c_program("odd_driver").arg("drifting_clock"));
+}
+
+#[test]
+fn an_impossible_time_is_kept_and_flagged_and_spoils_no_other() {
+    let recording = Recording::of(&c_program("odd_driver").arg("impossible_time"));
+    let (ops, error) = (recording.trace.device_ops(), stated_error(&recording.trace));
+    assert_eq!(recording.trace.health()["impossible_device_ops"], 1);
+    for (round, op) in ops.iter().enumerate() {
+        assert_eq!(op["impossible"], round == 100, "{op}");
+        assert!(op.int("start_ns") >= op.int("launch_start_ns") - error, "{op}");
+    }
+    let seconds = (ops[100].int("end_ns") - ops[100].int("start_ns")) / 1_000_000_000;
+    assert!((3564..3636).contains(&seconds), "the driver says an hour: {}", ops[100]);
 }
 
 fn numbers(run: &Outcome, name: &str) -> Vec<i64> {

@@ -101,3 +101,11 @@ fn ignored_and_blocked_signals_are_inherited_through_the_recorder() {
 fn the_program_inherits_no_open_files_from_the_recorder() {
     Recording::unnoticed(&Program::new("ls").arg("/proc/self/fd"));
 }
+
+#[test]
+fn a_closed_standard_input_stays_closed() {
+    let (closing, session) = (Program::shell(r#"exec "$@" <&-"#), Session::new());
+    let program = Program::shell("test -e /proc/$$/fd/0; echo $?");
+    let traced = closing.clone().running(&session.command(&[], &program)).run();
+    traced.assert_same_as(&closing.running(&program).succeed());
+}

@@ -1,0 +1,84 @@
+// Makes PoCL answer as other drivers do, by replacing entries of its dispatch table, which lies
+// below the loader and so below any tracer.
+#include "common.h"
+
+#include <CL/cl_icd.h>
+
+static cl_icd_dispatch real;
+
+static cl_icd_dispatch *driver(void) {
+    cl_icd_dispatch *table = *(cl_icd_dispatch **)first_platform();
+    uintptr_t start = (uintptr_t)table & -(uintptr_t)getpagesize();
+    size_t length = (uintptr_t)(table + 1) - start;
+    require(mprotect((void *)start, length, PROT_READ | PROT_WRITE), "unlocking the table");
+    real = *table;
+    return table;
+}
+
+static cl_int answer(const void *data, size_t length, size_t size, void *value, size_t *size_ret) {
+    if (value && size < length) return CL_INVALID_VALUE;
+    if (value) memcpy(value, data, length);
+    if (size_ret) *size_ret = length;
+    return CL_SUCCESS;
+}
+
+static cl_int describe_with_pci(cl_device_id device, cl_device_info name, size_t size, void *value,
+                                size_t *size_ret) {
+    const char extensions[] = "cl_khr_pci_bus_info";
+    const cl_device_pci_bus_info_khr address = {1, 0xc3, 0x1f, 2};
+    if (name == CL_DEVICE_EXTENSIONS)
+        return answer(extensions, sizeof extensions, size, value, size_ret);
+    if (name == CL_DEVICE_PCI_BUS_INFO_KHR)
+        return answer(&address, sizeof address, size, value, size_ret);
+    return real.clGetDeviceInfo(device, name, size, value, size_ret);
+}
+
+static void pci(char **args) {
+    driver()->clGetDeviceInfo = describe_with_pci;
+    struct setup s = set_up();
+    launch_and_finish(&s, 1);
+}
+
+static cl_ulong (*distort)(cl_profiling_info name, cl_ulong time);
+
+static cl_int distorted_time(cl_event event, cl_profiling_info name, size_t size, void *value,
+                             size_t *size_ret) {
+    if (!distort) return CL_PROFILING_INFO_NOT_AVAILABLE;
+    cl_int status = real.clGetEventProfilingInfo(event, name, size, value, size_ret);
+    if (status == CL_SUCCESS && value) *(cl_ulong *)value = distort(name, *(cl_ulong *)value);
+    return status;
+}
+
+static int round_now;
+
+static void run_rounds(void) {
+    driver()->clGetEventProfilingInfo = distorted_time;
+    struct setup s = set_up();
+    for (round_now = 0; round_now < 200; round_now++) {
+        launch_and_finish(&s, 1);
+        usleep(5000);
+    }
+}
+
+// Counts from 1970, and gains 200 parts in a million.
+static cl_ulong as_fast_wall_clock(cl_profiling_info name, cl_ulong time) {
+    return 1800000000000000000 + time + time / 5000;
+}
+
+static void drifting_clock(char **args) {
+    distort = as_fast_wall_clock;
+    run_rounds();
+}
+
+static cl_ulong with_one_end_an_hour_late(cl_profiling_info name, cl_ulong time) {
+    return round_now == 100 && name == CL_PROFILING_COMMAND_END ? time + 3600000000000 : time;
+}
+
+static void impossible_time(char **args) {
+    distort = with_one_end_an_hour_late;
+    run_rounds();
+}
+
+static void no_times(char **args) { run_rounds(); }
+
+SCENARIOS(SCENARIO(pci), SCENARIO(drifting_clock), SCENARIO(impossible_time), SCENARIO(no_times))
