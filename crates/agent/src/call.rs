@@ -6,11 +6,12 @@ use std::cell::Cell;
 
 use acceltrace_ring::Tally;
 use acceltrace_ring::record::{self, CUT, DEEPEST, Head, PIECE_BYTES};
+use zerocopy::IntoBytes;
 
 use crate::guard::guarded;
-use crate::memory;
 use crate::plan::{Blocks, Extent, Param, Plan, Status};
 use crate::thread::Thread;
+use crate::{memory, sites};
 
 /// The most that is copied from behind one pointer.
 const POINTEE_CAP: usize = 64 << 10;
@@ -135,6 +136,8 @@ impl<'a> Call<'a> {
     #[inline(always)]
     fn record_entry(&mut self, thread: &'static Thread) {
         let params = self.plan.params;
+        // Before the clock is read, so that the call's time does not include it.
+        let stack = if self.plan.site { sites::take(thread) } else { 0 };
         let head = Head::new(record::ENTER, 0, 2 + params, self.plan.function);
         let written = thread.writer.write(
             head,
@@ -153,7 +156,9 @@ impl<'a> Call<'a> {
         if written {
             thread.depth.set(thread.depth.get() + 1);
             self.recorder = Some(thread);
+            record_site(thread, stack);
             unrolled!(self.plan.inputs, |param, extent| self.record_input(thread, param, extent));
+            record_counters(thread, record::COUNTERS_BEFORE);
         }
     }
 
@@ -215,7 +220,10 @@ impl<'a> Call<'a> {
         };
         // A callback may have forked, and this may be the child.
         self.recorder = self.recorder.filter(|thread| thread.process.is_current());
-        self.ended = self.recorder.map_or(0, |thread| thread.clock.ticks());
+        if let Some(thread) = self.recorder {
+            self.ended = thread.clock.ticks();
+            record_counters(thread, record::COUNTERS_AFTER);
+        }
     }
 
     /// Answers in the runtime's stead, for a function that returns its status.
@@ -259,6 +267,9 @@ impl<'a> Call<'a> {
         }
         let Some(thread) = self.recorder else { return };
         let failed = self.failed();
+        if failed && !self.plan.site {
+            record_site(thread, sites::take(thread));
+        }
         if self.put_off != 0 {
             unrolled!(self.plan.inputs, |param, extent| if self.put_off & 1 << param != 0 {
                 self.record_after(thread, param, self.length(extent).unwrap_or(0), !failed);
@@ -307,6 +318,20 @@ impl Drop for Call<'_> {
         if let Some((thread, outer)) = self.owner {
             thread.innermost.set(outer);
         }
+    }
+}
+
+#[inline(always)]
+fn record_site(thread: &Thread, stack: u32) {
+    if stack != 0 {
+        thread.writer.write(Head::new(record::SITE, 0, 1, stack), |_| true);
+    }
+}
+
+#[inline(always)]
+fn record_counters(thread: &Thread, index: u8) {
+    if thread.has_counters {
+        thread.read_counters(|values| record_bytes(thread, index.into(), values.as_bytes(), false));
     }
 }
 

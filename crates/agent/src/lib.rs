@@ -12,8 +12,10 @@ mod libraries;
 mod memory;
 mod plan;
 mod process;
+mod ranges;
 mod redirect;
 mod runtimes;
+mod sites;
 mod thread;
 
 /// Tells the agent of each library that is loaded.
@@ -35,7 +37,10 @@ static AT_START: extern "C" fn() = on_library_loaded;
 extern "C" fn on_library_loaded() {
     guard::guarded(|| {
         if process::recording_folder().is_some() && libraries::some_are_new() {
+            let stacks = process::Process::existing().and_then(|process| process.stacks.get());
+            stacks.inspect(|stacks| stacks.libraries_changed());
             runtimes::on_libraries_loaded();
+            ranges::on_libraries_loaded();
         }
     });
 }

@@ -14,6 +14,8 @@ pub struct Plan {
     /// It returns something other than its status.
     pub returns: bool,
     pub status: Status,
+    /// It takes its stack even when it succeeds.
+    pub site: bool,
     pub blocks: Blocks,
     pub queue: Option<Param>,
     /// Where the runtime puts the event of the work that the call starts.

@@ -64,6 +64,7 @@ pub struct Process {
     /// When to try again for a ring, after shared memory was full.
     pub retry_ns: AtomicU64,
     dumps: AtomicU64,
+    pub stacks: OnceLock<acceltrace_stacks::Stacks>,
     pub runtimes: runtimes::State,
     _parent: Option<&'static Process>,
 }
@@ -100,6 +101,7 @@ impl Process {
             threads: Mutex::default(),
             retry_ns: 0.into(),
             dumps: 0.into(),
+            stacks: OnceLock::new(),
             runtimes: parent.map(|parent| parent.runtimes.for_forked_child()).unwrap_or_default(),
             _parent: parent,
         }));

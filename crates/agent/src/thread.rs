@@ -3,12 +3,15 @@
 //! It has no destructor, since programs make calls from their own thread-local destructors.
 //! A new thread takes over the state and the ring of one that has ended.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::mem::MaybeUninit;
 use std::sync::atomic::AtomicI32;
 use std::sync::atomic::Ordering::Relaxed;
 
-use acceltrace_ring::{Clock, Control, Counted, Owner, Writer, monotonic_ns, record};
+use acceltrace_ring::{
+    COUNTERS, Clock, Control, Counted, CounterGroup, Owner, StackMode, Writer, monotonic_ns, record,
+};
+use acceltrace_stacks::Walker;
 
 use crate::arch;
 use crate::guard::{guarded, lock};
@@ -23,6 +26,10 @@ pub struct Thread {
     pub process: &'static Process,
     pub control: &'static Control,
     pub clock: Clock,
+    pub stack_mode: StackMode,
+    pub has_counters: bool,
+    counters: RefCell<Option<CounterGroup>>,
+    pub walker: RefCell<Walker>,
     stack: Cell<(u64, u64)>,
     /// How many recorded calls are open.
     pub depth: Cell<u32>,
@@ -72,6 +79,9 @@ impl Thread {
         let id = thread.control.new_id(Counted::Thread);
         thread.stack.set(stack_bounds());
         thread.depth.set(0);
+        if thread.has_counters {
+            thread.counters.replace(CounterGroup::open(thread.control.settings().counters).ok());
+        }
         thread.innermost.set((0, 0));
         thread.last_operation.set(u64::from(id) << 40);
         let name = rustix::thread::name().unwrap_or_default();
@@ -107,6 +117,10 @@ impl Thread {
             process,
             control,
             clock: control.settings().clock,
+            stack_mode: control.settings().stacks,
+            has_counters: control.settings().counters != 0,
+            counters: RefCell::default(),
+            walker: RefCell::default(),
             stack: Cell::default(),
             depth: Cell::default(),
             innermost: Cell::default(),
@@ -123,6 +137,17 @@ impl Thread {
         let ((bottom, top), pointer) = (self.stack.get(), arch::stack_pointer());
         // On a fibre or a signal stack, the pointer is outside the bounds.
         bottom <= pointer && pointer <= address && address <= top && length <= top - address
+    }
+
+    /// Gives the host counters' values to `record`.
+    #[cold]
+    pub fn read_counters(&self, record: impl FnOnce(&[u64])) {
+        guarded(|| {
+            match self.counters.borrow().as_ref().and_then(|group| group.read(&mut [0; 1 + COUNTERS.len()]).map(record)) {
+            Some(()) => {}
+            None => self.process.note_missing("some calls lack host counters: the program closed their descriptors, or had none to spare"),
+        }
+        });
     }
 
     /// An id for a device operation, unique in the recording.

@@ -3,8 +3,9 @@
 use std::ffi::OsString;
 use std::time::Duration;
 
-use acceltrace_recorder::{Agent, Error, Options};
+use acceltrace_recorder::{Agent, COUNTERS, Error, Options, StackMode};
 use anyhow::Result;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use crate::filters::Filters;
 
@@ -24,8 +25,31 @@ pub struct Launch {
     /// Overwrite the output file if it exists
     #[arg(long)]
     pub force: bool,
+    /// How much of the stack to keep for calls that launch, copy, wait, allocate, create or fail
+    #[arg(long, value_enum, default_value_t)]
+    stacks: Stacks,
+    /// Host counters to read before and after each call, separated by commas
+    #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = counter_bit())]
+    counters: Vec<u32>,
     #[command(flatten)]
     filters: Filters,
+}
+
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
+enum Stacks {
+    None,
+    /// The line of your code, and in Python the whole Python stack
+    #[default]
+    Site,
+    /// The whole native and Python stacks, merged
+    Full,
+}
+
+fn counter_bit() -> impl TypedValueParser<Value = u32> {
+    let bit = |name: String| {
+        COUNTERS.iter().position(|counter| counter.name == name).map_or(0, |index| 1 << index)
+    };
+    PossibleValuesParser::new(COUNTERS.map(|counter| counter.name)).map(bit)
 }
 
 impl Launch {
@@ -35,6 +59,12 @@ impl Launch {
             agent: AGENT,
             filter: self.filters.checked([])?,
             dump_kernels: false,
+            stacks: match self.stacks {
+                Stacks::None => StackMode::None,
+                Stacks::Site => StackMode::Site,
+                Stacks::Full => StackMode::Full,
+            },
+            counters: self.counters.iter().fold(0, |mask, bit| mask | bit),
             interval,
         })
     }

@@ -1,11 +1,14 @@
 //! One JSON object a line.
 
 use acceltrace_schema::{Arguments, Json, Speller, Style};
-use acceltrace_trace::{Call, Catalog, Tables, ThreadId, TimedOp};
+use acceltrace_trace::{Call, Catalog, RangeId, StackFrame, StackId, Tables, ThreadId, TimedOp};
 
 use crate::LineFormat;
 
-pub struct JsonLines;
+pub struct JsonLines {
+    /// Give each event's whole stack, besides its site.
+    pub stacks: bool,
+}
 
 /// Writes `,"key":`, and then the value in the way that `$write` does, or null if there is none.
 macro_rules! field {
@@ -49,6 +52,64 @@ fn start_line(
     field!(out, "tid", number, u64::from(tid));
 }
 
+fn counters(out: &mut String, tables: &Tables, arguments: Arguments) {
+    let Some(recording) =
+        tables.recording.as_ref().filter(|recording| !recording.counters.is_empty())
+    else {
+        return;
+    };
+    out.push_str(",\"counters\":{");
+    for (index, (name, (before, after))) in
+        recording.counters.iter().zip(arguments.counters()).enumerate()
+    {
+        out.push_str(if index == 0 { "" } else { "," });
+        Json::key(out, name);
+        out.push_str("{\"before\":");
+        number(out, before);
+        field!(out, "after", number, after);
+        out.push('}');
+    }
+    out.push('}');
+}
+
+fn frame(out: &mut String, frame: &StackFrame) {
+    out.push_str("{\"file\":");
+    match &frame.file {
+        Some(file) => Json::name(out, file),
+        None => out.push_str("null"),
+    }
+    field!(out, "line", number, frame.line.map(u64::from));
+    field!(out, "function", Json::name, frame.function.as_deref());
+    if frame.line.is_none() {
+        field!(out, "module", Json::name, frame.module.as_deref());
+        field!(out, "offset", Json::hex, frame.offset);
+    }
+    out.push('}');
+}
+
+impl JsonLines {
+    fn end_line(&self, out: &mut String, tables: &Tables, stack: StackId, range: RangeId) {
+        field!(out, "site", frame, tables.site(stack));
+        if self.stacks {
+            out.push_str(",\"stack\":[");
+            for (index, each) in tables.frames_of(stack).enumerate() {
+                out.push_str(if index == 0 { "" } else { "," });
+                frame(out, each);
+            }
+            out.push(']');
+        }
+        if range != RangeId(0) {
+            out.push_str(",\"ranges\":");
+            for (index, name) in tables.range_names(range).iter().enumerate() {
+                out.push(if index == 0 { '[' } else { ',' });
+                Json::name(out, name);
+            }
+            out.push_str(if out.ends_with(':') { "[]" } else { "]" });
+        }
+        out.push('}');
+    }
+}
+
 impl LineFormat for JsonLines {
     fn call(&self, out: &mut String, catalog: &Catalog, call: &Call, words: &[u64]) {
         let tables = &catalog.tables;
@@ -89,8 +150,9 @@ impl LineFormat for JsonLines {
             );
             out.push('}');
             spell(out, |speller| speller.attachments());
+            counters(out, tables, Arguments { function, words });
         }
-        out.push_str(",\"site\":null}");
+        self.end_line(out, tables, call.stack, call.range);
     }
 
     fn device_op(&self, out: &mut String, catalog: &Catalog, timed: &TimedOp) {
@@ -115,6 +177,6 @@ impl LineFormat for JsonLines {
         field!(out, "local_size", numbers, op.local_size());
         field!(out, "bytes", number, op.bytes);
         field!(out, "direction", Json::name, op.direction.map(|direction| direction.name()));
-        out.push('}');
+        self.end_line(out, tables, op.stack, op.range);
     }
 }

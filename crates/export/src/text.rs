@@ -2,13 +2,33 @@
 
 use std::fmt::Write;
 
-use acceltrace_schema::{Arguments, Speller, Style, Text};
-use acceltrace_trace::{Call, Catalog, Nanos, ThreadId, TimedOp};
+use acceltrace_schema::{Arguments, Speller, Style, Text, printable};
+use acceltrace_trace::{Call, Catalog, Nanos, RangeId, StackId, Tables, ThreadId, TimedOp};
 
 use crate::LineFormat;
 use crate::units::{Bytes, Time};
 
-pub struct TextLines;
+pub struct TextLines {
+    /// Put each event's whole stack on the lines below it.
+    pub stacks: bool,
+}
+
+impl TextLines {
+    fn end_line(&self, out: &mut String, tables: &Tables, stack: StackId, range: RangeId) {
+        if range != RangeId(0) {
+            out.push_str(" in ");
+            Text::escape(out, &tables.range_names(range).join(" > "));
+        }
+        if let Some(site) = tables.site(stack) {
+            out.push_str(" at ");
+            Text::escape(out, &site.to_string());
+        }
+        for frame in tables.frames_of(stack).filter(|_| self.stacks) {
+            out.push_str("\n    ");
+            Text::escape(out, &frame.in_full());
+        }
+    }
+}
 
 fn start_line(out: &mut String, catalog: &Catalog, time: Nanos, thread: ThreadId) {
     const SECOND: u64 = 1_000_000_000;
@@ -54,6 +74,11 @@ impl LineFormat for TextLines {
         } else {
             write!(out, " <unfinished>")
         };
+        let names = tables.recording.iter().flat_map(|recording| &recording.counters);
+        for (name, (before, after)) in names.zip(arguments.counters()) {
+            let _ = write!(out, " {}=+{}", printable(name), after.saturating_sub(before));
+        }
+        self.end_line(out, tables, call.stack, call.range);
     }
 
     fn device_op(&self, out: &mut String, catalog: &Catalog, timed: &TimedOp) {
@@ -84,5 +109,6 @@ impl LineFormat for TextLines {
             None if op.status != 0 => write!(out, " <{}: {}>", op.state.name(), op.status),
             None => write!(out, " <{}>", op.state.name()),
         };
+        self.end_line(out, tables, op.stack, op.range);
     }
 }

@@ -9,6 +9,7 @@ use std::{env, fs};
 
 use rustix::fs::{StatVfsMountFlags, statvfs};
 
+const NVTX: &str = "NVTX_INJECTION64_PATH";
 const LIBRARY: &str = "libacceltrace.so";
 /// A program built with gcc's AddressSanitizer aborts unless the first library that it loads has
 /// `libasan.so` in its name, lest something else take over `malloc`. The agent takes over nothing.
@@ -81,13 +82,23 @@ impl Agent {
 }
 
 /// The variables that bring the agent in. They keep what the user had in them.
-pub fn environment(folder: &Path) -> [(&'static str, OsString); 2] {
+pub fn environment(folder: &Path) -> Vec<(&'static str, OsString)> {
     let (library, preload) = (folder.join(LIBRARY), folder.join(PRELOAD_LINK));
-    [
+    let mut variables = vec![
         // The first layer is the nearest to the runtime, so the user's layers see nothing of the agent's doing.
-        ("OPENCL_LAYERS", joined([library.into()].into_iter().chain(users_own("OPENCL_LAYERS")))),
+        (
+            "OPENCL_LAYERS",
+            joined([library.clone().into()].into_iter().chain(users_own("OPENCL_LAYERS"))),
+        ),
         ("LD_PRELOAD", joined(users_own("LD_PRELOAD").into_iter().chain([preload.into()]))),
-    ]
+    ];
+    variables.extend((!nvtx_is_taken()).then(|| (NVTX, library.into())));
+    variables
+}
+
+/// NVTX serves one tool.
+pub fn nvtx_is_taken() -> bool {
+    !users_own(NVTX).is_empty()
 }
 
 /// A list's entries, less the agent of a recording that this one is nested in.

@@ -5,20 +5,25 @@ use std::path::PathBuf;
 use acceltrace_ring::record::{self, Body, Head};
 use acceltrace_schema::{Arguments, Function, FunctionId, ParamRole, Role, api_of};
 use acceltrace_trace::{
-    Audit, Call, Device, DeviceId, Filter, NameId, Note, OpState, Process, ProcessId, Queue,
-    QueueId, RawOp, Thread, ThreadId, Ticks, Writer,
+    Audit, Call, DeviceId, Filter, Metric, NameId, Note, OpState, ProcessId, QueueId, Range,
+    RangeId, RangeKind, RangePath, RawOp, StackId, ThreadId, Ticks, Writer,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
 use crate::clocks::Clocks;
 use crate::dumps;
-use crate::kernels::{Kernels, Naming};
+use crate::kernels::Kernels;
 use crate::launches::Launches;
+use crate::ranges::{self, Enclosing, FreeRanges};
+use crate::stacks::Stacks;
 
 /// A refused call may have claimed far more than its pointer had behind it, and what lay beyond
 /// (on the stack, the environment) has no place in a trace.
 const WORDS_KEPT_OF_A_REFUSED_ARRAY: usize = 8;
+
+const UNENDED_RANGES: &str =
+    "some ranges were never ended, and last until their thread's last event";
 
 /// Where one thread's ring stands between records.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -29,12 +34,23 @@ pub struct OpenCalls {
     /// Outermost first, each with the start of its words.
     calls: Vec<(Call<Ticks>, usize)>,
     words: Vec<u64>,
+    ranges: Enclosing,
+    /// The last that is known of the thread.
+    latest: Ticks,
 }
 
 impl OpenCalls {
+    pub fn of(thread: ThreadId) -> Self {
+        Self { thread, ..Self::default() }
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = (&Call<Ticks>, &[u64])> {
         let ends = self.calls.iter().skip(1).map(|(_, start)| *start).chain([self.words.len()]);
         self.calls.iter().zip(ends).map(|((call, start), end)| (call, &self.words[*start..end]))
+    }
+
+    pub fn latest(&self) -> Ticks {
+        self.latest
     }
 
     /// For when records were lost, so that nothing can be said of these calls.
@@ -56,13 +72,19 @@ pub struct Decoder {
     pub launches: Launches,
     pub clocks: Clocks,
     pub audit: Audit,
-    filter: Filter,
+    pub stacks: Stacks,
+    pub free_ranges: FreeRanges,
+    /// Names for threads that have not shown up yet.
+    pub thread_names: FxHashMap<(ProcessId, u32), String>,
+    pub filter: Filter,
     /// With a filter on kernels, those that pass.
-    kept_kernels: Option<FxHashSet<NameId>>,
+    pub kept_kernels: Option<FxHashSet<NameId>>,
     /// The functions that have been called, by id.
     known: Vec<Option<Known>>,
-    devices_of_queues: FxHashMap<QueueId, DeviceId>,
-    dump_folder: Option<PathBuf>,
+    pub devices_of_queues: FxHashMap<QueueId, DeviceId>,
+    pub dump_folder: Option<PathBuf>,
+    noted_range_limit: bool,
+    noted_stray_pop: bool,
 }
 
 impl Decoder {
@@ -87,8 +109,13 @@ impl Decoder {
             launches: Launches::default(),
             clocks,
             audit: Audit::default(),
+            stacks: Stacks::default(),
+            free_ranges: FreeRanges::default(),
+            thread_names: FxHashMap::default(),
             filter,
             known: Vec::new(),
+            noted_range_limit: false,
+            noted_stray_pop: false,
             dump_folder: trace.map(dumps::folder_for),
         }
     }
@@ -107,6 +134,9 @@ impl Decoder {
             record::ENTER => self.enter(process, open, head, words),
             record::POINTEE => Self::pointee(open, head, words),
             record::EXIT => self.exit(process, open, head, words),
+            record::SITE => {
+                open.calls.last_mut().map(|(call, _)| call.stack = StackId(head.value()))
+            }
             _ => self.take_rarer(process, open, head, words),
         };
         self.audit.dropped_records += u64::from(understood.is_none());
@@ -152,8 +182,8 @@ impl Decoder {
             start: Ticks(ticks),
             end: Ticks(ticks),
             returned: false,
-            stack: Default::default(),
-            range: Default::default(),
+            stack: StackId(0),
+            range: open.ranges.at(Ticks(ticks), process, &self.free_ranges, &mut self.writer),
             failed: false,
             depth: open.calls.len() as u32,
             parent: open.calls.last().map_or(0, |(parent, _)| parent.sequence),
@@ -209,6 +239,7 @@ impl Decoder {
             self.writer.call(&call, arguments);
         }
         open.words.truncate(start);
+        open.latest = call.end;
         Some(())
     }
 
@@ -238,11 +269,23 @@ impl Decoder {
         for (call, words) in open.iter() {
             self.write_unusual(call, words);
         }
+        open.latest =
+            open.calls.last().map_or(open.latest, |(call, _)| call.start.max(open.latest));
         open.forget();
         self.writer.end_thread();
+        self.abandon_ranges(open);
     }
 
-    pub fn end_process(&mut self, process: ProcessId) {
+    pub fn abandon_ranges(&mut self, open: &mut OpenCalls) {
+        if open.ranges.abandon(open.latest, &mut self.writer) {
+            self.note(UNENDED_RANGES, false);
+        }
+    }
+
+    pub fn end_process(&mut self, process: ProcessId, last_known: Ticks) {
+        if self.free_ranges.abandon(process, last_known, &mut self.writer) {
+            self.note(UNENDED_RANGES, false);
+        }
         self.kernels.forget(process);
         for op in self.launches.abandon(process) {
             self.write_op(op);
@@ -276,83 +319,71 @@ impl Decoder {
             record::Finish::KIND => {
                 self.launches.finish(process, record::Finish::parse(head, words)?.0)
             }
+            record::RangeBegin::KIND => return self.begin_range(process, open, head, words),
+            record::RangeEnd::KIND => {
+                return self.end_range(process, open, record::RangeEnd::parse(head, words)?.0);
+            }
+            record::Metric::KIND => {
+                let (metric, name) = record::Metric::parse(head, words)?;
+                open.ranges
+                    .add_metric(Metric { name: self.writer.name(name), value: metric.value });
+                None
+            }
             _ => return self.define(process, open, head, words),
         };
         over.into_iter().for_each(|op| self.write_op(op));
         Some(())
     }
 
-    #[cold]
-    fn define(
+    fn begin_range(
         &mut self,
         process: ProcessId,
         open: &mut OpenCalls,
         head: Head,
         words: &[u64],
     ) -> Option<()> {
-        let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
-        let new = &mut self.writer.new;
-        match head.kind() {
-            record::Thread::KIND => {
-                let (thread, name) = record::Thread::parse(head, words)?;
-                new.threads.insert(
-                    ThreadId(thread.id),
-                    Thread { process, tid: thread.tid, name: text(name) },
-                );
-                self.end_thread(open);
-                *open = OpenCalls { thread: ThreadId(thread.id), ..OpenCalls::default() };
-            }
-            record::Process::KIND => {
-                let (described, name) = record::Process::parse(head, words)?;
-                new.processes
-                    .insert(process, Process { pid: described.pid as u32, name: text(name) });
-            }
-            record::Device::KIND => {
-                let (device, name) = record::Device::parse(head, words)?;
-                let [domain, bus, slot, function] = device.pci;
-                let pci = (device.has_pci != 0)
-                    .then(|| format!("{domain:04x}:{bus:02x}:{slot:02x}.{function:x}"));
-                // The same card has another place in the list when others are hidden from a process.
-                let index = if pci.is_some() { 0 } else { device.index };
-                new.devices.insert(
-                    DeviceId(device.id),
-                    Device { name: text(name), pci, index, uses_ticks: false },
-                );
-            }
-            record::Queue::KIND => {
-                let &record::Queue { id, device, handle, context, in_order } =
-                    record::Queue::parse(head, words)?.0;
-                new.queues.insert(
-                    QueueId(id),
-                    Queue { device: DeviceId(device), handle, context, in_order: in_order != 0 },
-                );
-                self.devices_of_queues.insert(QueueId(id), DeviceId(device));
-            }
-            record::KernelName::KIND => {
-                let (kernel, name) = record::KernelName::parse(head, words)?;
-                let id = self.writer.name(name);
-                self.kernels.add(Naming(process, kernel.handle, Ticks(kernel.since), id));
-                if let Some(kept) =
-                    self.kept_kernels.as_mut().filter(|_| self.filter.keeps_kernel(&text(name)))
-                {
-                    kept.insert(id);
-                }
-            }
-            record::Note::KIND => {
-                let (note, said) = record::Note::parse(head, words)?;
-                self.note(text(said), note.missing != 0);
-            }
-            record::Dump::KIND => {
-                let ((piece, bytes), folder) =
-                    (record::Dump::parse(head, words)?, self.dump_folder.as_ref()?);
-                if let Err(error) = dumps::write(folder, process, piece, bytes) {
-                    self.note(
-                        format!("kernels could not be kept in {}: {error}", folder.display()),
-                        true,
-                    );
-                }
-            }
-            _ => return None,
+        let (begin, both) = record::RangeBegin::parse(head, words)?;
+        let ((domain, name), start) =
+            (both.split_at_checked(begin.domain_bytes as usize)?, Ticks(begin.ticks));
+        let kind = match begin.kind {
+            record::RangeBegin::NESTED => RangeKind::Nested,
+            record::RangeBegin::FREE => RangeKind::Free,
+            _ => RangeKind::Mark,
+        };
+        let parent = open.ranges.at(start, process, &self.free_ranges, &mut self.writer);
+        let path =
+            RangePath { parent, name: self.writer.name(name), domain: self.writer.name(domain) };
+        let range =
+            Range { path: RangeId(0), thread: open.thread, kind, start, end: start, ended: false };
+        open.latest = start;
+        if !open.ranges.begin(
+            process,
+            begin.key,
+            path,
+            range,
+            &mut self.free_ranges,
+            &mut self.writer,
+        ) && !std::mem::replace(&mut self.noted_range_limit, true)
+        {
+            let (deepest, most) = (ranges::DEEPEST, ranges::MOST_FREE);
+            self.note(format!("some ranges are missing: more than {deepest} were nested, or {most} started and not ended"), true);
+        }
+        Some(())
+    }
+
+    fn end_range(
+        &mut self,
+        process: ProcessId,
+        open: &mut OpenCalls,
+        end: &record::RangeEnd,
+    ) -> Option<()> {
+        open.latest = Ticks(end.ticks);
+        if end.kind == u64::from(record::RangeBegin::FREE) {
+            self.free_ranges.end(process, end.key, open.latest);
+        } else if !open.ranges.pop(end.key, open.latest, &mut self.writer)
+            && !std::mem::replace(&mut self.noted_stray_pop, true)
+        {
+            self.note("the program popped a range that its thread had not pushed", false);
         }
         Some(())
     }

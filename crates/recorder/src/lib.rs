@@ -3,6 +3,7 @@
 mod agent;
 mod clocks;
 mod decode;
+mod definitions;
 mod dumps;
 mod folder;
 mod kernels;
@@ -10,11 +11,14 @@ mod launches;
 mod output;
 mod probe;
 mod program;
+mod ranges;
 mod recover;
 mod rounds;
 mod run;
 mod signals;
+mod stacks;
 
+pub use acceltrace_ring::{COUNTERS, StackMode};
 pub use agent::Agent;
 pub use folder::shared_memory;
 pub use output::{Sink, TraceFile};

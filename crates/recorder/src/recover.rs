@@ -15,7 +15,9 @@ use crate::folder::{self, Ticket};
 use crate::kernels::Kernels;
 use crate::launches::Launches;
 use crate::output::TraceFile;
+use crate::ranges::FreeRanges;
 use crate::rounds::{Resume, Rounds};
+use crate::stacks::Definition;
 
 /// How long rings wait for a trace that has been moved.
 const KEPT_FOR: Duration = Duration::from_secs(24 * 3600);
@@ -108,6 +110,8 @@ fn restore(trace: &Trace, control: &ControlPage, ticket: Ticket) -> Option<(Deco
                 let commit: Commit<Resume> = trace.read_json(frame)?;
                 resume.rings.extend(commit.resume.rings);
                 resume.kernels.extend(commit.resume.kernels);
+                resume.stacks.extend(commit.resume.stacks);
+                resume.free_ranges = commit.resume.free_ranges;
                 (resume.early, resume.ringless, last.audit) =
                     (commit.resume.early, commit.resume.ringless, commit.audit);
             }
@@ -123,6 +127,13 @@ fn restore(trace: &Trace, control: &ControlPage, ticket: Ticket) -> Option<(Deco
     let mut decoder =
         Decoder::new(Writer::resume(tables), clocks, ticket.filter, Some(&trace.path));
     (decoder.kernels, decoder.launches, decoder.audit) = (kernels, launches, last.audit);
+    decoder.free_ranges = FreeRanges::resume(std::mem::take(&mut resume.free_ranges));
+    for definition in resume.stacks.drain(..) {
+        if !matches!(definition, Definition::Stack { id, .. } if decoder.writer.written().stacks.contains_key(&id))
+        {
+            decoder.stacks.define(definition);
+        }
+    }
     Some((decoder, resume, committed.last()?.end()))
 }
 

@@ -14,6 +14,8 @@ use crate::folder::Ticket;
 use crate::kernels::Naming;
 use crate::launches::Early;
 use crate::output::Sink;
+use crate::ranges::SavedFreeRanges;
+use crate::stacks::Definition;
 
 const LIVENESS_EVERY_NS: u64 = 100_000_000;
 const STILL_RUNNING_AFTER_NS: u64 = 500_000_000;
@@ -28,6 +30,9 @@ pub struct Resume {
     pub kernels: Vec<Naming>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub early: Vec<Early>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub stacks: Vec<Definition>,
+    pub free_ranges: SavedFreeRanges,
     pub ringless: u64,
 }
 
@@ -155,13 +160,25 @@ impl<'a> Rounds<'a> {
             ring.drain(*name, ended.contains(&name.process), &mut self.decoder, &self.control);
         }
         for &process in &ended {
-            self.decoder.end_process(ProcessId(process));
+            let its_rings = self.rings.iter().filter(|(name, _)| name.process == process);
+            let last_known = its_rings.map(|(_, ring)| ring.state.open.latest()).max();
+            self.decoder.end_process(ProcessId(process), last_known.unwrap_or_default());
+        }
+        let ranges_ended = self.decoder.free_ranges.has_ends();
+        self.decoder.free_ranges.write_ended(now.0, &mut self.decoder.writer);
+        // What is printed live needs its call sites now.
+        let waits_for_stacks = ending.is_some() || self.sink.file().is_none();
+        let beat: &dyn Fn() = &|| self.control.beat();
+        for note in
+            self.decoder.stacks.collect(&mut self.decoder.writer, waits_for_stacks.then_some(beat))
+        {
+            self.decoder.note(note, false);
         }
         self.count_ringless();
         self.decoder.audit.in_flight = self.decoder.launches.count();
         let changed =
             self.rings.values().any(|ring| ring.changed) || self.decoder.audit != self.saved_audit;
-        if changed || ending.is_some() || !self.decoder.writer.new.is_empty() {
+        if changed || ranges_ended || ending.is_some() || !self.decoder.writer.new.is_empty() {
             self.commit(now.0, ending);
         }
         self.report_long_calls();
@@ -207,6 +224,8 @@ impl<'a> Rounds<'a> {
         let mut resume = Resume {
             early,
             kernels: decoder.kernels.settle(watermark, everything),
+            stacks: decoder.stacks.settle(everything),
+            free_ranges: decoder.free_ranges.save(),
             ringless: self.resumed.ringless,
             ..Resume::default()
         };
@@ -297,8 +316,11 @@ impl Ring {
                 Tally::Collecting => &mut decoder.audit.collecting.0,
             };
             *total = total.saturating_add(more);
-            if more != 0 && matches!((tally, name.owner), (Tally::Dropped, Owner::Process)) {
-                decoder.kernels.forget(process);
+            match (tally, name.owner) {
+                (Tally::Dropped, Owner::Process) if more != 0 => decoder.kernels.forget(process),
+                // A lost pop would leave its range around everything that follows.
+                (Tally::Dropped, Owner::Thread) if more != 0 => decoder.abandon_ranges(open),
+                _ => {}
             }
         }
     }

@@ -5,7 +5,9 @@ use std::io;
 use std::process::Command;
 use std::time::{Duration, Instant, SystemTime};
 
-use acceltrace_ring::{Clock, ControlPage, FOLDER_VARIABLE, Settings};
+use acceltrace_ring::{
+    Clock, ControlPage, CounterGroup, FOLDER_VARIABLE, Settings, StackMode, counters_in,
+};
 use acceltrace_schema::builtin_apis;
 use acceltrace_trace::{Audit, Ending, Exit, Filter, Recording, Writer};
 
@@ -25,6 +27,9 @@ pub struct Options {
     pub agent: Agent,
     pub filter: Filter,
     pub dump_kernels: bool,
+    pub stacks: StackMode,
+    /// A bit for each of [`COUNTERS`](crate::COUNTERS) to read.
+    pub counters: u32,
     /// The longest that records stay in the rings.
     pub interval: Duration,
 }
@@ -47,12 +52,15 @@ pub enum Error {
     NoCache(String),
     #[error("cannot use shared memory in {place}: {0}. Make room there, or set ACCELTRACE_SHM_DIR to another folder", place = folder::shared_memory().display())]
     NoSharedMemory(io::Error),
+    #[error("cannot count {0}: {1}")]
+    Counter(&'static str, String),
     #[error("lost track of the program: {0}")]
     Lost(io::Error),
 }
 
 /// Runs the program and records it. Call it before any thread is started.
 pub fn record(options: &Options, sink: &mut dyn Sink) -> Result<Outcome, Error> {
+    check_counters(options.counters)?;
     let inherited = signals::take_over();
     let agent_folder = options.agent.unpack().map_err(Error::NoCache)?;
     recover::clear_abandoned(sink.file().map(|file| file.path()));
@@ -61,8 +69,13 @@ pub fn record(options: &Options, sink: &mut dyn Sink) -> Result<Outcome, Error> 
     } else {
         Clock::best()
     };
-    let control = folder::create(Settings { clock, dump_kernels: options.dump_kernels })
-        .map_err(Error::NoSharedMemory)?;
+    let control = folder::create(Settings {
+        clock,
+        dump_kernels: options.dump_kernels,
+        stacks: options.stacks,
+        counters: options.counters,
+    })
+    .map_err(Error::NoSharedMemory)?;
     let decoder = prepare(options, &control, sink);
 
     let name = &options.command[0];
@@ -99,6 +112,16 @@ pub fn record(options: &Options, sink: &mut dyn Sink) -> Result<Outcome, Error> 
     Ok(Outcome { exit: exit.map_err(Error::Lost)?, audit, write_error })
 }
 
+fn check_counters(mask: u32) -> Result<(), Error> {
+    let Err((counter, error)) = CounterGroup::open(mask) else { return Ok(()) };
+    let why = match error.raw_os_error() {
+        Some(libc::EACCES | libc::EPERM) => "the system does not allow it. Run `sysctl kernel.perf_event_paranoid=1` as root, or give a container CAP_PERFMON".into(),
+        Some(libc::ENOENT | libc::EOPNOTSUPP | libc::ENODEV) => "this machine has no such counter, as is usual in a virtual one. Leave it out of --counters".into(),
+        _ => format!("{error}. Leave it out of --counters"),
+    };
+    Err(Error::Counter(counter.name, why))
+}
+
 fn prepare(options: &Options, control: &ControlPage, sink: &mut dyn Sink) -> Decoder {
     if options.filter != Filter::default() {
         let functions = builtin_apis().flat_map(|api| &api.functions);
@@ -128,7 +151,7 @@ fn prepare(options: &Options, control: &ControlPage, sink: &mut dyn Sink) -> Dec
         started_unix_ns: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64,
         rings: control.folder().display().to_string(),
         filter: options.filter.to_string(),
-        counters: Vec::new(),
+        counters: counters_in(options.counters).map(|counter| counter.name.into()).collect(),
     });
     Decoder::new(
         writer,
@@ -139,6 +162,12 @@ fn prepare(options: &Options, control: &ControlPage, sink: &mut dyn Sink) -> Dec
 }
 
 fn note_what_is_missing(rounds: &mut Rounds, options: &Options) {
+    if agent::nvtx_is_taken() {
+        rounds.decoder.note(
+            "NVTX ranges went to the tool in NVTX_INJECTION64_PATH, and are not recorded",
+            false,
+        );
+    }
     let deadline = Instant::now() + GRACE;
     while rounds.living_processes() > 0 && Instant::now() < deadline {
         rounds.run(None);

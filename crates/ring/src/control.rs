@@ -31,12 +31,27 @@ pub enum Counted {
     Thread,
     Device,
     Queue,
+    Module,
+    Code,
+    Stack,
+}
+
+/// How much of the stack is kept, for the calls that take one.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum StackMode {
+    None,
+    #[default]
+    Site,
+    Full,
 }
 
 #[derive(Clone, Copy)]
 pub struct Settings {
     pub clock: Clock,
     pub dump_kernels: bool,
+    pub stacks: StackMode,
+    /// A bit for each of [`COUNTERS`](crate::COUNTERS) that is read.
+    pub counters: u32,
 }
 
 #[repr(C)]
@@ -44,6 +59,8 @@ pub struct Control {
     layout: AtomicU64,
     monotonic_clock: AtomicU32,
     dump_kernels: AtomicU32,
+    stacks: AtomicU32,
+    counters: AtomicU32,
     /// A bit for each function id that is left out.
     skipped: [AtomicU64; FUNCTION_IDS / 64],
     // What follows changes often, and lies far from the bits that each call reads.
@@ -76,6 +93,8 @@ impl ControlPage {
             Self { mapping: Mapping::new(&file, size_of::<Control>())?, folder: folder.into() };
         page.monotonic_clock.store((settings.clock == Clock::Monotonic).into(), Relaxed);
         page.dump_kernels.store(settings.dump_kernels.into(), Relaxed);
+        page.stacks.store(settings.stacks as u32, Relaxed);
+        page.counters.store(settings.counters, Relaxed);
         page.layout.store(LAYOUT, Release);
         Ok(page)
     }
@@ -134,7 +153,14 @@ impl Control {
     pub fn settings(&self) -> Settings {
         let clock =
             if self.monotonic_clock.load(Relaxed) == 0 { Clock::Counter } else { Clock::Monotonic };
-        Settings { clock, dump_kernels: self.dump_kernels.load(Relaxed) != 0 }
+        let stacks = [StackMode::None, StackMode::Site, StackMode::Full]
+            .get(self.stacks.load(Relaxed) as usize);
+        Settings {
+            clock,
+            dump_kernels: self.dump_kernels.load(Relaxed) != 0,
+            stacks: stacks.copied().unwrap_or_default(),
+            counters: self.counters.load(Relaxed),
+        }
     }
 
     pub fn skip(&self, function: u32) {

@@ -6,6 +6,7 @@
 
 mod clock;
 mod control;
+mod counters;
 mod layout;
 mod mapping;
 mod reader;
@@ -13,7 +14,8 @@ pub mod record;
 mod writer;
 
 pub use clock::{Clock, monotonic_ns};
-pub use control::{Control, ControlPage, Counted, FOLDER_VARIABLE, Settings};
+pub use control::{Control, ControlPage, Counted, FOLDER_VARIABLE, Settings, StackMode};
+pub use counters::{COUNTERS, Counter, CounterGroup, counters_in};
 pub use layout::{Owner, RingName, Tally};
 pub use reader::{Corrupt, Reader};
 pub use writer::{Writer, keeping_errno};

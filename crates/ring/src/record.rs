@@ -16,6 +16,13 @@ pub const POINTEE: u8 = 2;
 /// `small` is an outcome, `value` the status. Then the ticks, and what was returned.
 pub const EXIT: u8 = 3;
 
+/// `value` is the id of the open call's stack.
+pub const SITE: u8 = 13;
+
+/// The parameter indexes under which a call's host counters stand as pointees.
+pub const COUNTERS_BEFORE: u8 = 254;
+pub const COUNTERS_AFTER: u8 = 255;
+
 pub const CUT: u32 = 1 << 31;
 
 pub const SUCCEEDED: u8 = 0;
@@ -154,6 +161,66 @@ bodies! {
         offset: u64,
         extension: [u8; 8],
     }
+
+    /// An executable or library. The text is its build id, and then its path.
+    14 Module {
+        id: u32,
+        is_executable: u16,
+        build_id_bytes: u16,
+        stamp: u64,
+    }
+
+    /// A Python function. The text is its file, and then its name.
+    15 Code {
+        id: u32,
+        file_bytes: u32,
+    }
+
+    /// The text is a [`StackEntry`] for each frame, innermost first.
+    16 Stack {
+        id: u32,
+        truncated: u32,
+    }
+
+    /// The text is the domain, and then the name.
+    17 RangeBegin {
+        ticks: u64,
+        key: u64,
+        kind: u32,
+        domain_bytes: u32,
+    }
+
+    /// It ends the latest range with that key and kind.
+    18 RangeEnd {
+        ticks: u64,
+        key: u64,
+        kind: u64,
+    }
+
+    /// It belongs to the range that began last. The text is its name.
+    19 Metric {
+        value: f64,
+    }
+
+    /// The text is the name that the program gave the thread.
+    20 ThreadName {
+        tid: u64,
+    }
+}
+
+/// An address in a module, a line in a Python function, or with neither id a bare address.
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable, KnownLayout)]
+#[repr(C)]
+pub struct StackEntry {
+    pub module: u32,
+    pub code: u32,
+    pub place: u64,
+}
+
+impl RangeBegin {
+    pub const NESTED: u32 = 0;
+    pub const FREE: u32 = 1;
+    pub const MARK: u32 = 2;
 }
 
 impl Launch {

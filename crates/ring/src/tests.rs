@@ -5,7 +5,12 @@ use crate::*;
 
 fn ring() -> (tempfile::TempDir, &'static ControlPage, Writer, Reader) {
     let folder = tempfile::tempdir().unwrap();
-    let settings = Settings { clock: Clock::Monotonic, dump_kernels: false };
+    let settings = Settings {
+        clock: Clock::Monotonic,
+        dump_kernels: false,
+        stacks: StackMode::None,
+        counters: 0,
+    };
     let control = &*Box::leak(Box::new(ControlPage::create(folder.path(), settings).unwrap()));
     let writer = Writer::create(control, Owner::Thread, 1).unwrap();
     let reader = Reader::open(control, Reader::list(control).unwrap()[0], 0).unwrap().unwrap();

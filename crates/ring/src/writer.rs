@@ -95,15 +95,26 @@ impl Writer {
     /// Writes a struct and at most [`PIECE_BYTES`] of `text`.
     #[inline]
     pub fn write_body<B: Body>(&self, body: &B, text: &[u8]) -> bool {
-        let text = &text[..text.len().min(PIECE_BYTES)];
-        let words = (size_of::<B>() + text.len()).div_ceil(8);
-        self.write(Head::new(B::KIND, 0, 1 + words, text.len() as u32), |place| {
+        self.write_joined(body, b"", text)
+    }
+
+    /// The same, with a text in two parts.
+    #[inline(always)]
+    pub fn write_joined<B: Body>(&self, body: &B, first: &[u8], second: &[u8]) -> bool {
+        let first = &first[..first.len().min(PIECE_BYTES)];
+        let second = &second[..second.len().min(PIECE_BYTES - first.len())];
+        let length = first.len() + second.len();
+        let words = (size_of::<B>() + length).div_ceil(8);
+        self.write(Head::new(B::KIND, 0, 1 + words, length as u32), |place| {
             // SAFETY: `place` has room for `words` words, which no reader looks at yet.
             let place = unsafe { std::slice::from_raw_parts_mut(place, words) };
             place[words - 1] = 0;
             let (for_body, for_text) = place.as_mut_bytes().split_at_mut(size_of::<B>());
             for_body.copy_from_slice(body.as_bytes());
-            for_text[..text.len()].copy_from_slice(text);
+            if !first.is_empty() {
+                for_text[..first.len()].copy_from_slice(first);
+            }
+            for_text[first.len()..length].copy_from_slice(second);
             true
         })
     }
@@ -217,10 +228,8 @@ impl Writer {
 /// Runs `work`, and leaves `errno` as the program had it.
 #[inline]
 pub fn keeping_errno<T>(work: impl FnOnce() -> T) -> T {
-    unsafe extern "C" {
-        safe fn __errno_location() -> *mut i32;
-    }
-    let errno = __errno_location();
+    // SAFETY: it has no preconditions.
+    let errno = unsafe { libc::__errno_location() };
     // SAFETY: the C library gives each thread a valid place for `errno`.
     let saved = unsafe { errno.read() };
     let result = work();

@@ -13,6 +13,8 @@ use zerocopy::IntoBytes;
 use crate::{Function, Type};
 
 const CUT: u64 = 1 << 8;
+const COUNTERS_BEFORE: u8 = 254;
+const COUNTERS_AFTER: u8 = 255;
 
 /// What a pointer pointed to.
 pub struct Pointee<'a> {
@@ -91,6 +93,18 @@ impl<'a> Arguments<'a> {
             words.extend(if cut { &piece[..most] } else { piece });
         }
         words
+    }
+
+    /// Each host counter's value before and after the call, where they were read.
+    pub fn counters(&self) -> impl Iterator<Item = (u64, u64)> + use<'a> {
+        // A call that the agent tried twice has two readings after it.
+        let values = |index: u8| {
+            self.pieces()
+                .filter(|(header, _)| *header as u8 == index)
+                .last()
+                .map_or(&[][..], |(_, words)| words)
+        };
+        values(COUNTERS_BEFORE).iter().copied().zip(values(COUNTERS_AFTER).iter().copied())
     }
 
     /// The target of the parameter, or the attachment, with this index.

@@ -10,6 +10,7 @@ mod events;
 mod filter;
 mod frame;
 mod host_clock;
+mod kernel_name;
 mod op_chunk;
 mod ordered;
 mod places;
@@ -32,6 +33,7 @@ pub use events::{
 pub use filter::{Filter, Selection, Window, chunks_of};
 pub use frame::{FORMAT_VERSION, FrameKind, Header, frames_in};
 pub use host_clock::{ClockSample, HostClock};
+pub use kernel_name::short_kernel_name;
 pub use op_chunk::{OpChunk, OpTotal};
 pub use ordered::in_time_order;
 pub use places::{RangePath, Stack, StackFrame};

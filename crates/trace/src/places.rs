@@ -24,6 +24,20 @@ fn file_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
 }
 
+impl StackFrame {
+    /// The function, and then the whole path and line, or else the module and offset.
+    pub fn in_full(&self) -> String {
+        let place = match (self.file.as_ref().zip(self.line), &self.module) {
+            (Some((file, line)), _) => format!("{file}:{line}"),
+            (None, Some(module)) => format!("{module}+{:#x}", self.offset.unwrap_or(0)),
+            (None, None) => {
+                self.file.clone().unwrap_or_else(|| format!("{:#x}", self.offset.unwrap_or(0)))
+            }
+        };
+        self.function.as_ref().map_or(place.clone(), |function| format!("{function} ({place})"))
+    }
+}
+
 /// The best that is known, in brief: `train.py:212`, or else the function, or else `module+0xoffset`.
 impl fmt::Display for StackFrame {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -78,6 +92,14 @@ impl Tables {
             found(path.parent).filter(|_| path.parent < id)
         };
         std::iter::successors(found(range), outward).map(|(_, path)| path)
+    }
+
+    /// Their names, outermost first.
+    pub fn range_names(&self, range: RangeId) -> Vec<String> {
+        let mut names: Vec<_> =
+            self.ranges_around(range).map(|path| self.range_name(path)).collect();
+        names.reverse();
+        names
     }
 
     /// Its name, after its domain's if it has one.

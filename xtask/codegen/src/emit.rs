@@ -96,6 +96,10 @@ fn plan(function: &Described, cheap: bool) -> String {
         None if matches!(schema.role, Role::Wait | Role::Build) => "Always".into(),
         None => "Never".into(),
     };
+    let site = !matches!(
+        schema.role,
+        Role::Query | Role::Set | Role::Retain | Role::Release | Role::Other
+    );
     let is_narrow = |index: &usize| schema.params[*index].ty.size() == Some(4);
     let narrow: u32 = (0..schema.params.len()).filter(is_narrow).map(|index| 1 << index).sum();
     let reads = |output: bool| {
@@ -104,7 +108,7 @@ fn plan(function: &Described, cheap: bool) -> String {
         chosen.map(|(index, extent)| format!("({index}, {extent})")).collect::<Vec<_>>().join(", ")
     };
     format!(
-        "Plan {{ function: {}, params: {}, narrow: {narrow:#x}, cheap: {cheap}, returns: {}, status: Status::{status}, \
+        "Plan {{ function: {}, params: {}, narrow: {narrow:#x}, cheap: {cheap}, returns: {}, status: Status::{status}, site: {site}, \
          blocks: Blocks::{blocks}, queue: {:?}, signal: {:?}, inputs: &[{}], outputs: &[{}] }}",
         schema.id.0,
         schema.params.len(),

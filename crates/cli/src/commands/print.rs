@@ -18,10 +18,10 @@ pub enum Format {
 }
 
 impl Format {
-    pub fn lines(self) -> &'static dyn LineFormat {
+    pub fn lines(self, stacks: bool) -> Box<dyn LineFormat> {
         match self {
-            Self::Text => &TextLines,
-            Self::Jsonl => &JsonLines,
+            Self::Text => Box::new(TextLines { stacks }),
+            Self::Jsonl => Box::new(JsonLines { stacks }),
         }
     }
 }
@@ -37,12 +37,15 @@ pub struct Args {
     /// List kernels, copies and other device operations in place of calls
     #[arg(long)]
     device: bool,
+    /// Show each whole stack, and not only its call site
+    #[arg(long)]
+    stacks: bool,
     #[command(flatten)]
     inputs: Inputs,
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let format = if args.json { Format::Jsonl } else { args.format }.lines();
+    let format = &*if args.json { Format::Jsonl } else { args.format }.lines(args.stacks);
     let health = args.inputs.read(!io::stdout().is_terminal(), |selections| {
         let mut out = BufWriter::with_capacity(1 << 18, io::stdout().lock());
         if args.device {

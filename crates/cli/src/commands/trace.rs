@@ -4,8 +4,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use acceltrace_export::Lines;
-use acceltrace_recorder::{Sink, end_like, record};
+use acceltrace_export::{LineFormat, Lines};
+use acceltrace_recorder::{Sink, StackMode, end_like, record};
 use acceltrace_trace::{Call, CallChunk, Catalog, FrameKind, Ticks, frames_in};
 use anyhow::Result;
 
@@ -38,7 +38,13 @@ pub fn run(args: Args) -> Result<ExitCode> {
         }
         None => (Box::new(io::stderr()), WHOLE_WRITE),
     };
-    let mut printer = Printer { out, write_size, format: args.format, catalog: Catalog::default() };
+    let mut printer = Printer {
+        out,
+        write_size,
+        format: args.format,
+        lines: args.format.lines(options.stacks == StackMode::Full),
+        catalog: Catalog::default(),
+    };
     let outcome = record(&options, &mut printer).inspect_err(|_| {
         let _ =
             args.output.iter().filter(|_| !args.launch.force).try_for_each(std::fs::remove_file);
@@ -59,6 +65,7 @@ struct Printer {
     out: Box<dyn Write>,
     write_size: usize,
     format: Format,
+    lines: Box<dyn LineFormat>,
     catalog: Catalog,
 }
 
@@ -75,9 +82,7 @@ impl Sink for Printer {
             frames_in(batch).filter(|(header, _)| header.kind() == Some(FrameKind::Calls))
         {
             CallChunk::parse(header, payload)
-                .and_then(|chunk| {
-                    lines.add_calls(self.format.lines(), &self.catalog, &chunk, |_| true)
-                })
+                .and_then(|chunk| lines.add_calls(&*self.lines, &self.catalog, &chunk, |_| true))
                 .map_err(|_| io::ErrorKind::InvalidData)?;
             progress();
         }
@@ -98,14 +103,15 @@ impl Sink for Printer {
         // A script would count the call twice.
         if self.format == Format::Text {
             let mut line = String::new();
-            self.format.lines().call(
+            self.lines.call(
                 &mut line,
                 &self.catalog,
                 &call.with_times(&self.catalog.host_clock),
                 words,
             );
-            let _ =
-                self.out.write_all(line.replace("<unfinished>", "<still running>\n").as_bytes());
+            let _ = self
+                .out
+                .write_all((line.replace("<unfinished>", "<still running>") + "\n").as_bytes());
         }
     }
 }

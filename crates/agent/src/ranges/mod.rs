@@ -1,0 +1,62 @@
+//! Ranges and marks, whichever runtime does the work inside them. One file for each way to make them.
+
+mod nvtx;
+mod python;
+mod roctx;
+
+use acceltrace_ring::record::{RangeBegin, RangeEnd, ThreadName};
+pub use roctx::on_libraries_loaded;
+
+use crate::guard::guarded;
+use crate::process::Process;
+use crate::thread::Thread;
+
+/// Longer names are cut.
+const NAME_CAP: usize = 4096;
+
+/// # Safety
+/// The pointer is null or a C string, which outlives the result.
+#[inline]
+unsafe fn text<'a>(pointer: *const u8) -> &'a [u8] {
+    if pointer.is_null() {
+        return &[];
+    }
+    // SAFETY: the caller vouches for the string.
+    unsafe { std::slice::from_raw_parts(pointer, libc::strnlen(pointer.cast(), NAME_CAP)) }
+}
+
+/// Ending a range takes the same `key`: that of its stack for a nested one, and otherwise its own.
+#[inline]
+fn begin(kind: u32, key: u64, domain: &[u8], name: &[u8]) {
+    if let Some(thread) = Thread::current().filter(|thread| !thread.control.is_closed()) {
+        let body = RangeBegin {
+            ticks: thread.clock.ticks(),
+            key,
+            kind,
+            domain_bytes: domain.len() as u32,
+        };
+        thread.writer.write_joined(&body, domain, &name[..name.len().min(NAME_CAP)]);
+    }
+}
+
+#[inline]
+fn pop(key: u64) {
+    if let Some(thread) = Thread::current().filter(|thread| !thread.control.is_closed()) {
+        thread.writer.write_body(
+            &RangeEnd { ticks: thread.clock.ticks(), key, kind: RangeBegin::NESTED.into() },
+            b"",
+        );
+    }
+}
+
+/// It goes among the definitions, which are read first, since another thread may have begun it.
+fn end_free(key: u64) {
+    if let Some(thread) = Thread::current() {
+        let end = RangeEnd { ticks: thread.clock.ticks(), key, kind: RangeBegin::FREE.into() };
+        guarded(|| thread.process.define(&end, b""));
+    }
+}
+
+fn name_thread(tid: u32, name: &[u8]) {
+    guarded(|| Some(Process::get()?.define(&ThreadName { tid: tid.into() }, name)));
+}

@@ -1,0 +1,166 @@
+//! Gives stacks their names and lines while the program runs, on a thread of its own: reading a
+//! large library's debug information takes longer than a full ring would wait.
+
+use std::ffi::OsString;
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
+use std::time::Duration;
+
+use acceltrace_symbols::{Frame, Module, Origin, Symbolizer, call_site};
+use acceltrace_trace::{Stack, StackFrame, StackId, Writer};
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+
+/// What the agent says of a stack, and of the things that it names.
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Definition {
+    Module {
+        id: u32,
+        path: OsString,
+        build_id: Vec<u8>,
+        stamp: u64,
+        is_executable: bool,
+    },
+    Code {
+        id: u32,
+        file: String,
+        name: String,
+    },
+    /// Each frame is a module or Python function, by id, and an address or line in it.
+    Stack {
+        id: StackId,
+        frames: Vec<(u32, u32, u64)>,
+        truncated: bool,
+    },
+}
+
+struct Resolved {
+    id: StackId,
+    frames: Vec<StackFrame>,
+    site: usize,
+    truncated: bool,
+    notes: Vec<String>,
+}
+
+#[derive(Default)]
+pub struct Stacks {
+    worker: Option<(Sender<Definition>, Receiver<Resolved>)>,
+    parts: Vec<Definition>,
+    parts_saved: usize,
+    /// Each with whether a commit has saved it.
+    unresolved: FxHashMap<StackId, (Definition, bool)>,
+}
+
+impl Stacks {
+    pub fn define(&mut self, definition: Definition) {
+        let (to_worker, _) = self.worker.get_or_insert_with(|| {
+            let ((to_worker, definitions), (results, from_worker)) = (channel(), channel());
+            std::thread::spawn(move || resolve_all(definitions, &results));
+            (to_worker, from_worker)
+        });
+        let _ = to_worker.send(definition.clone());
+        match definition {
+            Definition::Stack { id, .. } => _ = self.unresolved.insert(id, (definition, false)),
+            _ => self.parts.push(definition),
+        }
+    }
+
+    /// Adds those that are ready to the trace, and gives the notes on them. With `while_waiting`,
+    /// it waits for them all.
+    pub fn collect(
+        &mut self,
+        writer: &mut Writer,
+        while_waiting: Option<&dyn Fn()>,
+    ) -> Vec<String> {
+        let mut notes = Vec::new();
+        while let Some((_, results)) = self.worker.as_ref().filter(|_| !self.unresolved.is_empty())
+        {
+            let patience =
+                if while_waiting.is_some() { Duration::from_millis(100) } else { Duration::ZERO };
+            match (results.recv_timeout(patience), while_waiting) {
+                (Ok(resolved), _) => {
+                    let frames = resolved
+                        .frames
+                        .into_iter()
+                        .map(|frame| writer.stack_frame(frame))
+                        .collect();
+                    writer.new.stacks.insert(
+                        resolved.id,
+                        Stack { frames, site: resolved.site as u32, truncated: resolved.truncated },
+                    );
+                    self.unresolved.remove(&resolved.id);
+                    notes.extend(resolved.notes);
+                }
+                (Err(RecvTimeoutError::Timeout), Some(progress)) => progress(),
+                (Err(RecvTimeoutError::Timeout), None) => break,
+                (Err(RecvTimeoutError::Disconnected), _) => {
+                    self.unresolved.clear();
+                    notes.push("some call sites are missing: a library's debug information could not be read".into());
+                }
+            }
+        }
+        notes
+    }
+
+    /// What a commit has to save.
+    pub fn settle(&mut self, everything: bool) -> Vec<Definition> {
+        let saved = std::mem::replace(&mut self.parts_saved, self.parts.len());
+        let parts = self.parts[if everything { 0 } else { saved }..].iter();
+        let stacks = self.unresolved.values_mut().filter_map(|(stack, saved)| {
+            (!std::mem::replace(saved, true) || everything).then_some(&*stack)
+        });
+        parts.chain(stacks).cloned().collect()
+    }
+}
+
+fn resolve_all(definitions: Receiver<Definition>, results: &Sender<Resolved>) {
+    let mut symbolizer = Symbolizer::new();
+    let (mut modules, mut codes) =
+        (FxHashMap::default(), FxHashMap::<u32, (String, String)>::default());
+    for definition in definitions {
+        match definition {
+            Definition::Module { id, path, build_id, stamp, is_executable } => {
+                modules.insert(
+                    id,
+                    Arc::new(Module { path: path.into(), build_id, stamp, is_executable }),
+                );
+            }
+            Definition::Code { id, file, name } => _ = codes.insert(id, (file, name)),
+            Definition::Stack { id, frames: entries, truncated } => {
+                let mut frames = Vec::new();
+                for (module, code, place) in entries {
+                    match (modules.get(&module), codes.get(&code)) {
+                        (Some(module), _) => {
+                            frames.extend_from_slice(symbolizer.resolve(module, place))
+                        }
+                        (_, Some((file, name))) => frames.push(Frame::python(
+                            file.as_bytes(),
+                            name.as_bytes(),
+                            place as u32,
+                        )),
+                        _ => frames.push(Frame::unnamed(Origin::Anonymous { address: place })),
+                    }
+                }
+                let (site, notes) = (call_site(&frames).unwrap_or(0), symbolizer.take_notes());
+                let _ = results.send(Resolved {
+                    id,
+                    frames: frames.into_iter().map(stored).collect(),
+                    site,
+                    truncated,
+                    notes,
+                });
+            }
+        }
+    }
+}
+
+fn stored(Frame { function, file, line, origin }: Frame) -> StackFrame {
+    let (module, offset) = match origin {
+        Origin::Native { module, address } => {
+            (Some(module.path.display().to_string()), Some(address))
+        }
+        Origin::Anonymous { address } => (None, Some(address)),
+        Origin::Python => (None, None),
+    };
+    StackFrame { file, line, function, module, offset }
+}
