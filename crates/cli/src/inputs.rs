@@ -13,7 +13,7 @@ use crate::terminal::{say, with_progress};
 pub struct Inputs {
     /// .actrace files, or folders of them
     #[arg(required = true, value_name = "TRACE")]
-    traces: Vec<PathBuf>,
+    pub traces: Vec<PathBuf>,
     /// Only what starts this long after the recording did, or later (such as 1.5s or 200ms)
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
     from: Option<u64>,

@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 mod commands;
+mod destination;
 mod filters;
 mod health;
 mod inputs;
@@ -15,7 +16,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use crate::commands::{doctor, print, record, summary, trace};
+use crate::commands::{doctor, export, print, record, summary, trace};
 
 /// Traces and profiles unmodified GPU programs.
 #[derive(Parser)]
@@ -35,6 +36,7 @@ enum Command {
     Trace(trace::Args),
     Summary(summary::Args),
     Print(print::Args),
+    Export(export::Args),
     Doctor(doctor::Args),
 }
 
@@ -56,6 +58,7 @@ fn main() -> ExitCode {
         Command::Trace(args) => trace::run(args),
         Command::Summary(args) => summary::run(args),
         Command::Print(args) => print::run(args),
+        Command::Export(args) => export::run(args),
         Command::Doctor(args) => doctor::run(args),
     };
     result.unwrap_or_else(|error| {

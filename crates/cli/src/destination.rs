@@ -1,0 +1,89 @@
+//! Where an export goes. It is made under a temporary name and renamed once it is whole, so a
+//! failure leaves whatever had the final name as it was.
+
+use std::fs::{self, File, Permissions};
+use std::io::{self, BufWriter, Write};
+use std::os::fd::AsFd;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+
+pub type Stream = BufWriter<File>;
+
+pub struct Destination {
+    given: PathBuf,
+    /// With links followed, so that a link stays a link.
+    path: PathBuf,
+}
+
+impl Destination {
+    /// Refuses to replace a trace, since that cannot be made again.
+    pub fn new(given: &Path, inputs: &[PathBuf]) -> Result<Self> {
+        let path = given.canonicalize().unwrap_or_else(|_| given.into());
+        let is_input = inputs.iter().any(|input| input.canonicalize().is_ok_and(|it| it == path));
+        let is_trace = path.is_file() && path.extension().is_some_and(|it| it == "actrace");
+        ensure!(
+            !is_input && !is_trace,
+            "{} is a trace, and the export would replace it. Choose another name with -o",
+            given.display()
+        );
+        Ok(Self { given: given.into(), path })
+    }
+
+    pub fn is_standard_output(&self) -> bool {
+        self.given == Path::new("-") || self.given == Path::new("/dev/stdout")
+    }
+
+    /// Standard output, a pipe or a device: something that is written to and not replaced.
+    fn is_stream(&self) -> bool {
+        self.is_standard_output()
+            || fs::metadata(&self.path).is_ok_and(|found| !found.is_file() && !found.is_dir())
+    }
+
+    /// For a format that is written from start to end.
+    pub fn stream<T>(&self, write: impl FnOnce(&mut Stream) -> io::Result<T>) -> Result<T> {
+        let fill = |file: File| {
+            let mut out = BufWriter::with_capacity(1 << 18, file);
+            write(&mut out).and_then(|made| out.flush().map(|()| made))
+        };
+        if self.is_standard_output() {
+            Ok(fill(io::stdout().as_fd().try_clone_to_owned()?.into())?)
+        } else if self.is_stream() {
+            File::create(&self.path).and_then(fill).with_context(|| self.cannot_write())
+        } else {
+            self.file(|path| Ok(fill(File::create(path)?)?))
+        }
+    }
+
+    /// For a format that is given the name of an empty file.
+    pub fn file<T>(&self, write: impl FnOnce(&Path) -> Result<T>) -> Result<T> {
+        self.whole(|| {
+            ensure!(!self.path.is_dir(), "it is a folder. Name a file with -o");
+            let partial = partial(0o666).tempfile_in(self.parent())?.into_temp_path();
+            let made = write(&partial)?;
+            partial.persist(&self.path).map_err(|error| error.error)?;
+            Ok(made)
+        })
+    }
+
+    fn whole<T>(&self, make: impl FnOnce() -> Result<T>) -> Result<T> {
+        ensure!(!self.is_stream(), "this format cannot go to a pipe. Give a path with -o");
+        make().with_context(|| self.cannot_write())
+    }
+
+    fn parent(&self) -> &Path {
+        self.path.parent().filter(|parent| *parent != Path::new("")).unwrap_or(Path::new("."))
+    }
+
+    fn cannot_write(&self) -> String {
+        format!("cannot write {}", self.given.display())
+    }
+}
+
+/// The umask narrows `mode`, as it does for any new file.
+fn partial(mode: u32) -> tempfile::Builder<'static, 'static> {
+    let mut builder = tempfile::Builder::new();
+    builder.prefix(".acceltrace-").suffix(".partial").permissions(Permissions::from_mode(mode));
+    builder
+}
