@@ -22,14 +22,19 @@ const PASSED_ON: [c_int; 7] = [
 ];
 
 static SIGPIPE_WAS_IGNORED: AtomicBool = AtomicBool::new(false);
+static WAS_CLOSED: [AtomicBool; 3] = [const { AtomicBool::new(false) }; _];
 
-/// Runs before Rust's runtime sets SIGPIPE to be ignored.
+/// Runs before Rust's runtime ignores SIGPIPE and opens /dev/null for a closed standard stream.
 #[used]
 #[unsafe(link_section = ".init_array")]
-static REMEMBER_SIGPIPE: extern "C" fn() = {
+static REMEMBER_START: extern "C" fn() = {
     extern "C" fn remember() {
         // SAFETY: the runtime is about to do the same.
         SIGPIPE_WAS_IGNORED.store(unsafe { libc::signal(SIGPIPE, SIG_IGN) } == SIG_IGN, Relaxed);
+        for (stream, closed) in (0..).zip(&WAS_CLOSED) {
+            // SAFETY: it only asks about the descriptor.
+            closed.store(unsafe { libc::fcntl(stream, libc::F_GETFD) } == -1, Relaxed);
+        }
     }
     remember
 };
@@ -75,6 +80,11 @@ impl Inherited {
                     if SIGPIPE_WAS_IGNORED.load(Relaxed) { SIG_IGN } else { SIG_DFL },
                 );
                 libc::pthread_sigmask(libc::SIG_SETMASK, &self.mask, std::ptr::null_mut());
+                for (stream, closed) in (0..).zip(&WAS_CLOSED) {
+                    if closed.load(Relaxed) {
+                        libc::close(stream);
+                    }
+                }
             }
             Ok(())
         };
