@@ -68,16 +68,15 @@ pub fn enqueue(
         call.passed[signal] = own_event.as_ptr() as u64;
     }
     call.invoke(runtime);
-    let mut operation = None;
+    let (mut operation, mut event) = (None, 0);
     if let Some((thread, signal)) = call.recorder().zip(signal).filter(|_| !call.failed()) {
         // SAFETY: the runtime accepted the command, so it wrote the event there.
-        let event =
-            if borrowed { unsafe { memory::load(call.arg(signal)) } } else { own_event.get() };
+        event = if borrowed { unsafe { memory::load(call.arg(signal)) } } else { own_event.get() };
         operation = guarded(|| track(thread, route, call, work, event, borrowed)).flatten();
     }
     call.exit();
     if call.blocks() {
-        events::collect(Urgency::Waited);
+        events::collect_knowing(Urgency::Waited, &move || vec![event]);
     } else if operation.is_some_and(|operation| operation.is_multiple_of(COLLECT_EVERY)) {
         events::collect(Urgency::Spare);
     }

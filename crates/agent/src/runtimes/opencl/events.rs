@@ -58,6 +58,10 @@ impl Urgency {
     }
 }
 
+/// Lists the events that the program has just seen to be over. They are collected however many
+/// running commands they overtook.
+pub type KnownOver<'a> = &'a dyn Fn() -> Vec<u64>;
+
 /// Two locks, so that an enqueue never waits while the runtime is being called.
 #[derive(Default)]
 pub struct Events {
@@ -129,30 +133,36 @@ impl Held {
         self.lanes.iter().all(|(_, lane)| lane.is_empty())
     }
 
-    fn collect(&mut self, look_past: usize) {
+    fn collect(&mut self, look_past: usize, known_over: KnownOver) {
         if self.is_empty() {
             return;
         }
         let thread = Thread::current();
         let now = || thread.map_or(0, |thread| thread.clock.ticks());
         let began = now();
+        let settle = |pending: &Pending| {
+            let Some(finish) = pending.outcome() else { return false };
+            thread.map(|thread| thread.writer.write_body(&Finish { seen: now(), ..finish }, b""));
+            // SAFETY: this is the agent's own reference.
+            unsafe { pending.route.call(cl::clReleaseEvent, [pending.event]) };
+            true
+        };
         for (queue, lane) in &mut self.lanes {
             let mut misses_left = look_past;
             for _ in 0..lane.len() {
                 let Some(pending) = lane.pop_front() else { break };
-                if let Some(finish) = pending.outcome() {
-                    thread.map(|thread| {
-                        thread.writer.write_body(&Finish { seen: now(), ..finish }, b"")
-                    });
-                    // SAFETY: this is the agent's own reference.
-                    unsafe { pending.route.call(cl::clReleaseEvent, [pending.event]) };
-                } else if queue.in_order || misses_left == 0 {
-                    lane.push_front(pending);
-                    break;
-                } else {
-                    lane.push_back(pending);
-                    misses_left -= 1;
+                if settle(&pending) {
+                    continue;
                 }
+                if queue.in_order || misses_left == 0 {
+                    lane.push_front(pending);
+                    if !queue.in_order {
+                        settle_known(lane, known_over(), &settle);
+                    }
+                    break;
+                }
+                lane.push_back(pending);
+                misses_left -= 1;
             }
         }
         // A few idle lanes are kept, to spare the usual enqueue and wait an allocation.
@@ -161,6 +171,18 @@ impl Held {
         }
         thread
             .inspect(|thread| thread.writer.count(Tally::Collecting, now().saturating_sub(began)));
+    }
+}
+
+#[cold]
+fn settle_known(
+    lane: &mut VecDeque<Pending>,
+    mut over: Vec<u64>,
+    settle: &dyn Fn(&Pending) -> bool,
+) {
+    if !over.is_empty() {
+        over.sort_unstable();
+        lane.retain(|pending| !(over.binary_search(&pending.event).is_ok() && settle(pending)));
     }
 }
 
@@ -196,8 +218,15 @@ impl Pending {
 }
 
 pub fn collect(urgency: Urgency) {
+    collect_knowing(urgency, &Vec::new);
+}
+
+pub fn collect_knowing(urgency: Urgency, known_over: KnownOver) {
     with_state(|_, state| {
-        state.events.hold(urgency.patience()).map(|mut held| held.0.collect(urgency.look_past()))
+        state
+            .events
+            .hold(urgency.patience())
+            .map(|mut held| held.0.collect(urgency.look_past(), known_over))
     });
 }
 
@@ -223,7 +252,7 @@ fn watch() {
             return;
         }
         idle = if held.0.is_empty() { idle + 1 } else { 0 };
-        held.0.collect(usize::MAX);
+        held.0.collect(usize::MAX, &Vec::new);
         if idle >= IDLE_INTERVALS
             && let Some(mut incoming) =
                 lock(&events.incoming).filter(|incoming| incoming.commands.is_empty())
@@ -239,7 +268,7 @@ pub extern "C" fn at_exit() {
         let mut held =
             Process::existing()?.runtimes.opencl.events.hold(Urgency::Waited.patience())?;
         if !std::mem::replace(&mut held.0.exiting, true) {
-            held.0.collect(usize::MAX);
+            held.0.collect(usize::MAX, &Vec::new);
         }
         Some(())
     });

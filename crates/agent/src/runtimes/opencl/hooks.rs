@@ -6,6 +6,7 @@ use super::route::Route;
 use super::{State, cl, events, lookup, programs, queues};
 use crate::call::Call;
 use crate::guard::guarded;
+use crate::memory;
 use crate::plan::Param;
 use crate::process::Process;
 
@@ -85,8 +86,17 @@ impl Hook {
         }
         call.exit();
         match self {
+            Self::Wait if call.plan.function == cl::clWaitForEvents as u32 && !call.failed() => {
+                let (count, list) = (call.arg(0) as usize, call.arg(1));
+                events::collect_knowing(Urgency::Waited, &|| {
+                    memory::read_words(list, count).unwrap_or_default()
+                });
+            }
             Self::Wait | Self::Free { .. } => events::collect(Urgency::Waited),
-            Self::EventInfo if events::reported_over(call) => events::collect(Urgency::Polled),
+            Self::EventInfo if events::reported_over(call) => {
+                let event = call.arg(0);
+                events::collect_knowing(Urgency::Polled, &|| vec![event]);
+            }
             _ => {}
         }
     }
