@@ -7,9 +7,11 @@ mod durations;
 mod health;
 mod overview;
 mod summary;
+mod tree;
 
 pub use busy::Busy;
 pub use durations::Timing;
 pub use health::{Cost, Health, UnfinishedCall};
 pub use overview::{Overview, Total};
 pub use summary::{CallRow, DeviceRow, OpRow, Summary};
+pub use tree::{Branches, Grouping, Label, Node};

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::sync::Mutex;
 
+use acceltrace_schema::Arguments;
 use acceltrace_trace::{
-    Device, Direction, Exit, Frame, FrameKind, Nanos, OpKind, OpState, Process, Selection,
-    chunks_of, in_time_order,
+    CallChunk, Damaged, Device, Direction, Exit, Frame, FrameKind, Nanos, OpKind, OpState, Process,
+    Selection, StackFrame, StackId, chunks_of, in_time_order,
 };
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
@@ -45,6 +46,9 @@ pub struct CallRow {
     pub errors: u64,
     #[serde(flatten)]
     pub timing: Timing,
+    /// How far each host counter rose in these calls.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub counters: BTreeMap<String, u64>,
 }
 
 #[derive(Serialize)]
@@ -59,6 +63,8 @@ pub struct OpRow {
     pub bytes: u64,
     /// Of the copies and fills that were timed.
     pub bytes_per_second: Option<u64>,
+    /// The call site with the most of its time.
+    pub site: Option<StackFrame>,
 }
 
 #[derive(Serialize)]
@@ -78,6 +84,9 @@ struct Tally {
     impossible: u64,
     bytes: u64,
     timed_bytes: u64,
+    /// Nanoseconds by call site.
+    sites: BTreeMap<StackFrame, u64>,
+    counters: BTreeMap<String, u64>,
 }
 
 impl Tally {
@@ -88,6 +97,15 @@ impl Tally {
         self.impossible += other.impossible;
         self.bytes = self.bytes.saturating_add(other.bytes);
         self.timed_bytes = self.timed_bytes.saturating_add(other.timed_bytes);
+        other.sites.iter().for_each(|(site, nanos)| add_to(&mut self.sites, site, *nanos));
+        other.counters.iter().for_each(|(name, amount)| add_to(&mut self.counters, name, *amount));
+    }
+}
+
+fn add_to<Key: Ord + Clone>(sums: &mut BTreeMap<Key, u64>, key: &Key, amount: u64) {
+    match sums.get_mut(key) {
+        Some(sum) => *sum = sum.saturating_add(amount),
+        None => _ = sums.insert(key.clone(), amount),
     }
 }
 
@@ -178,6 +196,7 @@ fn call_rows(selections: &[Selection]) -> Vec<CallRow> {
                     }
                 },
             )?;
+            add_counters(selection, chunk, &mut tallies)?;
             all.add(chunk.totals.iter().zip(tallies).map(|(total, tally)| {
                 let api = catalog
                     .tables
@@ -195,8 +214,36 @@ fn call_rows(selections: &[Selection]) -> Vec<CallRow> {
         count: tally.durations.count(),
         errors: tally.errors,
         timing,
+        counters: tally.counters,
     });
     rows.filter(|row| row.count != 0).collect()
+}
+
+/// A pass of its own, since it has to unpack the arguments.
+fn add_counters(
+    selection: &Selection,
+    chunk: &CallChunk,
+    tallies: &mut [Tally],
+) -> Result<(), Damaged> {
+    let catalog = &selection.trace.catalog;
+    let Some(recording) =
+        catalog.tables.recording.as_ref().filter(|recording| !recording.counters.is_empty())
+    else {
+        return Ok(());
+    };
+    chunk.each_with_arguments(&catalog.host_clock, |call, words| {
+        let place = chunk.totals.iter().position(|total| total.function == call.function);
+        if let Some((place, function)) = place
+            .zip(catalog.tables.functions.get(&call.function))
+            .filter(|_| selection.keeps_call(call))
+        {
+            for (name, (before, after)) in
+                recording.counters.iter().zip(Arguments { function, words }.counters())
+            {
+                add_to(&mut tallies[place].counters, name, after.saturating_sub(before));
+            }
+        }
+    })
 }
 
 type OpKey<'a> = (OpKind, &'a str, Option<Direction>);
@@ -208,26 +255,35 @@ fn tally_ops<'a>(
     all: &Tallies<OpKey<'a>>,
 ) -> Vec<(Nanos, Nanos)> {
     let catalog = &selection.trace.catalog;
-    let (mut tallies, mut intervals) = (FxHashMap::<_, Tally>::default(), Vec::new());
+    let (mut tallies, mut intervals) =
+        (FxHashMap::<_, (Tally, FxHashMap<StackId, u64>)>::default(), Vec::new());
     selection.trace.read_ops(frame, |chunk| {
         chunk.each(catalog, |timed| {
             let op = &timed.op;
             if op.state == OpState::Unfinished || !selection.keeps_op(timed) {
                 return;
             }
-            let tally = tallies.entry((op.kind, op.kernel, op.function, op.direction)).or_default();
+            let (tally, stacks) =
+                tallies.entry((op.kind, op.kernel, op.function, op.direction)).or_default();
+            let at_stack = stacks.entry(op.stack).or_default();
             tally.errors += u64::from(op.state == OpState::Failed);
             tally.impossible += u64::from(timed.impossible);
             tally.bytes = tally.bytes.saturating_add(op.bytes);
             let Some(times) = timed.sound_times() else { return tally.untimed += 1 };
             tally.durations.add(times.end.since(times.start));
             tally.timed_bytes = tally.timed_bytes.saturating_add(op.bytes);
+            *at_stack = at_stack.saturating_add(times.end.since(times.start));
             intervals.push((times.start, times.end));
         })
     });
-    all.add(tallies.into_iter().map(|((kind, kernel, function, direction), tally)| {
-        ((kind, catalog.tables.op_name(kernel, function), direction), tally)
-    }));
+    all.add(tallies.into_iter().map(
+        |((kind, kernel, function, direction), (mut tally, stacks))| {
+            for (stack, nanos) in stacks {
+                catalog.tables.site(stack).inspect(|site| add_to(&mut tally.sites, site, nanos));
+            }
+            ((kind, catalog.tables.op_name(kernel, function), direction), tally)
+        },
+    ));
     intervals.sort_unstable();
     intervals
 }
@@ -270,6 +326,7 @@ fn device_rows(selections: &[Selection]) -> (Vec<OpRow>, u64, Busy, Vec<DeviceRo
         errors: tally.errors,
         timing,
         bytes: tally.bytes,
+        site: tally.sites.into_iter().max_by_key(|(_, nanos)| *nanos).map(|(site, _)| site),
         bytes_per_second: (matches!(kind, OpKind::Copy | OpKind::Fill) && timing.total_ns != 0)
             .then(|| (tally.timed_bytes as f64 * 1e9 / timing.total_ns as f64) as u64),
     });

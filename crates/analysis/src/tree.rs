@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Mutex;
 
 use acceltrace_trace::{
-    DeviceId, Frame, FrameKind, NameId, OpKind, OpState, RangeId, RangeKind, Selection, StackFrame, StackId, Tables,
+    DeviceId, Frame, FrameKind, NameId, OpKind, OpState, RangeId, RangeKind, Selection, StackFrame,
+    StackId, Tables,
 };
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
@@ -21,7 +22,11 @@ pub enum Grouping {
 impl Grouping {
     /// By range where the program has any.
     pub fn best_for(selections: &[Selection]) -> Self {
-        if selections.iter().all(|selection| selection.trace.catalog.tables.ranges.is_empty()) { Self::Stack } else { Self::Range }
+        if selections.iter().all(|selection| selection.trace.catalog.tables.ranges.is_empty()) {
+            Self::Stack
+        } else {
+            Self::Range
+        }
     }
 }
 
@@ -96,8 +101,15 @@ impl Node {
                 add_ranges(&mut root, selection);
             }
         }
-        let patterns = |list: &[String]| list.iter().map(|pattern| WildMatch::new(&format!("*{pattern}*"))).collect::<Vec<_>>();
-        root.choose(&patterns(&branches.include), &patterns(&branches.exclude), branches.include.is_empty(), false);
+        let patterns = |list: &[String]| {
+            list.iter().map(|pattern| WildMatch::new(&format!("*{pattern}*"))).collect::<Vec<_>>()
+        };
+        root.choose(
+            &patterns(&branches.include),
+            &patterns(&branches.exclude),
+            branches.include.is_empty(),
+            false,
+        );
         let (mut root, _) = root.finish(("all".into(), Label::Root));
         root.set_shares(root.device_ns);
         root
@@ -120,12 +132,24 @@ impl Growing {
         &mut path.fold(self, |node, step| node.children.entry(step).or_default()).own
     }
 
-    fn choose(&mut self, include: &[WildMatch], exclude: &[WildMatch], included: bool, excluded: bool) {
+    fn choose(
+        &mut self,
+        include: &[WildMatch],
+        exclude: &[WildMatch],
+        included: bool,
+        excluded: bool,
+    ) {
         self.left_out = excluded || !included;
         for ((name, label), child) in &mut self.children {
             let full = if let Label::Frame(frame) = label { &frame.in_full() } else { name };
-            let matches = |patterns: &[WildMatch]| patterns.iter().any(|pattern| pattern.matches(full));
-            child.choose(include, exclude, included || matches(include), excluded || matches(exclude));
+            let matches =
+                |patterns: &[WildMatch]| patterns.iter().any(|pattern| pattern.matches(full));
+            child.choose(
+                include,
+                exclude,
+                included || matches(include),
+                excluded || matches(exclude),
+            );
         }
     }
 
@@ -134,7 +158,20 @@ impl Growing {
         let Amounts { device_ns, count, instances, host_ns, metrics, device } = self.own;
         let (mut all_ns, kept) = (device_ns, u64::from(!self.left_out));
         let (device_ns, count) = (device_ns * kept, count * kept);
-        let mut node = Node { name, label, device_ns, count, share: 0.0, instances, host_ns, metrics, tflops: None, gb_per_second: None, device, children: Vec::new() };
+        let mut node = Node {
+            name,
+            label,
+            device_ns,
+            count,
+            share: 0.0,
+            instances,
+            host_ns,
+            metrics,
+            tflops: None,
+            gb_per_second: None,
+            device,
+            children: Vec::new(),
+        };
         for (step, child) in self.children {
             let left_out = child.left_out;
             let (child, child_ns) = child.finish(step);
@@ -146,15 +183,22 @@ impl Growing {
             all_ns = all_ns.saturating_add(child_ns);
             node.device_ns = node.device_ns.saturating_add(child.device_ns);
             node.count += child.count;
-            child.metrics.iter().for_each(|(name, value)| *node.metrics.entry(name.clone()).or_default() += value);
+            child
+                .metrics
+                .iter()
+                .for_each(|(name, value)| *node.metrics.entry(name.clone()).or_default() += value);
             node.children.push(child);
         }
         node.children.sort_by_key(|child| std::cmp::Reverse((child.device_ns, child.host_ns)));
         let per_nanosecond = |names: &[&str]| {
             let amounts = names.iter().filter_map(|name| node.metrics.get(*name)).copied();
-            amounts.reduce(|sum, amount| sum + amount).filter(|_| all_ns != 0).map(|sum| sum / all_ns as f64)
+            amounts
+                .reduce(|sum, amount| sum + amount)
+                .filter(|_| all_ns != 0)
+                .map(|sum| sum / all_ns as f64)
         };
-        node.tflops = per_nanosecond(&["flops", "flops8", "flops16", "flops32", "flops64"]).map(|rate| rate / 1000.0);
+        node.tflops = per_nanosecond(&["flops", "flops8", "flops16", "flops32", "flops64"])
+            .map(|rate| rate / 1000.0);
         node.gb_per_second = per_nanosecond(&["bytes"]);
         (node, all_ns)
     }
@@ -204,21 +248,37 @@ fn add_operations(root: &mut Growing, selection: &Selection, grouping: Grouping)
                 if op.state != OpState::Unfinished && selection.keeps_op(timed) {
                     let place = if grouping == Grouping::Range { op.range.0 } else { op.stack.0 };
                     let nanos = timed.sound_times().map_or(0, |times| times.end.since(times.start));
-                    add_pair(sums.entry((timed.device, place, op.kind, op.kernel, op.function)).or_default(), (1, nanos));
+                    add_pair(
+                        sums.entry((timed.device, place, op.kind, op.kernel, op.function))
+                            .or_default(),
+                        (1, nanos),
+                    );
                 }
             })
         });
     };
-    let sums: BTreeMap<_, _> = sums(selection, FrameKind::DeviceOps, add_chunk, add_pair).into_iter().collect();
+    let sums: BTreeMap<_, _> =
+        sums(selection, FrameKind::DeviceOps, add_chunk, add_pair).into_iter().collect();
     for ((device, place, kind, kernel, function), (count, nanos)) in sums {
         let steps = match grouping {
             Grouping::Range => range_steps(tables, RangeId(place)),
             Grouping::Stack => tables.frames_of(StackId(place)).rev().map(frame_step).collect(),
         };
-        let amounts = root.at(steps.into_iter().chain([(tables.op_name(kernel, function).into(), Label::Operation { kind })]));
+        let amounts = root.at(steps
+            .into_iter()
+            .chain([(tables.op_name(kernel, function).into(), Label::Operation { kind })]));
         amounts.count += count;
         amounts.device_ns = amounts.device_ns.saturating_add(nanos);
-        amounts.device.get_or_insert_with(|| (tables.functions.get(&function).map(|function| function.api.clone()).unwrap_or_default(), device));
+        amounts.device.get_or_insert_with(|| {
+            (
+                tables
+                    .functions
+                    .get(&function)
+                    .map(|function| function.api.clone())
+                    .unwrap_or_default(),
+                device,
+            )
+        });
     }
 }
 
@@ -230,7 +290,9 @@ fn add_ranges(root: &mut Growing, selection: &Selection) {
             if range.kind != RangeKind::Mark && selection.covers(range.start) {
                 let (times, amounts) = sums.entry(range.path).or_default();
                 add_pair(times, (1, range.end.since(range.start)));
-                metrics.iter().for_each(|metric| *amounts.entry(metric.name).or_default() += metric.value);
+                metrics
+                    .iter()
+                    .for_each(|metric| *amounts.entry(metric.name).or_default() += metric.value);
             }
         });
     };
@@ -238,12 +300,15 @@ fn add_ranges(root: &mut Growing, selection: &Selection) {
         add_pair(&mut sum.0, more.0);
         more.1.into_iter().for_each(|(name, value)| *sum.1.entry(name).or_default() += value);
     };
-    for (path, ((instances, nanos), metrics)) in sums(selection, FrameKind::Ranges, add_chunk, merge) {
+    for (path, ((instances, nanos), metrics)) in
+        sums(selection, FrameKind::Ranges, add_chunk, merge)
+    {
         let amounts = root.at(range_steps(tables, path).into_iter());
         amounts.instances += instances;
         amounts.host_ns = amounts.host_ns.saturating_add(nanos);
         for (name, value) in metrics {
-            *amounts.metrics.entry(tables.name(name).unwrap_or_default().into()).or_default() += value;
+            *amounts.metrics.entry(tables.name(name).unwrap_or_default().into()).or_default() +=
+                value;
         }
     }
 }

@@ -14,7 +14,7 @@ pub struct Filters {
     #[arg(long = "function", value_name = "NAME", value_delimiter = ',')]
     functions: Vec<String>,
     /// No calls of these functions
-    #[arg(long = "exclude", value_name = "NAME", value_delimiter = ',')]
+    #[arg(long = "exclude-function", value_name = "NAME", value_delimiter = ',')]
     excluded: Vec<String>,
     /// Only these kernels, and the calls that take or make them
     #[arg(long = "kernel", value_name = "NAME", value_delimiter = ',')]

@@ -16,7 +16,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use crate::commands::{doctor, export, print, record, summary, trace};
+use crate::commands::{doctor, export, print, record, summary, trace, tree};
 
 /// Traces and profiles unmodified GPU programs.
 #[derive(Parser)]
@@ -36,6 +36,7 @@ enum Command {
     Trace(trace::Args),
     Summary(summary::Args),
     Print(print::Args),
+    Tree(tree::Args),
     Export(export::Args),
     Doctor(doctor::Args),
 }
@@ -58,6 +59,7 @@ fn main() -> ExitCode {
         Command::Trace(args) => trace::run(args),
         Command::Summary(args) => summary::run(args),
         Command::Print(args) => print::run(args),
+        Command::Tree(args) => tree::run(args),
         Command::Export(args) => export::run(args),
         Command::Doctor(args) => doctor::run(args),
     };

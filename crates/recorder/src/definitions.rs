@@ -4,6 +4,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
 use acceltrace_ring::record::{self, Body, Head, StackEntry};
+use acceltrace_symbols::demangle;
 use acceltrace_trace::{
     Device, DeviceId, Process, ProcessId, Queue, QueueId, StackId, Thread, ThreadId, Ticks,
 };
@@ -109,10 +110,13 @@ impl Decoder {
             }
             record::KernelName::KIND => {
                 let (kernel, name) = record::KernelName::parse(head, words)?;
-                let id = self.writer.name(name);
+                // SYCL names a kernel after a type.
+                let name = demangle(&text(name));
+                let name = name.strip_prefix("typeinfo name for ").unwrap_or(&name);
+                let id = self.writer.name(name.as_bytes());
                 self.kernels.add(Naming(process, kernel.handle, Ticks(kernel.since), id));
                 if let Some(kept) =
-                    self.kept_kernels.as_mut().filter(|_| self.filter.keeps_kernel(&text(name)))
+                    self.kept_kernels.as_mut().filter(|_| self.filter.keeps_kernel(name))
                 {
                     kept.insert(id);
                 }

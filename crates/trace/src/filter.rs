@@ -48,7 +48,7 @@ impl fmt::Display for Filter {
         let lists = [
             ("api", &self.apis),
             ("function", &self.functions),
-            ("exclude", &self.excluded),
+            ("exclude-function", &self.excluded),
             ("kernel", &self.kernels),
         ];
         let options = lists

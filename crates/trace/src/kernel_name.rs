@@ -5,8 +5,14 @@ const LONGEST: usize = 100;
 /// Leaves out the return type, parameters, namespaces, and templates within templates. What stands
 /// in the outermost template stays, since it often is all that tells two kernels apart.
 pub fn short_kernel_name(name: &str) -> String {
-    let name = name.strip_prefix("void ").unwrap_or(name).replace("(anonymous namespace)::", "").replace(") const", ")");
-    if !name.contains("::") && !name.contains('<') && !name.ends_with(')') || name.contains(" (") && !name.contains('<') {
+    let name = name
+        .strip_prefix("void ")
+        .unwrap_or(name)
+        .replace("(anonymous namespace)::", "")
+        .replace(") const", ")");
+    if !name.contains("::") && !name.contains('<') && !name.ends_with(')')
+        || name.contains(" (") && !name.contains('<')
+    {
         return cut(name);
     }
     let (mut short, mut templates, mut brackets) = (String::new(), 0u32, 0u32);
@@ -35,7 +41,8 @@ pub fn short_kernel_name(name: &str) -> String {
             _ if templates > 1 => {}
             ':' if rest.next_if_eq(&':').is_some() => {
                 // A lambda is known by the function that holds it.
-                if !matches!(rest.peek(), Some('{')) && !rest.clone().take(8).eq("operator".chars()) {
+                if !matches!(rest.peek(), Some('{')) && !rest.clone().take(8).eq("operator".chars())
+                {
                     short.truncate(starts[templates as usize].min(short.len()));
                 } else if rest.peek() == Some(&'o') {
                     rest.nth(7);

@@ -2,7 +2,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use acceltrace_analysis::Health;
-use acceltrace_export::{JsonLines, list_calls};
+use acceltrace_export::{JsonLines, list_calls, write_folded, write_hatchet};
 use acceltrace_trace::Selection;
 use anyhow::Result;
 
@@ -15,6 +15,10 @@ use crate::terminal::say;
 enum Format {
     /// One JSON object a call, as `print --format jsonl` writes them
     Jsonl,
+    /// A call tree of device time, for Hatchet and proton-viewer
+    Hatchet,
+    /// A call tree of device time, for flame graphs
+    Folded,
 }
 
 /// Write traces in a format that another tool reads
@@ -25,6 +29,8 @@ pub struct Args {
     /// Where to write it; - is standard output
     #[arg(short, long, value_name = "PATH")]
     output: PathBuf,
+    #[command(flatten)]
+    shape: super::tree::Shape,
     #[command(flatten)]
     inputs: Inputs,
 }
@@ -40,6 +46,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
 
 fn write(args: &Args, selections: &[Selection], to: &Destination) -> Result<()> {
     match args.format {
-        Format::Jsonl => to.stream(|out| list_calls(selections, &JsonLines, out)),
+        Format::Jsonl => to.stream(|out| list_calls(selections, &JsonLines { stacks: false }, out)),
+        Format::Hatchet => to.stream(|out| write_hatchet(&args.shape.tree(selections).1, out)),
+        Format::Folded => to.stream(|out| write_folded(&args.shape.tree(selections).1, out)),
     }
 }

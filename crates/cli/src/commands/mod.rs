@@ -6,3 +6,4 @@ pub mod print;
 pub mod record;
 pub mod summary;
 pub mod trace;
+pub mod tree;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use acceltrace_analysis::{Health, Overview, Total};
 use acceltrace_export::units::{Bytes, Counted, Time};
 use acceltrace_recorder::{Options, Outcome, TraceFile, end_like, record};
-use acceltrace_trace::{Filter, Selection, Trace, Window};
+use acceltrace_trace::{Filter, Selection, Trace, Window, short_kernel_name};
 use anyhow::Result;
 
 use crate::health;
@@ -108,10 +108,9 @@ fn report(path: &Path, outcome: &Outcome, quiet: bool) {
             .into_iter()
             .filter(|(_, totals)| !totals.is_empty())
         {
-            let largest = totals
-                .iter()
-                .take(3)
-                .map(|total| format!("{:.60} {}", total.name, Time(total.total_ns)));
+            let largest = totals.iter().take(3).map(|total| {
+                format!("{:.60} {}", short_kernel_name(&total.name), Time(total.total_ns))
+            });
             say(format_args!("most time {place}: {}", largest.collect::<Vec<_>>().join(", ")));
         }
     }

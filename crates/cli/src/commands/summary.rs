@@ -1,10 +1,11 @@
+use std::collections::BTreeSet;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
 use acceltrace_analysis::{OpRow, Summary};
 use acceltrace_export::units::{Bytes, Count, Counted, Share, Time};
 use acceltrace_schema::printable;
-use acceltrace_trace::{Exit, OpKind};
+use acceltrace_trace::{Exit, OpKind, short_kernel_name};
 use anyhow::Result;
 
 use crate::health;
@@ -21,6 +22,9 @@ pub struct Args {
     /// The most rows in each table
     #[arg(long, value_name = "N", default_value_t = 30)]
     top: usize,
+    /// Show kernels' names in full
+    #[arg(long)]
+    full_names: bool,
     #[command(flatten)]
     inputs: Inputs,
 }
@@ -35,7 +39,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     } else {
         let out = &mut io::stdout().lock();
         write_heading(out, &summary)?;
-        write_device_tables(out, &summary, args.top)?;
+        write_device_tables(out, &summary, args.top, args.full_names)?;
         write_calls(out, &summary, args.top)?;
         write_health(out, &summary)?;
     }
@@ -74,7 +78,12 @@ fn write_rest(out: &mut impl Write, rows: usize, top: usize) -> io::Result<()> {
     }
 }
 
-fn write_device_tables(out: &mut impl Write, summary: &Summary, top: usize) -> io::Result<()> {
+fn write_device_tables(
+    out: &mut impl Write,
+    summary: &Summary,
+    top: usize,
+    full_names: bool,
+) -> io::Result<()> {
     let mut devices = Table::new(&["Device", "busy", "share", "of span", "PCI"]);
     for row in &summary.devices {
         let (busy, pci) = (row.busy, row.device.pci.as_deref().unwrap_or_default());
@@ -99,8 +108,8 @@ fn write_device_tables(out: &mut impl Write, summary: &Summary, top: usize) -> i
         let rows: Vec<&OpRow> =
             summary.device.iter().filter(|row| kinds.contains(&row.kind)).collect();
         let mut table = Table::new(&[
-            heading, "count", "total", "share", "failed", "bytes", "rate", "median", "p90", "p99",
-            "max",
+            heading, "count", "total", "share", "site", "failed", "bytes", "rate", "median", "p90",
+            "p99", "max",
         ]);
         for row in rows.iter().take(top) {
             let (timing, direction) = (
@@ -108,10 +117,18 @@ fn write_device_tables(out: &mut impl Write, summary: &Summary, top: usize) -> i
                 row.direction.map(|direction| format!(" ({})", direction.name().replace('_', " "))),
             );
             table.row(&[
-                &format_args!("{}{}", row.name, direction.unwrap_or_default()),
+                &format_args!(
+                    "{}{}",
+                    if full_names { row.name.clone() } else { short_kernel_name(&row.name) },
+                    direction.unwrap_or_default()
+                ),
                 &Count(row.count),
                 &Time(timing.total_ns),
                 &Share(timing.total_ns, all_ns),
+                &row.site
+                    .as_ref()
+                    .map(|site| format!("{:.40}", site.to_string()))
+                    .unwrap_or_default(),
                 &unless_zero(row.errors),
                 &if row.bytes == 0 { String::new() } else { Bytes(row.bytes).to_string() },
                 &row.bytes_per_second.map(|rate| format!("{}/s", Bytes(rate))).unwrap_or_default(),
@@ -147,7 +164,24 @@ fn write_calls(out: &mut impl Write, summary: &Summary, top: usize) -> io::Resul
         ]);
     }
     table.write(out)?;
-    write_rest(out, summary.calls.len(), top)
+    write_rest(out, summary.calls.len(), top)?;
+
+    let names: BTreeSet<&str> =
+        summary.calls.iter().flat_map(|row| row.counters.keys()).map(String::as_str).collect();
+    let mut counters = Table::new(
+        &["Host counters in"].into_iter().chain(names.iter().copied()).collect::<Vec<_>>(),
+    );
+    for row in summary.calls.iter().take(top).filter(|row| !row.counters.is_empty()) {
+        let amounts: Vec<_> =
+            names.iter().map(|name| Count(row.counters.get(*name).copied().unwrap_or(0))).collect();
+        counters.row(
+            &[&row.name as _]
+                .into_iter()
+                .chain(amounts.iter().map(|amount| amount as _))
+                .collect::<Vec<_>>(),
+        );
+    }
+    counters.write(out)
 }
 
 fn write_health(out: &mut impl Write, summary: &Summary) -> io::Result<()> {

@@ -34,7 +34,7 @@ pub struct Args {
 }
 
 /// The options that the tree's exports take too.
-#[derive(clap::Args, Default)]
+#[derive(clap::Args)]
 pub struct Shape {
     /// What a call tree groups by [default: range, if the program has any]
     #[arg(long, value_enum)]
@@ -66,19 +66,37 @@ impl Shape {
 }
 
 fn parse_percent(text: &str) -> Result<f64, String> {
-    let percent = text.trim().trim_end_matches('%').trim().parse::<f64>().ok().filter(|percent| (0.0..=100.0).contains(percent));
+    let percent = text
+        .trim()
+        .trim_end_matches('%')
+        .trim()
+        .parse::<f64>()
+        .ok()
+        .filter(|percent| (0.0..=100.0).contains(percent));
     percent.map(|percent| percent / 100.0).ok_or_else(|| "give a share from 0% to 100%".into())
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let ((grouping, mut root), health) = args.inputs.read(true, |selections| (args.shape.tree(selections), Health::of(selections)))?;
+    let ((grouping, mut root), health) = args
+        .inputs
+        .read(true, |selections| (args.shape.tree(selections), Health::of(selections)))?;
     root.prune(args.depth.unwrap_or(usize::MAX), args.threshold);
     if args.json {
         print_json(&serde_json::json!({ "by": grouping, "root": root, "health": health }))?;
     } else {
         let metrics: BTreeSet<&str> = root.metrics.keys().map(String::as_str).collect();
-        let fixed = [if grouping == Grouping::Range { "Range" } else { "Stack" }, "device", "share", "count", "TFLOP/s", "GB/s", "host", "times"];
-        let mut table = Table::new(&fixed.into_iter().chain(metrics.iter().copied()).collect::<Vec<_>>());
+        let fixed = [
+            if grouping == Grouping::Range { "Range" } else { "Stack" },
+            "device",
+            "share",
+            "count",
+            "TFLOP/s",
+            "GB/s",
+            "host",
+            "times",
+        ];
+        let mut table =
+            Table::new(&fixed.into_iter().chain(metrics.iter().copied()).collect::<Vec<_>>());
         add_rows(&mut table, &root, ("", ""), &metrics, args.full_names);
         table.write(&mut io::stdout().lock())?;
     }
@@ -90,8 +108,18 @@ pub fn run(args: Args) -> Result<ExitCode> {
 }
 
 /// `lines` is what stands before this node's name, and before its children's.
-fn add_rows(table: &mut Table, node: &Node, lines: (&str, &str), metrics: &BTreeSet<&str>, full_names: bool) {
-    let name = if matches!(node.label, Label::Operation { .. }) && !full_names { &short_kernel_name(&node.name) } else { &node.name };
+fn add_rows(
+    table: &mut Table,
+    node: &Node,
+    lines: (&str, &str),
+    metrics: &BTreeSet<&str>,
+    full_names: bool,
+) {
+    let name = if matches!(node.label, Label::Operation { .. }) && !full_names {
+        &short_kernel_name(&node.name)
+    } else {
+        &node.name
+    };
     let rate = |rate: Option<f64>| rate.map(significant).unwrap_or_default();
     let of_ranges = |text: String| if node.instances == 0 { String::new() } else { text };
     let mut cells = vec![
@@ -113,7 +141,13 @@ fn add_rows(table: &mut Table, node: &Node, lines: (&str, &str), metrics: &BTree
             true => ("└ ", "  "),
             false => ("├ ", "│ "),
         };
-        add_rows(table, child, (&format!("{}{own}", lines.1), &format!("{}{below}", lines.1)), metrics, full_names);
+        add_rows(
+            table,
+            child,
+            (&format!("{}{own}", lines.1), &format!("{}{below}", lines.1)),
+            metrics,
+            full_names,
+        );
     }
 }
 

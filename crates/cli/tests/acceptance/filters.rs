@@ -39,7 +39,7 @@ fn functions_are_chosen_by_patterns_repeated_or_joined_by_commas() {
 fn a_launch_keeps_its_kernel_when_the_calls_that_made_it_are_left_out() {
     let calls = counts([("clEnqueueNDRangeKernel", 105)]);
     check(
-        &["--function", "clEnqueue*", "--exclude", "*Buffer"],
+        &["--function", "clEnqueue*", "--exclude-function", "*Buffer"],
         calls,
         counts([("add", 100), ("negate", 5)]),
     );
