@@ -31,16 +31,23 @@ pub struct Call<'a> {
     /// What the runtime gets.
     pub passed: &'a mut [u64],
     scratch: &'a Scratch,
-    /// The thread that has this call as its innermost, and what it had before.
-    owner: Option<(&'static Thread, (u32, u32))>,
-    /// Set while the entry is written and the exit is not.
-    recorder: Option<&'static Thread>,
+    open: Open,
     /// A bit for each input that is read after the return, or output that is not read at all.
     put_off: u32,
     pub returned: u64,
     pub status: i32,
     /// When the runtime returned.
     pub ended: u64,
+}
+
+/// What has to be undone however the call ends. It is a struct of its own, and small, since a
+/// destructor on the whole call would keep its plan from being treated as a constant.
+#[derive(Default)]
+struct Open {
+    /// The thread that has this call as its innermost, and what it had before.
+    owner: Option<(&'static Thread, (u32, u32))>,
+    /// Set while the entry is written and the exit is not.
+    recorder: Option<&'static Thread>,
 }
 
 /// A loop that is sure to be unrolled, over the at most eight pointers of a plan.
@@ -70,8 +77,7 @@ impl<'a> Call<'a> {
             given,
             passed,
             scratch,
-            owner: None,
-            recorder: None,
+            open: Open::default(),
             put_off: 0,
             returned: 0,
             status: 0,
@@ -83,7 +89,7 @@ impl<'a> Call<'a> {
                 return None;
             }
             thread.innermost.set((plan.function, way));
-            call.owner = Some((thread, outer));
+            call.open.owner = Some((thread, outer));
             if thread.control.skips(plan.function) {
                 thread.writer.count(Tally::Filtered, 1);
             } else if thread.depth.get() >= DEEPEST as u32 {
@@ -130,7 +136,7 @@ impl<'a> Call<'a> {
     /// The thread, if this call is being recorded.
     #[inline(always)]
     pub fn recorder(&self) -> Option<&'static Thread> {
-        self.recorder
+        self.open.recorder
     }
 
     #[inline(always)]
@@ -155,7 +161,7 @@ impl<'a> Call<'a> {
         );
         if written {
             thread.depth.set(thread.depth.get() + 1);
-            self.recorder = Some(thread);
+            self.open.recorder = Some(thread);
             record_site(thread, stack);
             unrolled!(self.plan.inputs, |param, extent| self.record_input(thread, param, extent));
             record_counters(thread, record::COUNTERS_BEFORE);
@@ -219,8 +225,8 @@ impl<'a> Call<'a> {
             _ => 0,
         };
         // A callback may have forked, and this may be the child.
-        self.recorder = self.recorder.filter(|thread| thread.process.is_current());
-        if let Some(thread) = self.recorder {
+        self.open.recorder = self.open.recorder.filter(|thread| thread.process.is_current());
+        if let Some(thread) = self.open.recorder {
             self.ended = thread.clock.ticks();
             record_counters(thread, record::COUNTERS_AFTER);
         }
@@ -238,7 +244,8 @@ impl<'a> Call<'a> {
 
     /// Adds one of the function's attachments.
     pub fn attach(&self, attachment: usize, text: &[u8]) {
-        self.recorder
+        self.open
+            .recorder
             .inspect(|thread| record_bytes(thread, self.plan.params + attachment, text, false));
     }
 
@@ -265,7 +272,7 @@ impl<'a> Call<'a> {
             // SAFETY: the runtime wrote its status, and would have written it here.
             unsafe { memory::store(self.given[param], self.status) };
         }
-        let Some(thread) = self.recorder else { return };
+        let Some(thread) = self.open.recorder else { return };
         let failed = self.failed();
         if failed && !self.plan.site {
             record_site(thread, sites::take(thread));
@@ -285,7 +292,15 @@ impl<'a> Call<'a> {
                 self.record_after(thread, param, length, true);
             });
         }
-        self.record_exit(thread, if failed { record::FAILED } else { record::SUCCEEDED });
+        self.open.recorder = None;
+        let outcome = if failed { record::FAILED } else { record::SUCCEEDED };
+        record_exit(
+            thread,
+            outcome,
+            self.status,
+            self.ended,
+            if self.plan.returns { self.returned } else { 0 },
+        );
     }
 
     #[inline(always)]
@@ -294,31 +309,29 @@ impl<'a> Call<'a> {
         // SAFETY: a cheap function that succeeds has used all of what its pointers point to.
         unsafe { record_pointee(thread, param, self.given[param], length, trusted) };
     }
-
-    #[inline(always)]
-    fn record_exit(&mut self, thread: &Thread, outcome: u8) {
-        self.recorder = None;
-        thread.writer.write_exit(
-            outcome,
-            self.status,
-            self.ended,
-            if self.plan.returns { self.returned } else { 0 },
-        );
-        thread.depth.set(thread.depth.get() - 1);
-    }
 }
 
-impl Drop for Call<'_> {
+impl Drop for Open {
     #[inline(always)]
     fn drop(&mut self) {
-        if let Some(thread) = self.recorder.filter(|thread| thread.process.is_current()) {
-            self.ended = thread.clock.ticks();
-            self.record_exit(thread, record::UNWOUND);
-        }
+        self.recorder.inspect(|thread| record_unwinding(thread));
         if let Some((thread, outer)) = self.owner {
             thread.innermost.set(outer);
         }
     }
+}
+
+#[cold]
+fn record_unwinding(thread: &Thread) {
+    if thread.process.is_current() {
+        record_exit(thread, record::UNWOUND, 0, 0, 0);
+    }
+}
+
+#[inline(always)]
+fn record_exit(thread: &Thread, outcome: u8, status: i32, ticks: u64, returned: u64) {
+    thread.writer.write_exit(outcome, status, ticks, returned);
+    thread.depth.set(thread.depth.get() - 1);
 }
 
 #[inline(always)]

@@ -33,7 +33,10 @@ fn map_wiped_word() -> Option<&'static AtomicPtr<Process>> {
     extern "C" fn wipe() {
         CURRENT.get().copied().flatten().inspect(|word| word.store(null_mut(), Relaxed));
     }
-    let length = size_of::<AtomicPtr<Process>>();
+    // Each call reads the word just after storing a ring's head, which starts a page, and a load
+    // waits for an earlier store at the same place in any page.
+    const OFFSET: usize = 0xc80;
+    let length = OFFSET + size_of::<AtomicPtr<Process>>();
     // SAFETY: a fresh mapping is zeros, which is a null pointer, and it is never unmapped.
     unsafe {
         let page = mmap_anonymous(
@@ -47,7 +50,7 @@ fn map_wiped_word() -> Option<&'static AtomicPtr<Process>> {
         if madvise(page, length, Advice::LinuxWipeOnFork).is_err() {
             libc::pthread_atfork(None, None, Some(wipe));
         }
-        Some(&*page.cast())
+        Some(&*page.byte_add(OFFSET).cast())
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use acceltrace_ring::Records;
 use acceltrace_ring::record::{self, Body, Head};
 use acceltrace_schema::{Arguments, Function, FunctionId, ParamRole, Role, api_of};
 use acceltrace_trace::{
@@ -129,14 +130,16 @@ impl Decoder {
 
     /// Takes one record. One that makes no sense is counted as dropped.
     #[inline(always)]
-    pub fn take(&mut self, process: ProcessId, open: &mut OpenCalls, head: Head, words: &[u64]) {
+    pub fn take(
+        &mut self,
+        process: ProcessId,
+        open: &mut OpenCalls,
+        head: Head,
+        words: &[u64],
+        following: &mut Records,
+    ) {
         let understood = match head.kind() {
-            record::ENTER => self.enter(process, open, head, words),
-            record::POINTEE => Self::pointee(open, head, words),
-            record::EXIT => self.exit(process, open, head, words),
-            record::SITE => {
-                open.calls.last_mut().map(|(call, _)| call.stack = StackId(head.value()))
-            }
+            record::ENTER => self.enter(process, open, head, words, following),
             _ => self.take_rarer(process, open, head, words),
         };
         self.audit.dropped_records += u64::from(understood.is_none());
@@ -171,6 +174,7 @@ impl Decoder {
         open: &mut OpenCalls,
         head: Head,
         words: &[u64],
+        following: &mut Records,
     ) -> Option<()> {
         let (function, (&ticks, params)) = (FunctionId(head.value()), words.split_first()?);
         let kernel = self.known(function)?.kernel_param.and_then(|index| params.get(index));
@@ -190,16 +194,24 @@ impl Decoder {
             kernel: kernel
                 .map_or(NameId(0), |&handle| self.kernels.name_at(process, handle, Ticks(ticks))),
         };
-        open.calls.push((call, open.words.len()));
+        let start = open.words.len();
         open.words.extend_from_slice(&[0; Arguments::FIRST_PARAM]);
         open.words.extend_from_slice(params);
+        // Nearly every call's records lie together, and it need never count as open.
+        while let Some((head, words)) = following.next_if(|kind| kind == record::POINTEE) {
+            self.audit.dropped_records += u64::from(Self::pointee(open, head, words).is_none());
+        }
+        if let Some((head, words)) = following.next_if(|kind| kind == record::EXIT) {
+            return self.exit(process, open, call, start, head, words);
+        }
+        open.calls.push((call, start));
         Some(())
     }
 
     #[inline(always)]
     fn pointee(open: &mut OpenCalls, head: Head, words: &[u64]) -> Option<()> {
         let length = head.value() & !record::CUT;
-        (!open.calls.is_empty() && length.div_ceil(8) as usize == words.len()).then_some(())?;
+        (length.div_ceil(8) as usize == words.len()).then_some(())?;
         open.words.push(Arguments::pointee_header(
             head.small(),
             length,
@@ -217,11 +229,15 @@ impl Decoder {
         &mut self,
         process: ProcessId,
         open: &mut OpenCalls,
+        mut call: Call<Ticks>,
+        start: usize,
         head: Head,
         words: &[u64],
     ) -> Option<()> {
-        let (&[ticks, returned], (mut call, start)) =
-            (<&[u64; 2]>::try_from(words).ok()?, open.calls.pop()?);
+        let &[ticks, returned] = words else {
+            open.words.truncate(start);
+            return None;
+        };
         if head.small() != record::UNWOUND {
             // Counters of different cores may be a few ticks apart.
             (call.end, call.returned, call.failed) =
@@ -234,7 +250,7 @@ impl Decoder {
         (arguments[Arguments::STATUS], arguments[Arguments::RETURNED]) =
             (head.value() as i32 as u64, returned);
         if call.failed | !call.returned | self.filter.failed_only | self.kept_kernels.is_some() {
-            self.write_unusual(&call, arguments);
+            self.write_unusual(&{ call }, arguments);
         } else {
             self.writer.call(&call, arguments);
         }
@@ -311,6 +327,14 @@ impl Decoder {
         words: &[u64],
     ) -> Option<()> {
         let over = match head.kind() {
+            record::POINTEE if !open.calls.is_empty() => return Self::pointee(open, head, words),
+            record::SITE => {
+                return open.calls.last_mut().map(|(call, _)| call.stack = StackId(head.value()));
+            }
+            record::EXIT => {
+                let (call, start) = open.calls.pop()?;
+                return self.exit(process, open, call, start, head, words);
+            }
             record::Launch::KIND => self.launches.launch(
                 process,
                 &open.calls.last()?.0,

@@ -287,7 +287,7 @@ impl Ring {
             let read = self.reader.read_to(
                 self.head,
                 #[inline(always)]
-                |head, words| decoder.take(process, open, head, words),
+                |head, words, following| decoder.take(process, open, head, words, following),
             );
             if read.is_err() {
                 open.forget();

@@ -1,6 +1,8 @@
-//! The clock that stamps records. What is particular to x86-64 in this crate is here.
+//! The clock that stamps records.
 
 use rustix::time::{ClockId, clock_gettime};
+
+use crate::x86_64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u32)]
@@ -13,14 +15,13 @@ pub enum Clock {
 impl Clock {
     /// The counter, unless it may differ between cores or change its rate.
     pub fn best() -> Self {
-        const INVARIANT: u32 = 1 << 8;
         // The kernel takes the counter off this list when it sees it misbehave.
         let listed = std::fs::read_to_string(
             "/sys/devices/system/clocksource/clocksource0/available_clocksource",
         );
         let trusted = match listed {
             Ok(sources) => sources.split_whitespace().any(|source| source == "tsc"),
-            Err(_) => std::arch::x86_64::__cpuid(0x8000_0007).edx & INVARIANT != 0,
+            Err(_) => x86_64::counter_is_invariant(),
         };
         if trusted { Self::Counter } else { Self::Monotonic }
     }
@@ -28,8 +29,7 @@ impl Clock {
     #[inline(always)]
     pub fn ticks(self) -> u64 {
         match self {
-            // SAFETY: reading the counter has no preconditions.
-            Self::Counter => unsafe { std::arch::x86_64::_rdtsc() },
+            Self::Counter => x86_64::read_counter(),
             Self::Monotonic => monotonic_ns(),
         }
     }

@@ -16,6 +16,9 @@ pub const HEADER_BYTES: usize = 4096;
 pub const LAP: u64 = (4 << 20) / 8;
 pub const FIRST_CAPACITY: u64 = (64 << 10) / 8;
 
+/// Each cache line of a ring was last used by the other side's core, and takes 100 ns or more to fetch.
+pub const PREFETCH_WORDS: usize = 256;
+
 pub const fn file_bytes(capacity: u64) -> usize {
     HEADER_BYTES + capacity as usize * 8
 }

@@ -12,12 +12,13 @@ mod mapping;
 mod reader;
 pub mod record;
 mod writer;
+mod x86_64;
 
 pub use clock::{Clock, monotonic_ns};
 pub use control::{Control, ControlPage, Counted, FOLDER_VARIABLE, Settings, StackMode};
 pub use counters::{COUNTERS, Counter, CounterGroup, counters_in};
 pub use layout::{Owner, RingName, Tally};
-pub use reader::{Corrupt, Reader};
+pub use reader::{Corrupt, Reader, Records};
 pub use writer::{Writer, keeping_errno};
 
 #[cfg(test)]

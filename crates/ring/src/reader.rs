@@ -5,14 +5,31 @@ use std::path::PathBuf;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use crate::control::LAYOUT;
-use crate::layout::{HEADER_BYTES, Header, LAP, file_bytes};
+use crate::layout::{HEADER_BYTES, Header, LAP, PREFETCH_WORDS, file_bytes};
 use crate::mapping::{self, Mapping};
 use crate::record::{Head, WRAP};
+use crate::x86_64::prefetch_to_read;
 use crate::{ControlPage, RingName, Tally};
 
 /// The ring holds something that is no record.
 #[derive(Debug, PartialEq)]
 pub struct Corrupt;
+
+/// Records that follow one another in memory.
+#[derive(Clone, Copy)]
+pub struct Records<'a>(&'a [u64]);
+
+impl<'a> Records<'a> {
+    /// Takes the next record, with the words after its head, if it is whole and of a `wanted` kind.
+    #[inline(always)]
+    pub fn next_if(&mut self, wanted: impl FnOnce(u8) -> bool) -> Option<(Head, &'a [u64])> {
+        let head = Head(*self.0.first().filter(|&&first| wanted(Head(first).kind()))?);
+        let words = self.0.get(1..head.words())?;
+        prefetch_to_read(self.0.as_ptr().wrapping_add(PREFETCH_WORDS));
+        self.0 = &self.0[head.words()..];
+        Some((head, words))
+    }
+}
 
 pub struct Reader {
     mapping: Mapping,
@@ -66,13 +83,13 @@ impl Reader {
         }
     }
 
-    /// Visits each record up to `head`, with the words after its head. After an error the
-    /// reader stands at `head` too.
+    /// Visits each record up to `head`, with the words after its head. `visit` may take
+    /// some of those that follow too. After an error the reader stands at `head` all the same.
     #[inline(always)]
     pub fn read_to(
         &mut self,
         head: u64,
-        mut visit: impl FnMut(Head, &[u64]),
+        mut visit: impl FnMut(Head, &[u64], &mut Records),
     ) -> Result<(), Corrupt> {
         let mut position = std::mem::replace(&mut self.position, head);
         if head < position || head - position > 2 * LAP {
@@ -87,24 +104,21 @@ impl Reader {
             let end = if same_lap { (head % LAP).min(self.capacity) } else { self.capacity };
             let length = end.checked_sub(position % LAP).ok_or(Corrupt)?;
             // SAFETY: the range lies in the file, and the writer leaves it alone until `release`.
-            let mut words = unsafe {
+            let mut records = Records(unsafe {
                 let first = self
                     .mapping
                     .start::<u64>()
                     .byte_add(HEADER_BYTES)
                     .add((position % LAP) as usize);
                 std::slice::from_raw_parts(first, length as usize)
-            };
-            position = loop {
-                let Some(&first) = words.first() else {
-                    return if position + length == head { Ok(()) } else { Err(Corrupt) };
-                };
-                let record = Head(first);
-                if record.kind() == WRAP && record.words() == 1 {
-                    break (position / LAP + 1) * LAP;
-                }
-                visit(record, words.get(1..record.words()).ok_or(Corrupt)?);
-                words = &words[record.words()..];
+            });
+            while let Some((record, words)) = records.next_if(|kind| kind != WRAP) {
+                visit(record, words, &mut records);
+            }
+            position = match records.0.first() {
+                None if position + length == head => head,
+                Some(&word) if word == Head::new(WRAP, 0, 1, 0).0 => (position / LAP + 1) * LAP,
+                _ => return Err(Corrupt),
             };
         }
         Ok(())

@@ -36,7 +36,7 @@ fn records_arrive_whole_and_in_order_across_growth_and_many_laps() {
     let mut next = 0;
     while next < COUNT {
         control.sleep(Duration::from_millis(10));
-        let read = reader.read_to(reader.head(), |head, words| {
+        let read = reader.read_to(reader.head(), |head, words, _| {
             let (note, text) = Note::parse(head, words).unwrap();
             assert_eq!((note.missing, text), (next, &text_of(next)[..]));
             next += 1;
@@ -55,7 +55,10 @@ fn with_no_recorder_records_are_counted_as_dropped_and_open_calls_still_exit() {
     (0..DEEPEST).for_each(|_| writer.write_exit(SUCCEEDED, 0, 0, 0));
     let (mut notes, mut exits) = (0, 0);
     reader
-        .read_to(reader.head(), |head, _| if head.kind() == EXIT { exits += 1 } else { notes += 1 })
+        .read_to(
+            reader.head(),
+            |head, _, _| if head.kind() == EXIT { exits += 1 } else { notes += 1 },
+        )
         .unwrap();
     assert!(written < 400_000);
     assert_eq!((notes, exits), (written, DEEPEST));
@@ -66,7 +69,7 @@ fn with_no_recorder_records_are_counted_as_dropped_and_open_calls_still_exit() {
 fn a_head_past_the_records_is_reported_and_not_followed() {
     for head in [100, 1 << 18, 1 << 19, u64::MAX] {
         let (_folder, _control, _writer, mut reader) = ring();
-        assert_eq!(reader.read_to(head, |_, _| panic!("there is no record")), Err(Corrupt));
+        assert_eq!(reader.read_to(head, |_, _, _| panic!("there is no record")), Err(Corrupt));
     }
 }
 

@@ -8,9 +8,10 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use zerocopy::IntoBytes;
 
 use crate::control::LAYOUT;
-use crate::layout::{FIRST_CAPACITY, HEADER_BYTES, Header, LAP, file_bytes};
+use crate::layout::{FIRST_CAPACITY, HEADER_BYTES, Header, LAP, PREFETCH_WORDS, file_bytes};
 use crate::mapping::{self, Mapping};
 use crate::record::{Body, DEEPEST, EXIT, EXIT_WORDS, Head, PIECE_BYTES, WRAP};
+use crate::x86_64::prefetch_to_write;
 use crate::{ControlPage, Counted, Owner, RingName, Tally, monotonic_ns};
 
 /// Kept free behind every record, so that each open call can record its exit, and the lap its end.
@@ -134,6 +135,7 @@ impl Writer {
         let filled = unsafe {
             let place =
                 self.mapping.start::<u64>().byte_add(HEADER_BYTES).add((position % LAP) as usize);
+            prefetch_to_write(place.wrapping_add(PREFETCH_WORDS));
             place.write(head.0);
             fill(place.add(1))
         };

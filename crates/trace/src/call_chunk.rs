@@ -11,7 +11,7 @@
 
 use acceltrace_schema::FunctionId;
 
-use crate::columns::{Cursor, Packed, pack, put, put_near};
+use crate::columns::{Cursor, Packed, pack, pack_noise, put, put_near};
 use crate::frame::{self, Extent};
 use crate::{
     Call, Damaged, FrameKind, Header, HostClock, NameId, RangeId, StackId, ThreadId, Ticks,
@@ -70,7 +70,7 @@ impl CallEncoder {
     pub fn push(&mut self, call: &Call<Ticks>, words: &[u64]) {
         let place = match self.places.get(call.function.0 as usize) {
             Some(&place) if place != 0 => usize::from(place) - 1,
-            _ => self.add_slot(call),
+            _ => self.add_slot(call.thread, call.function),
         };
         let flags = (u64::from(call.failed) * FAILED)
             | (u64::from(call.kernel.0 != 0) * KERNEL)
@@ -101,21 +101,21 @@ impl CallEncoder {
     }
 
     #[cold]
-    fn add_slot(&mut self, call: &Call<Ticks>) -> usize {
+    fn add_slot(&mut self, thread: ThreadId, function: FunctionId) -> usize {
         if self.used == 0 {
-            self.extent = Extent { source: call.thread.0, first: u64::MAX, ..Extent::default() };
+            self.extent = Extent { source: thread.0, first: u64::MAX, ..Extent::default() };
         }
         if self.used == self.slots.len() {
             self.slots.push(Slot::default());
         }
-        self.slots[self.used].total = CallTotal { function: call.function, ..CallTotal::default() };
+        self.slots[self.used].total = CallTotal { function, ..CallTotal::default() };
         self.used += 1;
-        self.places.resize(self.places.len().max(call.function.0 as usize + 1), 0);
-        self.places[call.function.0 as usize] = self.used as u16;
+        self.places.resize(self.places.len().max(function.0 as usize + 1), 0);
+        self.places[function.0 as usize] = self.used as u16;
         self.used - 1
     }
 
-    #[inline]
+    #[inline(always)]
     fn push_extras(&mut self, call: &Call<Ticks>, flags: u64) {
         put(&mut self.extras, flags);
         if flags & JUMP != 0 {
@@ -160,18 +160,16 @@ impl CallEncoder {
             self.places[function.0 as usize] = 0;
         }
         frame::write(out, FrameKind::Calls, std::mem::take(&mut self.extent), |out| {
-            for column in [
-                &mut totals,
-                &mut self.functions,
-                &mut self.gaps,
-                &mut self.durations,
-                &mut self.extras,
-                &mut arguments,
-            ] {
-                pack(out, column);
-                column.clear();
-            }
+            pack(out, &totals);
+            pack(out, &self.functions);
+            pack_noise(out, &self.gaps);
+            pack_noise(out, &self.durations);
+            pack(out, &self.extras);
+            pack(out, &arguments);
         });
+        [&mut self.functions, &mut self.gaps, &mut self.durations, &mut self.extras]
+            .into_iter()
+            .for_each(Vec::clear);
         (self.used, self.argument_bytes, self.last_end, self.last_sequence) = (0, 0, 0, 0);
         self.last_range = RangeId::default();
     }
@@ -181,23 +179,23 @@ impl CallEncoder {
 /// a mask of those that changed, and how far each moved.
 #[inline(always)]
 fn put_difference(out: &mut Vec<u8>, last: &mut Vec<u64>, words: &[u64]) {
-    if last.len() == words.len()
-        && last.iter().zip(words).fold(0, |changed, (old, new)| changed | old ^ new) == 0
-    {
+    // Word by word: they have just been stored so, and wider loads would stall on those stores.
+    let same = last.iter().zip(words).take_while(|(old, new)| old == new).count();
+    if last.len() != words.len() {
+        last.resize(words.len(), 0);
+    } else if same == words.len() {
         return out.push(0);
     }
     put(out, words.len() as u64 + 1);
-    last.resize(words.len(), 0);
-    for (old, new) in last.chunks_mut(64).zip(words.chunks(64)) {
-        let mut changed = old
-            .iter()
-            .zip(new)
-            .rev()
-            .fold(0u64, |mask, (old, new)| mask << 1 | u64::from(old != new));
+    for group in (0..words.len()).step_by(64) {
+        let unsure = group.max(same)..words.len().min(group + 64);
+        let mut changed = unsure.fold(0u64, |mask, index| {
+            mask | u64::from(last[index] != words[index]) << (index % 64)
+        });
         put(out, changed);
         while changed != 0 {
-            let index = changed.trailing_zeros() as usize;
-            put_near(out, new[index], std::mem::replace(&mut old[index], new[index]));
+            let index = group + changed.trailing_zeros() as usize;
+            put_near(out, words[index], std::mem::replace(&mut last[index], words[index]));
             changed &= changed - 1;
         }
     }

@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 
 use zstd::bulk::{Compressor, Decompressor};
+use zstd::zstd_safe::{CParameter, ParamSwitch};
 
 /// The most that one column may unpack to. Writers stay far below it.
 const LARGEST: usize = 256 << 20;
@@ -68,14 +69,33 @@ impl<'a> Cursor<'a> {
 }
 
 thread_local! {
-    static COMPRESSOR: RefCell<(Compressor<'static>, Vec<u8>)> =
-        RefCell::new((Compressor::new(1).expect("level 1 exists"), Vec::new()));
+    static COMPRESSOR: RefCell<Compressor<'static>> = compressor(1).into();
+    static NOISE_COMPRESSOR: RefCell<Compressor<'static>> = compressor(-1000).into();
+    static PACKED: RefCell<Vec<u8>> = RefCell::default();
     static DECOMPRESSOR: RefCell<Decompressor<'static>> = RefCell::default();
+}
+
+fn compressor(level: i32) -> Compressor<'static> {
+    let mut compressor = Compressor::new(level).expect("the level exists");
+    compressor
+        .set_parameter(CParameter::LiteralCompressionMode(ParamSwitch::Enable))
+        .expect("the mode exists");
+    compressor
 }
 
 /// Appends the column's length, its stored length, and its bytes. Equal lengths mean no compression.
 pub fn pack(out: &mut Vec<u8>, column: &[u8]) {
-    COMPRESSOR.with_borrow_mut(|(compressor, packed)| {
+    COMPRESSOR.with_borrow_mut(|compressor| pack_with(compressor, out, column));
+}
+
+/// The same for measured times. They have few different bytes and no true repeats, so looking for
+/// repeats takes several times as long and saves nothing.
+pub fn pack_noise(out: &mut Vec<u8>, column: &[u8]) {
+    NOISE_COMPRESSOR.with_borrow_mut(|compressor| pack_with(compressor, out, column));
+}
+
+fn pack_with(compressor: &mut Compressor, out: &mut Vec<u8>, column: &[u8]) {
+    PACKED.with_borrow_mut(|packed| {
         packed.clear();
         packed.reserve(column.len());
         let shrank = column.len() >= WORTH_COMPRESSING
