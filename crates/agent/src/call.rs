@@ -5,7 +5,7 @@
 use std::cell::Cell;
 
 use acceltrace_ring::Tally;
-use acceltrace_ring::record::{self, CUT, DEEPEST, Head, PIECE_BYTES};
+use acceltrace_ring::record::{self, DEEPEST, Head, PIECE_BYTES};
 use zerocopy::IntoBytes;
 
 use crate::guard::guarded;
@@ -364,12 +364,8 @@ unsafe fn record_pointee(thread: &Thread, param: Param, address: u64, length: u6
 /// The bytes can be read, and there are at most `PIECE_BYTES` of them.
 #[inline(always)]
 unsafe fn record_piece(thread: &Thread, param: Param, address: u64, length: usize, cut: bool) {
-    let head = Head::new(
-        record::POINTEE,
-        param as u8,
-        1 + length.div_ceil(8),
-        length as u32 | if cut { CUT } else { 0 },
-    );
+    let head = Head::new(record::POINTEE, param as u8, 1 + length.div_ceil(8), length as u32)
+        .with_cut(cut);
     thread.writer.write(
         head,
         #[inline(always)]

@@ -128,21 +128,24 @@ impl Decoder {
         }
     }
 
-    /// Takes one record. One that makes no sense is counted as dropped.
-    #[inline(always)]
-    pub fn take(
-        &mut self,
-        process: ProcessId,
-        open: &mut OpenCalls,
-        head: Head,
-        words: &[u64],
-        following: &mut Records,
-    ) {
-        let understood = match head.kind() {
-            record::ENTER => self.enter(process, open, head, words, following),
-            _ => self.take_rarer(process, open, head, words),
-        };
-        self.audit.dropped_records += u64::from(understood.is_none());
+    /// A record that makes no sense is counted as dropped.
+    #[inline(never)]
+    pub fn take_all(&mut self, process: ProcessId, open: &mut OpenCalls, records: &mut Records) {
+        let mut rest = *records;
+        loop {
+            // Most calls' records lie together, and go from the ring straight into their chunk.
+            let understood = if let Some((words, exit, ending)) = rest.next_whole_call() {
+                self.enter(process, open, Head(words[0]), &words[1..])
+                    .and_then(|call| self.exit(process, open, call, &words[2..], exit, ending))
+            } else if let Some((head, words)) = rest.next_record() {
+                self.take_one(process, open, head, words)
+            } else {
+                return *records = rest;
+            };
+            if understood.is_none() {
+                self.audit.dropped_records += 1;
+            }
+        }
     }
 
     #[inline(always)]
@@ -174,12 +177,11 @@ impl Decoder {
         open: &mut OpenCalls,
         head: Head,
         words: &[u64],
-        following: &mut Records,
-    ) -> Option<()> {
+    ) -> Option<Call<Ticks>> {
         let (function, (&ticks, params)) = (FunctionId(head.value()), words.split_first()?);
         let kernel = self.known(function)?.kernel_param.and_then(|index| params.get(index));
         open.begun += 1;
-        let call = Call {
+        Some(Call {
             function,
             thread: open.thread,
             sequence: open.begun,
@@ -193,51 +195,20 @@ impl Decoder {
             parent: open.calls.last().map_or(0, |(parent, _)| parent.sequence),
             kernel: kernel
                 .map_or(NameId(0), |&handle| self.kernels.name_at(process, handle, Ticks(ticks))),
-        };
-        let start = open.words.len();
-        open.words.extend_from_slice(&[0; Arguments::FIRST_PARAM]);
-        open.words.extend_from_slice(params);
-        // Nearly every call's records lie together, and it need never count as open.
-        while let Some((head, words)) = following.next_if(|kind| kind == record::POINTEE) {
-            self.audit.dropped_records += u64::from(Self::pointee(open, head, words).is_none());
-        }
-        if let Some((head, words)) = following.next_if(|kind| kind == record::EXIT) {
-            return self.exit(process, open, call, start, head, words);
-        }
-        open.calls.push((call, start));
-        Some(())
+        })
     }
 
-    #[inline(always)]
-    fn pointee(open: &mut OpenCalls, head: Head, words: &[u64]) -> Option<()> {
-        let length = head.value() & !record::CUT;
-        (length.div_ceil(8) as usize == words.len()).then_some(())?;
-        open.words.push(Arguments::pointee_header(
-            head.small(),
-            length,
-            head.value() & record::CUT != 0,
-        ));
-        match words {
-            [word] => open.words.push(*word),
-            _ => open.words.extend_from_slice(words),
-        }
-        Some(())
-    }
-
+    /// `given` is the parameters and the pointees.
     #[inline(always)]
     fn exit(
         &mut self,
         process: ProcessId,
         open: &mut OpenCalls,
         mut call: Call<Ticks>,
-        start: usize,
+        given: &[u64],
         head: Head,
-        words: &[u64],
+        [ticks, returned]: [u64; 2],
     ) -> Option<()> {
-        let &[ticks, returned] = words else {
-            open.words.truncate(start);
-            return None;
-        };
         if head.small() != record::UNWOUND {
             // Counters of different cores may be a few ticks apart.
             (call.end, call.returned, call.failed) =
@@ -246,15 +217,12 @@ impl Decoder {
         if returned != 0 && self.known(call.function)?.function.role == Role::CreateKernel {
             call.kernel = self.kernels.name_at(process, returned, call.end);
         }
-        let arguments = &mut open.words[start..];
-        (arguments[Arguments::STATUS], arguments[Arguments::RETURNED]) =
-            (head.value() as i32 as u64, returned);
+        let outcome = [head.value() as i32 as u64, returned];
         if call.failed | !call.returned | self.filter.failed_only | self.kept_kernels.is_some() {
-            self.write_unusual(&{ call }, arguments);
+            self.write_unusual(&{ call }, outcome, given);
         } else {
-            self.writer.call(&call, arguments);
+            self.writer.call_in_parts(&call, outcome, given);
         }
-        open.words.truncate(start);
         open.latest = call.end;
         Some(())
     }
@@ -265,25 +233,26 @@ impl Decoder {
     }
 
     #[inline(never)]
-    fn write_unusual(&mut self, call: &Call<Ticks>, words: &[u64]) {
+    fn write_unusual(&mut self, call: &Call<Ticks>, outcome: [u64; 2], given: &[u64]) {
         match self.known(call.function) {
             _ if call.returned && !self.keeps(call.kernel, call.failed) => {
                 self.audit.filtered_calls += 1
             }
             Some(Known { function, .. }) if call.failed => {
+                let words = &[&outcome, given].concat();
                 self.writer.call(
                     call,
                     &Arguments { function, words }.shortened(WORDS_KEPT_OF_A_REFUSED_ARRAY),
                 );
             }
-            _ => self.writer.call(call, words),
+            _ => self.writer.call_in_parts(call, outcome, given),
         }
     }
 
     /// Writes the calls that a thread which has ended never returned from.
     pub fn end_thread(&mut self, open: &mut OpenCalls) {
         for (call, words) in open.iter() {
-            self.write_unusual(call, words);
+            self.write_unusual(call, [0; 2], &words[Arguments::FIRST_PARAM..]);
         }
         open.latest =
             open.calls.last().map_or(open.latest, |(call, _)| call.start.max(open.latest));
@@ -319,7 +288,7 @@ impl Decoder {
     }
 
     #[inline(never)]
-    fn take_rarer(
+    fn take_one(
         &mut self,
         process: ProcessId,
         open: &mut OpenCalls,
@@ -327,13 +296,37 @@ impl Decoder {
         words: &[u64],
     ) -> Option<()> {
         let over = match head.kind() {
-            record::POINTEE if !open.calls.is_empty() => return Self::pointee(open, head, words),
+            record::ENTER => {
+                let call = self.enter(process, open, head, words)?;
+                open.calls.push((call, open.words.len()));
+                open.words.extend([0; Arguments::FIRST_PARAM]);
+                open.words.extend_from_slice(&words[1..]);
+                None
+            }
+            record::POINTEE if !open.calls.is_empty() => {
+                open.words.push(head.0);
+                open.words.extend_from_slice(words);
+                None
+            }
             record::SITE => {
                 return open.calls.last_mut().map(|(call, _)| call.stack = StackId(head.value()));
             }
             record::EXIT => {
                 let (call, start) = open.calls.pop()?;
-                return self.exit(process, open, call, start, head, words);
+                let mut all = std::mem::take(&mut open.words);
+                let exited = words.try_into().ok().and_then(|ending| {
+                    self.exit(
+                        process,
+                        open,
+                        call,
+                        &all[start + Arguments::FIRST_PARAM..],
+                        head,
+                        ending,
+                    )
+                });
+                all.truncate(start);
+                open.words = all;
+                return exited;
             }
             record::Launch::KIND => self.launches.launch(
                 process,

@@ -14,6 +14,8 @@ pub struct Kernels {
     handles: FxHashMap<(ProcessId, u64), Vec<(Ticks, NameId)>>,
     renamed: Vec<(ProcessId, u64)>,
     unsaved: Vec<Naming>,
+    /// The latest look-up that found a handle's current name. Calls on one kernel come in runs.
+    recent: Option<Naming>,
 }
 
 impl Kernels {
@@ -25,6 +27,7 @@ impl Kernels {
     }
 
     pub fn add(&mut self, naming @ Naming(process, handle, since, name): Naming) {
+        self.recent = None;
         let names = self.handles.entry((process, handle)).or_default();
         if names.last().is_some_and(|(_, last)| *last == name) {
             return;
@@ -36,15 +39,29 @@ impl Kernels {
         self.unsaved.push(naming);
     }
 
-    #[inline]
-    pub fn name_at(&self, process: ProcessId, handle: u64, time: Ticks) -> NameId {
+    #[inline(always)]
+    pub fn name_at(&mut self, process: ProcessId, handle: u64, time: Ticks) -> NameId {
+        match self.recent {
+            Some(Naming(owner, known, since, name))
+                if (owner, known) == (process, handle) && since <= time =>
+            {
+                name
+            }
+            _ => self.look_up(process, handle, time),
+        }
+    }
+
+    #[inline(never)]
+    fn look_up(&mut self, process: ProcessId, handle: u64, time: Ticks) -> NameId {
         let Some(names) = self.handles.get(&(process, handle)) else { return NameId::default() };
+        self.recent = names.last().map(|&(since, name)| Naming(process, handle, since, name));
         let known = names.partition_point(|(since, _)| *since <= time);
         names[known.saturating_sub(1)].1
     }
 
     /// For a process that ended, or that lost a definition: any of its names may then be stale.
     pub fn forget(&mut self, process: ProcessId) {
+        self.recent = None;
         self.handles.retain(|(owner, _), _| *owner != process);
     }
 

@@ -284,11 +284,8 @@ impl Ring {
     ) {
         let (process, open) = (ProcessId(name.process), &mut self.state.open);
         if self.head != self.state.position {
-            let read = self.reader.read_to(
-                self.head,
-                #[inline(always)]
-                |head, words, following| decoder.take(process, open, head, words, following),
-            );
+            let read =
+                self.reader.read_to(self.head, |records| decoder.take_all(process, open, records));
             if read.is_err() {
                 open.forget();
                 decoder.note(

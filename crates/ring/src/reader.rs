@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use crate::control::LAYOUT;
 use crate::layout::{HEADER_BYTES, Header, LAP, PREFETCH_WORDS, file_bytes};
 use crate::mapping::{self, Mapping};
-use crate::record::{Head, WRAP};
+use crate::record::{ENTER, EXIT, EXIT_WORDS, Head, POINTEE, WRAP};
 use crate::x86_64::prefetch_to_read;
 use crate::{ControlPage, RingName, Tally};
 
@@ -20,10 +20,31 @@ pub struct Corrupt;
 pub struct Records<'a>(&'a [u64]);
 
 impl<'a> Records<'a> {
-    /// Takes the next record, with the words after its head, if it is whole and of a `wanted` kind.
+    /// Takes the next record and the `POINTEE`s after it, if an `EXIT` follows those. Gives the
+    /// words from the first record's head up to the exit's, and the exit.
     #[inline(always)]
-    pub fn next_if(&mut self, wanted: impl FnOnce(u8) -> bool) -> Option<(Head, &'a [u64])> {
-        let head = Head(*self.0.first().filter(|&&first| wanted(Head(first).kind()))?);
+    pub fn next_whole_call(&mut self) -> Option<(&'a [u64], Head, [u64; 2])> {
+        let mut end =
+            Head(*self.0.first().filter(|&&first| Head(first).kind() == ENTER)?).words().max(1);
+        loop {
+            match *self.0.get(end..)? {
+                [head, ticks, returned, ..] if Head(head).kind() == EXIT => {
+                    prefetch_to_read(self.0.as_ptr().wrapping_add(PREFETCH_WORDS));
+                    prefetch_to_read(self.0.as_ptr().wrapping_add(PREFETCH_WORDS + 8));
+                    let call = &self.0[..end];
+                    self.0 = &self.0[end + EXIT_WORDS..];
+                    return Some((call, Head(head), [ticks, returned]));
+                }
+                [head, ..] if Head(head).kind() == POINTEE => end += Head(head).words().max(1),
+                _ => return None,
+            }
+        }
+    }
+
+    /// Takes the next record, with the words after its head.
+    #[inline(always)]
+    pub fn next_record(&mut self) -> Option<(Head, &'a [u64])> {
+        let head = Head(*self.0.first().filter(|&&first| Head(first).kind() != WRAP)?);
         let words = self.0.get(1..head.words())?;
         prefetch_to_read(self.0.as_ptr().wrapping_add(PREFETCH_WORDS));
         self.0 = &self.0[head.words()..];
@@ -83,13 +104,12 @@ impl Reader {
         }
     }
 
-    /// Visits each record up to `head`, with the words after its head. `visit` may take
-    /// some of those that follow too. After an error the reader stands at `head` all the same.
-    #[inline(always)]
+    /// Gives `take_all` the records up to `head`, in one run or two. After an error the reader
+    /// stands at `head` all the same.
     pub fn read_to(
         &mut self,
         head: u64,
-        mut visit: impl FnMut(Head, &[u64], &mut Records),
+        mut take_all: impl FnMut(&mut Records),
     ) -> Result<(), Corrupt> {
         let mut position = std::mem::replace(&mut self.position, head);
         if head < position || head - position > 2 * LAP {
@@ -112,9 +132,7 @@ impl Reader {
                     .add((position % LAP) as usize);
                 std::slice::from_raw_parts(first, length as usize)
             });
-            while let Some((record, words)) = records.next_if(|kind| kind != WRAP) {
-                visit(record, words, &mut records);
-            }
+            take_all(&mut records);
             position = match records.0.first() {
                 None if position + length == head => head,
                 Some(&word) if word == Head::new(WRAP, 0, 1, 0).0 => (position / LAP + 1) * LAP,

@@ -1,9 +1,10 @@
 //! The records in a ring. Each is a whole number of 8-byte words, and starts with this one:
 //!
 //! ```text
-//! | kind: 8 bits | small: 8 | words, this one included: 16 | value: 32 |
+//! | small: 8 bits | cut: 1 | kind: 7 | words, this one included: 16 | value: 32 |
 //! ```
 //! Calls nest, and whatever stands between an `ENTER` and its `EXIT` belongs to that call.
+//! A `POINTEE` record is also a pointee as a trace holds it, so the recorder need not copy it.
 
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
@@ -11,7 +12,8 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 pub const WRAP: u8 = 0;
 /// `value` is the function. Then the ticks, and a word for each parameter.
 pub const ENTER: u8 = 1;
-/// What a pointer pointed to. `small` is the parameter's index, `value` the length and [`CUT`].
+/// What a pointer pointed to. `small` is the parameter's index, `value` the length; `cut` says
+/// that there was more.
 pub const POINTEE: u8 = 2;
 /// `small` is an outcome, `value` the status. Then the ticks, and what was returned.
 pub const EXIT: u8 = 3;
@@ -22,8 +24,6 @@ pub const SITE: u8 = 13;
 /// The parameter indexes under which a call's host counters stand as pointees.
 pub const COUNTERS_BEFORE: u8 = 254;
 pub const COUNTERS_AFTER: u8 = 255;
-
-pub const CUT: u32 = 1 << 31;
 
 pub const SUCCEEDED: u8 = 0;
 pub const FAILED: u8 = 1;
@@ -42,15 +42,19 @@ pub struct Head(pub u64);
 impl Head {
     #[inline(always)]
     pub const fn new(kind: u8, small: u8, words: usize, value: u32) -> Self {
-        Self(kind as u64 | (small as u64) << 8 | (words as u64) << 16 | (value as u64) << 32)
+        Self(small as u64 | (kind as u64) << 9 | (words as u64) << 16 | (value as u64) << 32)
+    }
+
+    pub const fn with_cut(self, cut: bool) -> Self {
+        Self(self.0 | (cut as u64) << 8)
     }
 
     pub const fn kind(self) -> u8 {
-        self.0 as u8
+        (self.0 as u16 >> 9) as u8
     }
 
     pub const fn small(self) -> u8 {
-        (self.0 >> 8) as u8
+        self.0 as u8
     }
 
     pub const fn words(self) -> usize {

@@ -17,6 +17,15 @@ fn ring() -> (tempfile::TempDir, &'static ControlPage, Writer, Reader) {
     (folder, control, writer, reader)
 }
 
+fn visit_all(
+    reader: &mut Reader,
+    mut visit: impl FnMut(record::Head, &[u64]),
+) -> Result<(), Corrupt> {
+    reader.read_to(reader.head(), |records| {
+        std::iter::from_fn(|| records.next_record()).for_each(|(head, words)| visit(head, words))
+    })
+}
+
 fn text_of(number: u64) -> Vec<u8> {
     vec![
         number as u8;
@@ -36,7 +45,7 @@ fn records_arrive_whole_and_in_order_across_growth_and_many_laps() {
     let mut next = 0;
     while next < COUNT {
         control.sleep(Duration::from_millis(10));
-        let read = reader.read_to(reader.head(), |head, words, _| {
+        let read = visit_all(&mut reader, |head, words| {
             let (note, text) = Note::parse(head, words).unwrap();
             assert_eq!((note.missing, text), (next, &text_of(next)[..]));
             next += 1;
@@ -69,7 +78,10 @@ fn with_no_recorder_records_are_counted_as_dropped_and_open_calls_still_exit() {
 fn a_head_past_the_records_is_reported_and_not_followed() {
     for head in [100, 1 << 18, 1 << 19, u64::MAX] {
         let (_folder, _control, _writer, mut reader) = ring();
-        assert_eq!(reader.read_to(head, |_, _, _| panic!("there is no record")), Err(Corrupt));
+        assert_eq!(
+            reader.read_to(head, |records| assert!(records.next_record().is_none())),
+            Err(Corrupt)
+        );
     }
 }
 

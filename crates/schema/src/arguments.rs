@@ -4,7 +4,7 @@
 //! | status | returned | one word a parameter ... | pointee header | bytes, padded ... | ...
 //! pointee header: bits 0-7 parameter index, bit 8 cut at the cap, bits 32-63 length in bytes
 //! ```
-//! A long pointee comes in several pieces with the same index.
+//! The header's other bits mean nothing. A long pointee comes in several pieces with the same index.
 
 use std::borrow::Cow;
 

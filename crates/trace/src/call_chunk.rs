@@ -67,7 +67,7 @@ pub struct CallEncoder {
 impl CallEncoder {
     /// All calls up to the next `finish` have to be one thread's, and ids have to be small.
     #[inline(always)]
-    pub fn push(&mut self, call: &Call<Ticks>, words: &[u64]) {
+    pub fn push(&mut self, call: &Call<Ticks>, outcome: [u64; 2], given: &[u64]) {
         let place = match self.places.get(call.function.0 as usize) {
             Some(&place) if place != 0 => usize::from(place) - 1,
             _ => self.add_slot(call.thread, call.function),
@@ -95,9 +95,8 @@ impl CallEncoder {
         slot.total.returned += u64::from(call.returned);
         slot.total.failed += u64::from(call.failed);
         slot.total.ticks = slot.total.ticks.wrapping_add(duration);
-        let before = slot.arguments.len();
-        put_difference(&mut slot.arguments, &mut slot.last_words, words);
-        self.argument_bytes += slot.arguments.len() - before;
+        self.argument_bytes +=
+            put_difference(&mut slot.arguments, &mut slot.last_words, outcome, given);
     }
 
     #[cold]
@@ -176,28 +175,55 @@ impl CallEncoder {
 }
 
 /// Zero for the same words again. Otherwise one more than their number, and for each 64 of them
-/// a mask of those that changed, and how far each moved.
+/// a mask of those that changed, and how far each moved. Gives the bytes that it took.
 #[inline(always)]
-fn put_difference(out: &mut Vec<u8>, last: &mut Vec<u64>, words: &[u64]) {
-    // Word by word: they have just been stored so, and wider loads would stall on those stores.
-    let same = last.iter().zip(words).take_while(|(old, new)| old == new).count();
-    if last.len() != words.len() {
-        last.resize(words.len(), 0);
-    } else if same == words.len() {
-        return out.push(0);
+fn put_difference(
+    out: &mut Vec<u8>,
+    last: &mut Vec<u64>,
+    outcome: [u64; 2],
+    given: &[u64],
+) -> usize {
+    let (before, resized) = (out.len(), last.len() != 2 + given.len());
+    if resized {
+        last.resize(2 + given.len(), 0);
     }
-    put(out, words.len() as u64 + 1);
-    for group in (0..words.len()).step_by(64) {
-        let unsure = group.max(same)..words.len().min(group + 64);
-        let mut changed = unsure.fold(0u64, |mask, index| {
-            mask | u64::from(last[index] != words[index]) << (index % 64)
-        });
+    let (first, further) = given.split_at(given.len().min(62));
+    let (old_first, old_further) = last.split_at_mut(2 + first.len());
+    let changed = changes(&old_first[2..], first) << 2 | changes(&old_first[..2], &outcome);
+    if changed == 0 && !resized && further.is_empty() {
+        out.push(0);
+        return 1;
+    }
+    put(out, given.len() as u64 + 3);
+    put(out, changed);
+    put_moves(out, changed & 3, old_first, &outcome);
+    put_moves(out, changed >> 2, &mut old_first[2..], first);
+    if !further.is_empty() {
+        put_further(out, old_further, further);
+    }
+    out.len() - before
+}
+
+#[cold]
+fn put_further(out: &mut Vec<u8>, last: &mut [u64], words: &[u64]) {
+    for (old, new) in last.chunks_mut(64).zip(words.chunks(64)) {
+        let changed = changes(old, new);
         put(out, changed);
-        while changed != 0 {
-            let index = group + changed.trailing_zeros() as usize;
-            put_near(out, words[index], std::mem::replace(&mut last[index], words[index]));
-            changed &= changed - 1;
-        }
+        put_moves(out, changed, old, new);
+    }
+}
+
+#[inline(always)]
+fn changes(old: &[u64], new: &[u64]) -> u64 {
+    old.iter().zip(new).rev().fold(0, |mask, (old, new)| 2 * mask + u64::from(old != new))
+}
+
+#[inline(always)]
+fn put_moves(out: &mut Vec<u8>, mut changed: u64, old: &mut [u64], new: &[u64]) {
+    while changed != 0 {
+        let index = changed.trailing_zeros() as usize;
+        put_near(out, new[index], std::mem::replace(&mut old[index], new[index]));
+        changed &= changed - 1;
     }
 }
 

@@ -93,9 +93,15 @@ impl Writer {
     }
 
     /// Call `end_thread` before another thread's call.
-    #[inline(always)]
     pub fn call(&mut self, call: &Call<Ticks>, words: &[u64]) {
-        self.calls.push(call, words);
+        let (outcome, given) = words.split_first_chunk().unwrap_or((&[0; 2], &[]));
+        self.call_in_parts(call, *outcome, given);
+    }
+
+    /// The same, with the status and what was returned apart from the other words.
+    #[inline(always)]
+    pub fn call_in_parts(&mut self, call: &Call<Ticks>, outcome: [u64; 2], given: &[u64]) {
+        self.calls.push(call, outcome, given);
         if self.calls.is_full() {
             self.end_thread();
         }
