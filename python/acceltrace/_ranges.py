@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import functools
 import inspect
-from typing import Any, Callable, SupportsFloat, TypeVar, cast
+import types
+from collections.abc import AsyncGenerator, Callable, Generator
+from typing import Any, SupportsFloat, TypeVar, cast
 
 from . import _agent
 
@@ -22,6 +24,9 @@ class range:
 
     Device work that is launched inside it belongs to it, even when it runs later. Metrics, such
     as `flops` and `bytes`, say how much work that is, and add up in `acceltrace tree`.
+
+    On a generator or a coroutine, the range is open only while that function runs, so that what
+    the thread does in between is not counted in it.
     """
 
     __slots__ = ("_metrics", "_name")
@@ -42,24 +47,59 @@ class range:
             agent.pop(id(self))
 
     def __call__(self, function: Function) -> Function:
+        if _agent.agent is None:
+            return function
+        again = range(self._name.decode())
+
         def plain(*args: Any, **kwargs: Any) -> Any:
             with self:
                 return function(*args, **kwargs)
 
-        async def awaited(*args: Any, **kwargs: Any) -> Any:
-            with self:
-                return await function(*args, **kwargs)
-
         def generated(*args: Any, **kwargs: Any) -> Any:
-            with self:
-                return (yield from function(*args, **kwargs))
+            return (yield from _in_steps(function(*args, **kwargs), self, again))
+
+        async def awaited(*args: Any, **kwargs: Any) -> Any:
+            return await _in_steps(function(*args, **kwargs), self, again)
+
+        async def streamed(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
+            stream = function(*args, **kwargs)
+            step, around = stream.asend(None), self
+            while True:
+                try:
+                    item = await _in_steps(step, around, again)
+                except StopAsyncIteration:
+                    return
+                try:
+                    step = stream.asend((yield item))
+                except BaseException as error:  # noqa: BLE001 - it is the stream's to handle
+                    step = stream.athrow(error)
+                around = again
 
         wrapper: Callable[..., Any] = plain
-        if inspect.iscoroutinefunction(function):
-            wrapper = awaited
-        elif inspect.isgeneratorfunction(function):
+        if inspect.isgeneratorfunction(function):
             wrapper = generated
+        elif inspect.iscoroutinefunction(function):
+            wrapper = awaited
+        elif inspect.isasyncgenfunction(function):
+            wrapper = streamed
         return cast(Function, functools.wraps(function)(wrapper))
+
+
+@types.coroutine
+def _in_steps(steps: Any, first: range, again: range) -> Generator[Any, Any, Any]:
+    """Runs a generator or coroutine with a range around each step. Only `first` has metrics."""
+    resume, value, around = steps.send, None, first
+    while True:
+        try:
+            with around:
+                value = resume(value)
+        except StopIteration as stop:
+            return stop.value
+        try:
+            resume, value = steps.send, (yield value)
+        except BaseException as error:  # noqa: BLE001 - it is the function's to handle
+            resume, value = steps.throw, error
+        around = again
 
 
 def mark(name: str) -> None:

@@ -5,7 +5,7 @@ mod command;
 mod demo;
 mod generate;
 mod install;
-mod ruff;
+mod python;
 mod test;
 mod workspace;
 
@@ -27,6 +27,8 @@ enum Task {
     Generate(generate::Args),
     /// Check the lints and formatting of every Python file
     Ruff,
+    /// Check the types of the Python package
+    Mypy,
 }
 
 fn main() -> ExitCode {
@@ -35,7 +37,8 @@ fn main() -> ExitCode {
         Task::Test(args) => test::run(&args),
         Task::Bench(args) => bench::run(&args),
         Task::Generate(args) => generate::run(&args),
-        Task::Ruff => ruff::run(),
+        Task::Ruff => python::ruff(),
+        Task::Mypy => python::mypy(),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

@@ -45,7 +45,11 @@ pub enum Label {
     Root,
     Range,
     Frame(StackFrame),
-    Operation { kind: OpKind },
+    /// Stands above the stacks whose outer frames were not kept.
+    Truncated,
+    Operation {
+        kind: OpKind,
+    },
 }
 
 /// Its figures include its children's.
@@ -74,9 +78,14 @@ pub struct Node {
 
 type Step = (String, Label);
 
+/// No recording goes deeper, and the tree is walked by recursion.
+const DEEPEST: usize = 2048;
+
 #[derive(Default)]
 struct Amounts {
     device_ns: u64,
+    /// Of the operations directly in it that a filter leaves out.
+    filtered_ns: u64,
     count: u64,
     instances: u64,
     host_ns: u64,
@@ -155,8 +164,9 @@ impl Growing {
 
     /// Also gives the device time with nothing left out, which is what a range's metrics are for.
     fn finish(self, (name, label): Step) -> (Node, u64) {
-        let Amounts { device_ns, count, instances, host_ns, metrics, device } = self.own;
-        let (mut all_ns, kept) = (device_ns, u64::from(!self.left_out));
+        let Amounts { device_ns, filtered_ns, count, instances, host_ns, metrics, device } =
+            self.own;
+        let (mut all_ns, kept) = (device_ns.saturating_add(filtered_ns), u64::from(!self.left_out));
         let (device_ns, count) = (device_ns * kept, count * kept);
         let mut node = Node {
             name,
@@ -175,7 +185,8 @@ impl Growing {
         for (step, child) in self.children {
             let left_out = child.left_out;
             let (child, child_ns) = child.finish(step);
-            if left_out && child.children.is_empty() {
+            let is_empty = child.count == 0 && child.instances == 0;
+            if (left_out || is_empty) && child.children.is_empty() {
                 // A kernel's time still counts against the work that its range claims; a range takes its own with it.
                 all_ns = all_ns.saturating_add(if child.metrics.is_empty() { child_ns } else { 0 });
                 continue;
@@ -226,7 +237,13 @@ fn add_pair(sum: &mut (u64, u64), (count, nanos): (u64, u64)) {
 }
 
 fn range_steps(tables: &Tables, range: RangeId) -> Vec<Step> {
-    tables.range_names(range).into_iter().map(|name| (name, Label::Range)).collect()
+    tables.range_names(range).into_iter().take(DEEPEST).map(|name| (name, Label::Range)).collect()
+}
+
+fn stack_steps(tables: &Tables, stack: StackId) -> Vec<Step> {
+    let truncated = tables.stacks.get(&stack).is_some_and(|stack| stack.truncated);
+    let above = truncated.then(|| ("…".into(), Label::Truncated));
+    above.into_iter().chain(tables.frames_of(stack).rev().take(DEEPEST).map(frame_step)).collect()
 }
 
 fn frame_step(frame: &StackFrame) -> Step {
@@ -245,24 +262,27 @@ fn add_operations(root: &mut Growing, selection: &Selection, grouping: Grouping)
         trace.read_ops(frame, |chunk| {
             chunk.each(&trace.catalog, |timed| {
                 let op = &timed.op;
-                if op.state != OpState::Unfinished && selection.keeps_op(timed) {
+                if op.state != OpState::Unfinished && selection.covers(timed.position()) {
                     let place = if grouping == Grouping::Range { op.range.0 } else { op.stack.0 };
                     let nanos = timed.sound_times().map_or(0, |times| times.end.since(times.start));
-                    add_pair(
-                        sums.entry((timed.device, place, op.kind, op.kernel, op.function))
-                            .or_default(),
-                        (1, nanos),
-                    );
+                    let what = (op.kind, op.kernel, op.function);
+                    let key = (timed.device, place, selection.keeps_op(timed).then_some(what));
+                    add_pair(sums.entry(key).or_default(), (1, nanos));
                 }
             })
         });
     };
     let sums: BTreeMap<_, _> =
         sums(selection, FrameKind::DeviceOps, add_chunk, add_pair).into_iter().collect();
-    for ((device, place, kind, kernel, function), (count, nanos)) in sums {
+    for ((device, place, what), (count, nanos)) in sums {
         let steps = match grouping {
             Grouping::Range => range_steps(tables, RangeId(place)),
-            Grouping::Stack => tables.frames_of(StackId(place)).rev().map(frame_step).collect(),
+            Grouping::Stack => stack_steps(tables, StackId(place)),
+        };
+        let Some((kind, kernel, function)) = what else {
+            let filtered_ns = &mut root.at(steps.into_iter()).filtered_ns;
+            *filtered_ns = filtered_ns.saturating_add(nanos);
+            continue;
         };
         let amounts = root.at(steps
             .into_iter()

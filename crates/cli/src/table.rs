@@ -18,7 +18,7 @@ pub struct Table {
 
 impl Table {
     pub fn new(headings: &[&str]) -> Self {
-        Self { rows: vec![headings.iter().map(|&heading| heading.into()).collect()] }
+        Self { rows: vec![headings.iter().map(|heading| printable(heading).into()).collect()] }
     }
 
     pub fn row(&mut self, cells: &[&dyn std::fmt::Display]) {

@@ -6,6 +6,7 @@ mod folded;
 mod hatchet;
 mod jsonl;
 mod listing;
+mod range_lines;
 mod text;
 pub mod units;
 
@@ -13,4 +14,5 @@ pub use folded::write_folded;
 pub use hatchet::write_hatchet;
 pub use jsonl::JsonLines;
 pub use listing::{LineFormat, Lines, list_calls, list_device_ops};
+pub use range_lines::list_ranges;
 pub use text::TextLines;

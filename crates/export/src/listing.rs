@@ -22,7 +22,7 @@ pub struct Lines {
 }
 
 impl Lines {
-    fn push(&mut self, time: Nanos, order: u64, write: impl FnOnce(&mut String)) {
+    pub(crate) fn push(&mut self, time: Nanos, order: u64, write: impl FnOnce(&mut String)) {
         let start = self.text.len();
         write(&mut self.text);
         self.text.push('\n');
@@ -54,7 +54,7 @@ impl Lines {
     }
 }
 
-fn list(
+pub(crate) fn list(
     selections: &[Selection],
     kind: FrameKind,
     out: &mut impl Write,

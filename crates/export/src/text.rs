@@ -30,7 +30,7 @@ impl TextLines {
     }
 }
 
-fn start_line(out: &mut String, catalog: &Catalog, time: Nanos, thread: ThreadId) {
+pub(crate) fn start_line(out: &mut String, catalog: &Catalog, time: Nanos, thread: ThreadId) {
     const SECOND: u64 = 1_000_000_000;
     let (since, (pid, tid)) = (time.since(catalog.started()), catalog.tables.pid_and_tid(thread));
     Text::number(out, since / SECOND);

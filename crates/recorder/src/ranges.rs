@@ -106,11 +106,7 @@ impl Enclosing {
         match range.kind {
             RangeKind::Mark => writer.range(&Range { ended: true, ..range }, &[]),
             RangeKind::Nested => self.open.push(open),
-            RangeKind::Free
-                if free.open.len() >= MOST_FREE && !free.ends.contains_key(&(process, key)) =>
-            {
-                return false;
-            }
+            RangeKind::Free if !free.has_room_for(process, key) => return false,
             RangeKind::Free => {
                 free.open.insert((process, key), range);
                 if self.free < MOST_ENCLOSING_FREE {
@@ -169,6 +165,11 @@ impl Enclosing {
 impl FreeRanges {
     pub fn resume((open, ends): SavedFreeRanges) -> Self {
         Self { open: open.into_iter().collect(), ends: ends.into_iter().collect() }
+    }
+
+    /// Those whose ends are known do not count, since they leave with this round.
+    fn has_room_for(&self, process: ProcessId, key: u64) -> bool {
+        self.open.len() < MOST_FREE + self.ends.len() || self.ends.contains_key(&(process, key))
     }
 
     pub fn end(&mut self, process: ProcessId, key: u64, end: Ticks) {

@@ -1,13 +1,11 @@
 //! A stand-in for the agent: a library that C and Python programs call to take their own stacks.
-//! The tests and the benchmark use it.
+//! The tests use it.
 
 use std::cell::RefCell;
 use std::ffi::{CString, c_char};
-use std::hint::black_box;
 use std::sync::atomic::AtomicI32;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{LazyLock, Mutex};
-use std::time::Instant;
 
 use acceltrace_stacks::{
     CodeId, Definitions, Frame, Mode, Module, ModuleId, StackId, Stacks, Walker,
@@ -115,14 +113,4 @@ pub extern "C" fn probe_libraries_changed() {
 #[unsafe(no_mangle)]
 pub extern "C" fn probe_set_room(definitions: i32) {
     ROOM.store(definitions, Relaxed);
-}
-
-/// Nanoseconds for each take of the caller's stack, for callers too slow to time it themselves.
-#[unsafe(no_mangle)]
-pub extern "C" fn probe_time(full: i32, takes: u32) -> f64 {
-    let start = Instant::now();
-    for _ in 0..takes {
-        black_box(probe_take(full));
-    }
-    start.elapsed().as_nanos() as f64 / f64::from(takes)
 }

@@ -39,6 +39,13 @@ impl Tracer {
         Self::new("acceltrace", Kind::Acceltrace, &prefix)
     }
 
+    /// acceltrace with more options for `record`.
+    pub fn with_options(&self, options: &[&str]) -> Self {
+        let (mut tracer, end) = (self.clone(), self.prefix.len() - 1);
+        tracer.prefix.splice(end..end, options.iter().map(|&option| option.into()));
+        tracer
+    }
+
     pub fn baseline(library: &Path) -> Self {
         let script = workspace::root().join("bench/lttng/record.sh");
         let prefix = [&script.to_string_lossy(), &library.to_string_lossy(), OUT];

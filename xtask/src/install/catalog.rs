@@ -7,11 +7,19 @@ pub const POCL: &str = "pocl-opencl-icd";
 /// Intel's SYCL runtime, which also carries current OpenCL headers.
 const INTEL_SYCL: &str = "intel-sycl-rt==2026.2.0";
 
+/// NVTX's headers, and its Python package.
+pub const NVTX: Venv =
+    Venv { name: "nvtx", requirements: &["nvidia-nvtx==13.5.76", "nvtx==0.2.17"] };
+
+pub const MYPY: Venv = Venv { name: "mypy", requirements: &["mypy==2.5.0"] };
+
 /// For `cargo xtask test`.
 pub const QUICK_TESTS: &[Needs] = &[
     // Building the test programs; `unshare` and `mount` give a test a small file system to fill.
     Needs { packages: &["build-essential", "python3-venv", "util-linux", "mount"], venvs: &[] },
     Needs { packages: GENERATOR_PACKAGES, venvs: &[] },
+    // Stacks and symbols: `g++` brings AddressSanitizer, and `libpython3-dev` a shared CPython.
+    Needs { packages: &["g++", "binutils", "libpython3-dev"], venvs: &[NVTX] },
     // OpenCL: a runtime, programs that others wrote, and two more loaders (pyopencl's, NVIDIA's).
     Needs {
         packages: &[
@@ -37,6 +45,11 @@ pub const QUICK_TESTS: &[Needs] = &[
 
 /// What `cargo xtask test --all` adds.
 pub const LARGE_TESTS: &[Needs] = &[
+    // The reference reader of `export --format hatchet`, with pandas and matplotlib.
+    Needs {
+        packages: &[],
+        venvs: &[Venv { name: "hatchet", requirements: &["llnl-hatchet==2026.2.0"] }],
+    },
     // A second OpenCL vendor, with USM and command buffers, and the Khronos loader.
     Needs {
         packages: &[],

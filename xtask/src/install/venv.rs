@@ -43,6 +43,11 @@ impl Venv {
         pip
     }
 
+    pub fn site_packages(&self) -> Result<PathBuf> {
+        let ask = "import sysconfig; print(sysconfig.get_path('platlib'))";
+        Ok(Command::new(self.python()).args(["-c", ask]).read()?.trim_end().into())
+    }
+
     fn folder(&self) -> PathBuf {
         workspace::target("runtimes").join(self.name)
     }

@@ -2,7 +2,9 @@ use std::io::{self, BufWriter, IsTerminal, Write};
 use std::process::ExitCode;
 
 use acceltrace_analysis::Health;
-use acceltrace_export::{JsonLines, LineFormat, TextLines, list_calls, list_device_ops};
+use acceltrace_export::{
+    JsonLines, LineFormat, TextLines, list_calls, list_device_ops, list_ranges,
+};
 use anyhow::Result;
 
 use crate::health;
@@ -37,6 +39,9 @@ pub struct Args {
     /// List kernels, copies and other device operations in place of calls
     #[arg(long)]
     device: bool,
+    /// List ranges and marks in place of calls
+    #[arg(long, conflicts_with_all = ["device", "stacks"])]
+    ranges: bool,
     /// Show each whole stack, and not only its call site
     #[arg(long)]
     stacks: bool,
@@ -50,6 +55,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
         let mut out = BufWriter::with_capacity(1 << 18, io::stdout().lock());
         if args.device {
             list_device_ops(selections, format, &mut out)
+        } else if args.ranges {
+            list_ranges(selections, args.json || args.format == Format::Jsonl, &mut out)
         } else {
             list_calls(selections, format, &mut out)
         }?;

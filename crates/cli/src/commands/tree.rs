@@ -80,6 +80,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let ((grouping, mut root), health) = args
         .inputs
         .read(true, |selections| (args.shape.tree(selections), Health::of(selections)))?;
+    let is_flat = root.children.iter().all(|child| matches!(child.label, Label::Operation { .. }));
     root.prune(args.depth.unwrap_or(usize::MAX), args.threshold);
     if args.json {
         print_json(&serde_json::json!({ "by": grouping, "root": root, "health": health }))?;
@@ -92,8 +93,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
             "count",
             "TFLOP/s",
             "GB/s",
-            "host",
-            "times",
+            "on host",
+            "instances",
         ];
         let mut table =
             Table::new(&fixed.into_iter().chain(metrics.iter().copied()).collect::<Vec<_>>());
@@ -102,6 +103,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
     }
     if root.count == 0 {
         say("no device operation was selected");
+    } else if is_flat && grouping == Grouping::Range {
+        say("nothing here was launched inside a range. Try --by stack");
+    } else if is_flat {
+        say("nothing here has a stack, as after `record --stacks none`");
     }
     health::notices(&health).into_iter().for_each(say);
     Ok(ExitCode::SUCCESS)

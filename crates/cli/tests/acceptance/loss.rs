@@ -37,7 +37,7 @@ fn assert_accounts_balance(trace: &Trace) {
 }
 
 /// Waits for a program that is no longer any test's descendant.
-fn wait_for_end(recorder: &mut Running) {
+pub fn wait_for_end(recorder: &mut Running) {
     let stat = format!("/proc/{}/stat", recorder.wait().shown("getpid()"));
     wait_until("the program ends", || {
         fs::read_to_string(&stat).map_or(true, |stat| stat.contains(") Z "))

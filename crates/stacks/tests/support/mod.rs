@@ -1,4 +1,4 @@
-//! Builds the probe library and the programs that call it. The benchmark uses this too.
+//! Builds the probe library and the programs that call it.
 #![allow(dead_code, reason = "each test file uses a part")]
 
 use std::collections::BTreeMap;

@@ -6,6 +6,7 @@ mod latency;
 mod launches;
 mod memory;
 mod reading;
+mod sites;
 mod size;
 mod startup;
 mod threads;
@@ -21,6 +22,7 @@ pub const ALL: &[(&str, Measure)] = &[
     ("calls", calls::measure),
     ("latency", latency::measure),
     ("launches", launches::measure),
+    ("sites", sites::measure),
     ("size", size::measure),
     ("memory", memory::measure),
     ("threads", threads::measure),

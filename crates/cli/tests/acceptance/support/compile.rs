@@ -7,7 +7,7 @@ use std::path::Path;
 use super::runtimes::{self, WORKSPACE};
 use super::{Folder, Program};
 
-fn source(file: &str) -> String {
+pub fn source(file: &str) -> String {
     format!("{WORKSPACE}/tests/programs/opencl/{file}")
 }
 
@@ -57,7 +57,8 @@ impl Build {
     }
 
     fn compile(self) -> String {
-        let main = source(&format!("{}.c", self.name));
+        let sources = ["c", "cpp"].map(|language| source(&format!("{}.{language}", self.name)));
+        let main = sources.into_iter().find(|path| Path::new(path).exists()).unwrap();
         let mut hasher = DefaultHasher::new();
         (&self, fs::read(&main).unwrap(), fs::read(source("common.h")).unwrap()).hash(&mut hasher);
         // The hash names the folder, so that the process has the program's plain name.

@@ -4,6 +4,7 @@
 mod compile;
 mod counting_layer;
 mod json;
+mod places;
 mod program;
 mod recording;
 pub mod runtimes;
@@ -11,9 +12,10 @@ mod trace;
 
 use std::collections::BTreeMap;
 
-pub use compile::{Build, c_program, python_script};
+pub use compile::{Build, c_program, python_script, source};
 pub use counting_layer::CountingLayer;
 pub use json::{Fields, assert_has, json_lines, last_named, named, names};
+pub use places::{assert_at, line_of, nvtx_program, python_ranges};
 pub use program::{Folder, Outcome, Program, Running, acceltrace, wait_until};
 pub use recording::{Recording, Session};
 pub use trace::Trace;

@@ -25,8 +25,12 @@ fn environment(name: &str) -> PathBuf {
     installed(format!("{WORKSPACE}/target/runtimes"), name)
 }
 
+pub fn site_packages(name: &str) -> PathBuf {
+    installed(environment(name).join("lib"), "python3").join("site-packages")
+}
+
 fn python_package(folder: &str) -> PathBuf {
-    installed(environment("python").join("lib"), "python3").join("site-packages").join(folder)
+    site_packages("python").join(folder)
 }
 
 /// The path as /proc/self/maps gives it.
@@ -47,7 +51,11 @@ pub fn pocl_only() -> &'static str {
 }
 
 pub fn python() -> Program {
-    Program::new(installed(environment("python").join("bin"), "python").to_str().unwrap())
+    python_in("python")
+}
+
+pub fn python_in(name: &str) -> Program {
+    Program::new(installed(environment(name).join("bin"), "python").to_str().unwrap())
 }
 
 pub fn system_loader() -> String {

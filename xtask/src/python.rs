@@ -1,12 +1,12 @@
-//! `cargo xtask ruff`
+//! `cargo xtask ruff` and `cargo xtask mypy`
 
 use anyhow::Result;
 
 use crate::command::CommandExt;
-use crate::install::catalog::TOOLS;
+use crate::install::catalog::{MYPY, TOOLS};
 use crate::workspace;
 
-pub fn run() -> Result<()> {
+pub fn ruff() -> Result<()> {
     TOOLS.install()?;
     for action in [&["check"][..], &["format", "--diff"]] {
         let mut ruff = TOOLS.module("ruff");
@@ -15,4 +15,11 @@ pub fn run() -> Result<()> {
         ruff.current_dir(workspace::root()).run()?;
     }
     Ok(())
+}
+
+pub fn mypy() -> Result<()> {
+    MYPY.install()?;
+    let mut mypy = MYPY.module("mypy");
+    mypy.args(["--strict", "python/acceltrace", "--cache-dir"]).arg(workspace::target("mypy"));
+    mypy.current_dir(workspace::root()).run()
 }

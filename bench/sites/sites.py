@@ -1,16 +1,19 @@
-"""Times takes under 40 Python frames, each of another function and from another file."""
+"""Runs the waits of sites.c under 40 Python frames, each of another function and another file.
+
+sites.py LIBRARY REPORT COUNT
+"""
 
 # ruff: noqa: S102
 
 import ctypes
+import os
 import sys
 
-probe = ctypes.CDLL(sys.argv[1])
-probe.probe_time.restype = ctypes.c_double
+library, report, count = sys.argv[1:]
 
 
 def call():
-    return probe.probe_time(0, 2000)
+    ctypes.CDLL(library).measure(os.fsencode(report), b"waits", ctypes.c_long(int(count)), 0)
 
 
 for n in range(38):
@@ -20,7 +23,4 @@ for n in range(38):
     exec(compile(source, file, "exec"), scope)
     call = scope["Layer"].forward
 
-best = float("inf")
-for _ in range(200):
-    best = min(best, call())
-print(f"{'Python ' + sys.argv[2] + ', 40 frames':44} {best:9.0f} ns")
+call()

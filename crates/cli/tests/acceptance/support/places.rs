@@ -1,0 +1,70 @@
+//! For tests of call sites and ranges: marked lines, the programs that make ranges, and trees.
+
+use std::fs;
+
+use serde_json::Value;
+
+use super::compile::source;
+use super::runtimes::{self, WORKSPACE};
+use super::{Build, Counts, Fields, Program, Trace, json_lines, python_script};
+
+/// The number of the line that ends in a comment with `@marker`.
+#[track_caller]
+pub fn line_of(file: &str, marker: &str) -> usize {
+    let text = fs::read_to_string(source(file)).unwrap();
+    1 + text.lines().position(|line| line.ends_with(&format!(" @{marker}"))).expect(marker)
+}
+
+#[track_caller]
+pub fn assert_at(frame: &Value, file: &str, marker: &str) {
+    let real = |path: &str| fs::canonicalize(path).ok();
+    assert_eq!(real(frame.text("file")), real(&source(file)), "{marker}: {frame}");
+    assert_eq!(frame["line"], line_of(file, marker), "{marker}: {frame}");
+}
+
+pub fn nvtx_program(scenario: &str) -> Program {
+    let headers = runtimes::site_packages("nvtx").join("nvidia/cu13/include");
+    let flags = ["-I", headers.to_str().unwrap(), "-lOpenCL"];
+    Build::new("nvtx").flags(&flags).program().arg(scenario)
+}
+
+/// It can import `acceltrace` and `nvtx`.
+pub fn python_ranges(scenario: &str) -> Program {
+    let path = format!("{WORKSPACE}/python:{}", runtimes::site_packages("nvtx").display());
+    python_script("ranges").arg(scenario).env("PYTHONPATH", &path)
+}
+
+impl Trace {
+    #[track_caller]
+    pub fn ranges(&self) -> Vec<Value> {
+        json_lines(&self.output(&["print", "--ranges", "--format", "jsonl"]))
+    }
+
+    /// The root.
+    #[track_caller]
+    pub fn tree(&self) -> Value {
+        self.command(&["tree", "--json"]).succeed().json()["root"].take()
+    }
+
+    /// How many device operations are under each leaf of the tree, by a path like `step/add`.
+    #[track_caller]
+    pub fn leaves(&self) -> Counts {
+        fn visit(node: &Value, above: &str, leaves: &mut Counts) {
+            for child in node.list("children") {
+                let path = format!("{above}{}", child.text("name"));
+                visit(child, &format!("{path}/"), leaves);
+                if child.list("children").is_empty() {
+                    leaves.insert(path, child.int("count") as u64);
+                }
+            }
+        }
+        let mut leaves = Counts::new();
+        visit(&self.tree(), "", &mut leaves);
+        leaves
+    }
+
+    #[track_caller]
+    pub fn notes(&self) -> String {
+        self.health()["notes"].to_string()
+    }
+}
