@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use acceltrace_ring::record::{self, Body, Head};
 use acceltrace_schema::{Arguments, Function, FunctionId, ParamRole, Role, api_of};
 use acceltrace_trace::{
-    Audit, Call, Device, DeviceId, Filter, NameId, Note, OpState, Process, ProcessId, Queue,
-    QueueId, RawOp, Thread, ThreadId, Ticks, Writer,
+    Audit, Call, Device, DeviceId, DeviceKind, Filter, NameId, Note, OpState, Process, ProcessId,
+    Queue, QueueId, RawOp, Thread, ThreadId, Ticks, Writer,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
@@ -314,9 +314,10 @@ impl Decoder {
                     .then(|| format!("{domain:04x}:{bus:02x}:{slot:02x}.{function:x}"));
                 // The same card has another place in the list when others are hidden from a process.
                 let index = if pci.is_some() { 0 } else { device.index };
+                let kind = DeviceKind::from_code(device.kind.into()).unwrap_or_default();
                 new.devices.insert(
                     DeviceId(device.id),
-                    Device { name: text(name), pci, index, uses_ticks: false },
+                    Device { name: text(name), pci, index, kind, uses_ticks: false },
                 );
             }
             record::Queue::KIND => {

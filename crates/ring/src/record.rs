@@ -123,7 +123,9 @@ bodies! {
         id: u32,
         /// Its place in its vendor's list.
         index: u32,
-        has_pci: u64,
+        has_pci: u32,
+        /// One of the constants below, or zero where it is not known.
+        kind: u32,
         /// Domain, bus, device and function.
         pci: [u32; 4],
     }
@@ -154,6 +156,12 @@ bodies! {
         offset: u64,
         extension: [u8; 8],
     }
+}
+
+impl Device {
+    pub const CPU: u32 = 1;
+    pub const INTEGRATED: u32 = 2;
+    pub const DISCRETE: u32 = 3;
 }
 
 impl Launch {

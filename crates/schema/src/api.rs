@@ -73,9 +73,15 @@ pub struct Function {
     /// numbered on from the parameters.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub attachments: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub traits: Vec<Trait>,
 }
 
 impl Function {
+    pub fn has(&self, wanted: Trait) -> bool {
+        self.traits.contains(&wanted)
+    }
+
     pub fn param_with(&self, role: ParamRole) -> Option<usize> {
         self.params.iter().position(|param| param.role == Some(role))
     }
@@ -87,9 +93,12 @@ pub enum Role {
     Create,
     /// Creates a kernel, and returns its handle.
     CreateKernel,
+    /// Adds a reference to its last handle parameter.
     Retain,
+    /// Drops a reference to its last handle parameter, or destroys it.
     Release,
     Allocate,
+    /// Frees its [`ParamRole::Freed`] parameter.
     Free,
     Build,
     Launch,
@@ -101,6 +110,32 @@ pub enum Role {
     Query,
     /// Changes a setting, such as a kernel's argument.
     Set,
+    #[serde(other)]
+    Other,
+}
+
+/// What analyses need to know of a function besides its role, or of a constant.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Trait {
+    /// A copy, fill or free that holds up the host until the device has done it, and has no flag for that.
+    Blocks,
+    /// A function that asks whether a queue's or an event's work is over, and then succeeds; or the
+    /// name of a query for that, whose answer is then a constant that is [`Trait::Done`].
+    Polls,
+    Done,
+    /// A status that answers a question, such as "not ready"; or a function whose failure does.
+    Probes,
+    /// A function that allocates pinned host memory, or a flag that puts an allocation on the host.
+    HostMemory,
+    /// A function that allocates memory that moves between host and device.
+    SharedMemory,
+    /// A flag for device memory that the host can map, and reads slowly.
+    SlowForHost,
+    /// A function that allocates from a pool, and so is cheap in a loop.
+    Pooled,
+    /// A function that frees all that a context or a device holds.
+    FreesAll,
     #[serde(other)]
     Other,
 }
@@ -121,10 +156,22 @@ pub struct Param {
 pub enum ParamRole {
     Queue,
     Kernel,
+    /// The event or events that are waited for, or asked about.
     WaitList,
+    /// As an output, it is a new event that the program has to release.
     SignalEvent,
     Bytes,
     Blocking,
+    /// Where a function writes the handles or the address that it makes, if it does not return them.
+    Made,
+    /// An address, or a list of them.
+    Freed,
+    /// The address or handle that a copy reads, or that is mapped.
+    Source,
+    SourceOffset,
+    /// The address or handle that a copy or a fill writes.
+    Destination,
+    DestinationOffset,
     /// Where the runtime writes the call's status.
     Status,
     #[serde(other)]
@@ -153,4 +200,6 @@ pub struct Constant {
     /// For a query's name or a property's key: the type of the value that goes with it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ty: Option<Type>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub traits: Vec<Trait>,
 }

@@ -10,7 +10,7 @@ mod style;
 mod types;
 
 pub use api::{
-    Api, Constant, EnumSet, EnumSets, Function, FunctionId, Param, ParamRole, Role, SetId,
+    Api, Constant, EnumSet, EnumSets, Function, FunctionId, Param, ParamRole, Role, SetId, Trait,
 };
 pub use arguments::{Arguments, Pointee};
 pub use builtin::{API_NAMES, api_of, builtin_apis};

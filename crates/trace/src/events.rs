@@ -58,8 +58,8 @@ impl Call {
 /// Declares an enum that is stored as its variant's position, and spelt by the given names.
 macro_rules! coded {
     ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident $spelling:literal,)* }) => {
-        $(#[$doc])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+        $(#[$doc])*
         pub enum $name { $($(#[$variant_doc])* #[serde(rename = $spelling)] $variant,)* }
 
         impl $name {
@@ -93,6 +93,19 @@ coded!(HostMemory {
     Pageable "pageable",
     Pinned "pinned",
 });
+
+coded!(
+    #[derive(Default)]
+    DeviceKind {
+        /// Taken to be a GPU.
+        #[default]
+        Unknown "unknown",
+        Cpu "cpu",
+        /// A GPU that works in the host's memory.
+        Integrated "integrated",
+        Discrete "discrete",
+    }
+);
 
 coded!(RangeKind {
     /// Pushed and popped on one thread.

@@ -26,8 +26,8 @@ pub use catalog::Catalog;
 pub use columns::Damaged;
 pub use device_clock::{Bound, DeviceSample};
 pub use events::{
-    Call, DeviceOp, DeviceTimes, Direction, HostMemory, Metric, OpKind, OpState, Range, RangeKind,
-    RawOp, Sample, TimedOp,
+    Call, DeviceKind, DeviceOp, DeviceTimes, Direction, HostMemory, Metric, OpKind, OpState, Range,
+    RangeKind, RawOp, Sample, TimedOp,
 };
 pub use filter::{Filter, Selection, Window, chunks_of};
 pub use frame::{FORMAT_VERSION, FrameKind, Header, frames_in};

@@ -5,8 +5,8 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    ClockSample, DeviceId, DeviceSample, FrameId, NameId, Nanos, ProcessId, QueueId, RangeId,
-    RangePath, SeriesId, Stack, StackFrame, StackId, ThreadId, Ticks,
+    ClockSample, DeviceId, DeviceKind, DeviceSample, FrameId, NameId, Nanos, ProcessId, QueueId,
+    RangeId, RangePath, SeriesId, Stack, StackFrame, StackId, ThreadId, Ticks,
 };
 
 macro_rules! tables {
@@ -112,6 +112,8 @@ pub struct Device {
     pub pci: Option<String>,
     /// Tells apart devices of one name that have no known PCI address.
     pub index: u32,
+    #[serde(default)]
+    pub kind: DeviceKind,
     /// Its operations' times are ticks, like the host's, and need no calibration.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub uses_ticks: bool,

@@ -91,6 +91,7 @@ impl Describer<'_> {
             params,
             returns: returns.map(|ty| self.types.convert(ty)).transpose()?,
             status: has_status.then(|| self.types.set_id(&overlay.status_set)).transpose()?,
+            traits: overlay.traits_of(name),
             deprecated: overlay.deprecated.contains(name),
             attachments: (overlay.attachments.iter())
                 .filter_map(|(attachment, names)| names.contains(name).then(|| attachment.clone()))

@@ -1,6 +1,6 @@
 //! The overlay: what headers cannot say. `docs/architecture.md` describes it.
 
-use acceltrace_schema::{API_NAMES, Api, ParamRole, Role};
+use acceltrace_schema::{API_NAMES, Api, ParamRole, Role, Trait};
 use anyhow::{Context, Result};
 use indexmap::IndexMap;
 use serde::Deserialize;
@@ -43,6 +43,9 @@ pub struct Overlay {
     pub opaque: Names,
     pub roles: IndexMap<Role, Names>,
     pub param_roles: IndexMap<ParamRole, Names>,
+    /// Of functions and constants. Here every entry that matches counts.
+    #[serde(default)]
+    pub traits: IndexMap<Trait, Names>,
     /// Parameters and `struct.field`s whose declared type hides their constants.
     pub retyped: IndexMap<Names, String>,
     pub pointers: IndexMap<Names, Pointer>,
@@ -52,6 +55,9 @@ pub struct Overlay {
     pub older: Vec<Older>,
     /// For a set: the headings in the headers that it takes, where not just its own name.
     pub sets: IndexMap<String, Names>,
+    /// For a set: members that the headers lack.
+    #[serde(default)]
+    pub added: IndexMap<String, IndexMap<String, i64>>,
     /// Constants under those headings that are no members.
     pub not_constants: Names,
     /// For a set: the type of value that goes with each of its constants.
@@ -59,6 +65,10 @@ pub struct Overlay {
 }
 
 impl Overlay {
+    pub fn traits_of(&self, name: &str) -> Vec<Trait> {
+        self.traits.iter().filter(|(_, names)| names.contains(name)).map(|(&it, _)| it).collect()
+    }
+
     pub fn first_id(&self) -> Result<u32> {
         let block = API_NAMES.iter().position(|name| *name == self.api).context("unknown api")?;
         Ok(block as u32 * Api::IDS)

@@ -41,7 +41,8 @@ impl<'a> Types<'a> {
                 let spelt =
                     self.overlay.values.get(set).and_then(|values| first_match(values, name));
                 let ty = spelt.map(|spelt| self.parse(spelt)).transpose()?;
-                constants.push(Constant { name: name.clone(), value: *value, ty });
+                let traits = self.overlay.traits_of(name);
+                constants.push(Constant { name: name.clone(), value: *value, ty, traits });
             }
             sets.push(EnumSet { id: self.set_id(set)?, name: set.clone(), constants });
         }

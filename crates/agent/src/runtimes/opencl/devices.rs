@@ -33,11 +33,23 @@ impl Devices {
         let description = record::Device {
             id: process.control()?.new_id(Counted::Device),
             index: siblings.iter().position(|&sibling| sibling == device).unwrap_or(0) as u32,
+            kind: kind_of(route, device),
             has_pci: pci.is_some().into(),
             pci: pci.unwrap_or_default(),
         };
         process.define(&description, name.trim_ascii()).then_some(())?;
         Some(*lock(&self.0)?.entry(device).or_insert(description.id))
+    }
+}
+
+fn kind_of(route: &Route, device: u64) -> u32 {
+    let types = route.info::<u64>(cl::clGetDeviceInfo, device, cl::CL_DEVICE_TYPE).unwrap_or(0);
+    if types & cl::CL_DEVICE_TYPE_CPU != 0 {
+        return record::Device::CPU;
+    }
+    match route.info::<u32>(cl::clGetDeviceInfo, device, cl::CL_DEVICE_HOST_UNIFIED_MEMORY) {
+        Some(0) => record::Device::DISCRETE,
+        _ => record::Device::INTEGRATED,
     }
 }
 
