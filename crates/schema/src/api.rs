@@ -136,6 +136,8 @@ pub enum Trait {
     Pooled,
     /// A function that frees all that a context or a device holds.
     FreesAll,
+    /// A function that hands its handle to a callback, which may use it after its last release.
+    CallsBack,
     #[serde(other)]
     Other,
 }
@@ -172,6 +174,8 @@ pub enum ParamRole {
     /// The address or handle that a copy or a fill writes.
     Destination,
     DestinationOffset,
+    /// The value of a kernel's argument, whose index follows the kernel.
+    Argument,
     /// Where the runtime writes the call's status.
     Status,
     #[serde(other)]

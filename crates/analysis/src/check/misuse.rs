@@ -1,0 +1,138 @@
+//! Calls that fail, and objects and memory that are used wrongly or never given back.
+
+use acceltrace_schema::{Role, Trait};
+use acceltrace_trace::{StackFrame, StackId, Tables};
+use rustc_hash::FxHashMap;
+
+use super::findings::{Case, Log, Stake};
+use super::problem::Problem;
+use crate::lifetimes::{Lifetimes, Object};
+use crate::shape::Operand;
+use crate::step::Step;
+
+/// A kernel's argument below this is a number, whatever handle it equals.
+const LOWEST_ADDRESS: u64 = 1 << 16;
+
+/// Parts of the names of functions that keep memory for later, in lower case.
+const CACHES: [&str; 4] = ["cachingallocator", "caching_allocator", "memorypool", "memory_pool"];
+
+/// Call it before the call changes `lifetimes`.
+#[inline]
+pub(super) fn check_call(step: &Step, lifetimes: &Lifetimes, log: &mut Log) {
+    let shape = step.shape;
+    if step.call.failed {
+        check_failure(step, log);
+    }
+    if shape.function.deprecated {
+        log.add(Problem::Deprecated, step, Stake::once(step.call.start));
+    }
+    let mut check_handle = |handle| {
+        if let Some(object) = lifetimes.handle(handle).filter(|it| it.ended_before(step.call.start)) {
+            used_after_release(step, object, log);
+        }
+    };
+    let released = match shape.role {
+        Role::Release => shape.subject,
+        _ => shape.freed,
+    };
+    for &param in shape.handles.iter().filter(|&&param| Some(param) != released) {
+        step.each_value(param, &mut check_handle);
+    }
+    if let Some(value) = step.kernel_argument().filter(|&value| value >= LOWEST_ADDRESS) {
+        check_handle(value);
+    }
+    if shape.submits() {
+        check_operand(step, shape.source, shape.destination, Problem::ReadPastEnd, lifetimes, log);
+        check_operand(step, shape.destination, shape.source, Problem::WritePastEnd, lifetimes, log);
+    }
+}
+
+#[cold]
+fn check_failure(step: &Step, log: &mut Log) {
+    let (function, code) = (step.shape.function, step.arguments().status());
+    let is_answer = match step.status().filter(|_| code != 0) {
+        Some(status) => status.traits.contains(&Trait::Probes),
+        // An import may know no more than that a poll did not succeed.
+        None => function.has(Trait::Polls),
+    };
+    let may_probe = function.has(Trait::Probes) && step.param(step.shape.subject) != Some(0);
+    if !is_answer {
+        let problem = if may_probe { Problem::FailedProbe(code) } else { Problem::Failed(code) };
+        log.add(problem, step, Stake::once(step.call.start));
+    }
+}
+
+#[cold]
+fn used_after_release(step: &Step, object: &Object, log: &mut Log) {
+    log.add_about(Problem::UseAfterRelease(object.made.function), step, object, object.bytes);
+}
+
+/// The object at one end of a copy, and how far into it the copy starts.
+pub(super) fn object_at<'a>(step: &Step, operand: Option<Operand>, lifetimes: &'a Lifetimes) -> Option<(&'a Object, u64)> {
+    let Operand { param, offset, is_handle } = operand?;
+    let (value, offset) = (step.param(Some(param))?, step.param(offset).unwrap_or(0));
+    let (object, start) = if is_handle { (lifetimes.handle(value)?, 0) } else { lifetimes.block(value)? };
+    Some((object, start.saturating_add(offset)))
+}
+
+fn check_operand(
+    step: &Step,
+    operand: Option<Operand>,
+    other: Option<Operand>,
+    past_end: Problem,
+    lifetimes: &Lifetimes,
+    log: &mut Log,
+) {
+    let Some((object, start)) = object_at(step, operand, lifetimes) else { return };
+    if object.is_live() {
+        let end = step.param(step.shape.bytes).map_or(0, |bytes| start.saturating_add(bytes));
+        if object.bytes != 0 && end > object.bytes {
+            log.add_about(past_end, step, object, end - object.bytes.max(start).min(end));
+        }
+    } else if operand.is_some_and(|operand| !operand.is_handle) && object.ended_before(step.call.start) {
+        // `malloc` may have been given the address since, and then this is a copy's end on the host.
+        let may_be_hosts = other.is_some_and(|other| other.is_handle)
+            || object_at(step, other, lifetimes).is_some_and(|(other, _)| other.is_live());
+        if !may_be_hosts || !step.succeeded() {
+            used_after_release(step, object, log);
+        }
+    }
+}
+
+pub(super) fn released_again(step: &Step, object: &Object, log: &mut Log) {
+    let is_free = step.shape.role == Role::Free;
+    let problem = if is_free { Problem::DoubleFree } else { Problem::DoubleRelease(object.made.function) };
+    log.add_about(problem, step, object, object.bytes);
+}
+
+pub(super) fn bad_free(step: &Step, around: Option<&Object>, log: &mut Log) {
+    match around {
+        Some(object) => log.add_about(Problem::FreeInside, step, object, object.bytes),
+        None => log.add(Problem::FreeUnknown, step, Stake::once(step.call.start)),
+    }
+}
+
+/// For a process that has exited. Says whether it passed over anything that a library made.
+pub(super) fn check_leaks(lifetimes: &Lifetimes, log: &mut Log) -> bool {
+    let tables = &log.selection.trace.catalog.tables;
+    let (mut verdicts, mut passed_over) = (FxHashMap::default(), false);
+    for &Object { made, time, bytes, .. } in lifetimes.live() {
+        if *verdicts.entry(made.stack).or_insert_with(|| is_by_a_library(tables, made.stack)) {
+            passed_over = true;
+        } else if log.selection.keeps_function_at(made.function, time) {
+            log.cases.add(Case::new(Problem::Leak(made.function), made), Stake { bytes, ..Stake::once(time) });
+        }
+    }
+    passed_over
+}
+
+/// Frameworks keep what they make until the process ends, and the user's line cannot release it.
+fn is_by_a_library(tables: &Tables, stack: StackId) -> bool {
+    let (Some(site), Some(whole)) = (tables.site(stack), tables.stacks.get(&stack)) else { return false };
+    let is_cache = |frame: &StackFrame| {
+        let name = frame.function.as_deref().unwrap_or_default().to_lowercase();
+        CACHES.iter().any(|part| name.contains(part))
+    };
+    let mut up_to_site = tables.frames_of(stack).take(whole.site as usize + 1);
+    site.module.is_none() || up_to_site.any(|frame| frame.module != site.module || is_cache(frame))
+}

@@ -1,0 +1,198 @@
+//! The answer, with names in place of ids.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use acceltrace_schema::Role;
+use acceltrace_trace::Device;
+use serde::Serialize;
+
+use super::Split;
+use super::events::{Mark, Reader};
+use super::sweep::DeviceState;
+use crate::hardware::Hardware;
+use crate::{Health, Location};
+
+#[derive(Debug, Serialize)]
+pub struct Gaps {
+    pub headline: String,
+    pub devices: Vec<DeviceGaps>,
+    pub health: Health,
+}
+
+#[derive(Debug, Serialize)]
+pub struct DeviceGaps {
+    pub host: String,
+    #[serde(flatten)]
+    pub device: Device,
+    #[serde(flatten)]
+    pub split: Split,
+    /// Both lists add up to the idle time, and have the most first.
+    pub causes: Vec<CauseTotal>,
+    pub stalls: Vec<Stall>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cause {
+    /// The host had launched nothing.
+    Host,
+    BlockingCall,
+    Compilation,
+    Allocation,
+    LaunchLatency,
+    OtherQueue,
+    /// The trace does not have the launch of what ran next.
+    Unknown,
+}
+
+#[derive(Debug, Serialize)]
+pub struct CauseTotal {
+    pub cause: Cause,
+    pub total_ns: u64,
+    pub advice: &'static str,
+}
+
+/// The idle time that has one cause at one line.
+#[derive(Debug, Serialize)]
+pub struct Stall {
+    pub cause: Cause,
+    /// For the host's own work, the call before it.
+    #[serde(flatten)]
+    pub location: Option<Location>,
+    /// For the host's own work, the call after it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub next: Option<Location>,
+    /// Such as "after the blocking read at train.py:212".
+    pub description: String,
+    /// How many gaps it has a part in.
+    pub count: u64,
+    pub total_ns: u64,
+    pub longest_ns: u64,
+    /// The start of the gap in which it was longest.
+    pub at_ns: u64,
+}
+
+impl Cause {
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Host => "host had launched nothing",
+            Self::BlockingCall => "host in a blocking call",
+            Self::Compilation => "compilation",
+            Self::Allocation => "allocation",
+            Self::LaunchLatency => "launch latency",
+            Self::OtherQueue => "waiting on another queue",
+            Self::Unknown => "launch not in the trace",
+        }
+    }
+
+    fn advice(self) -> &'static str {
+        match self {
+            Self::Host => "launch the next work before doing the host's, or make the host's faster",
+            Self::BlockingCall => "queue more work before waiting, or wait less often",
+            Self::Compilation => "build once at start-up, or keep the binaries",
+            Self::Allocation => "allocate once and reuse, or use a pool",
+            Self::LaunchLatency => "make fewer, larger launches, or launch further ahead",
+            Self::OtherQueue => "give the device independent work, or balance the queues",
+            Self::Unknown => "record from before the launches, with no filter",
+        }
+    }
+}
+
+impl Gaps {
+    pub(super) fn new(states: Vec<DeviceState>, hardware: &Hardware, readers: &[Reader], health: Health) -> Self {
+        let devices = hardware.hosts_and_devices().zip(states).map(|((host, device), state)| {
+            let stalls = stalls_of(&state, readers);
+            let causes = largest_first(stalls.iter().map(|stall| (stall.cause, stall.total_ns)));
+            let total = |(cause, total_ns): (Cause, u64)| CauseTotal { cause, total_ns, advice: cause.advice() };
+            let causes = causes.into_iter().map(total).collect();
+            DeviceGaps { host, device, split: state.splitter.split(), causes, stalls }
+        });
+        let devices: Vec<_> = devices.filter(|device| device.split.span_ns != 0).collect();
+        Self { headline: headline(&devices), devices, health }
+    }
+}
+
+fn largest_first<Key: Ord>(parts: impl Iterator<Item = (Key, u64)>) -> Vec<(Key, u64)> {
+    let mut sums = BTreeMap::<Key, u64>::new();
+    for (key, part) in parts {
+        let sum = sums.entry(key).or_default();
+        *sum = sum.saturating_add(part);
+    }
+    let mut sums = Vec::from_iter(sums);
+    sums.sort_by_key(|(_, sum)| Reverse(*sum));
+    sums
+}
+
+fn stalls_of(state: &DeviceState, readers: &[Reader]) -> Vec<Stall> {
+    let mut by_line = BTreeMap::<_, (u64, u64, _)>::new();
+    for (&(trace, blame), tally) in &state.tallies {
+        let reader = &readers[trace as usize];
+        let locate = |mark: Mark| mark.place.locate(&reader.selection.trace.catalog.tables);
+        let (location, next) = (blame.mark.map(locate), blame.next.map(locate));
+        let subject = blame.mark.zip(location.as_ref()).map(|(mark, location)| match &location.site {
+            Some(site) => format!("the {} at {site}", noun(mark, reader)),
+            None => location.to_string(),
+        });
+        let key = (blame.cause, location, next, describe(blame.cause, subject));
+        let (count, total_ns, longest) = by_line.entry(key).or_insert((0, 0, tally.longest));
+        (*count, *total_ns, *longest) = (*count + tally.gaps, *total_ns + tally.total_ns, tally.longest.max(*longest));
+    }
+    let stalls = by_line.into_iter().map(|((cause, location, next, description), (count, total_ns, longest))| Stall {
+        cause,
+        location,
+        next,
+        description,
+        count,
+        total_ns,
+        longest_ns: longest.0,
+        at_ns: longest.1.0,
+    });
+    let mut stalls: Vec<_> = stalls.collect();
+    stalls.sort_by_key(|stall| Reverse(stall.total_ns));
+    stalls
+}
+
+fn noun(mark: Mark, reader: &Reader) -> String {
+    let Some(shape) = reader.shapes.get(&mark.place.function) else { return "call".into() };
+    let ends = [shape.source, shape.destination].map(|end| end.map(|end| end.is_handle));
+    let noun = match (shape.role, ends) {
+        (Role::Copy, [Some(true), Some(false)]) => "read",
+        (Role::Copy, [Some(false), Some(true)]) => "write",
+        (Role::Copy, _) => "copy",
+        (Role::Fill, _) => "fill",
+        (Role::Launch, _) => "launch",
+        (Role::Wait, _) => "wait",
+        (Role::Build, _) => "build",
+        (Role::Allocate, _) => "allocation",
+        (Role::Free, _) => "free",
+        (_, [Some(_), None]) => "map",
+        _ => "call",
+    };
+    format!("{}{noun}", if mark.blocks { "blocking " } else { "" })
+}
+
+fn describe(cause: Cause, subject: Option<String>) -> String {
+    match (cause, subject) {
+        (Cause::Host, None) => "in the host's own work".into(),
+        (_, None) => "before work whose launch is not in the trace".into(),
+        (Cause::Host, Some(call)) => format!("after {call}"),
+        (Cause::LaunchLatency, Some(call)) => format!("in the latency of {call}"),
+        (Cause::OtherQueue, Some(call)) => format!("while {call} waits on another queue"),
+        (_, Some(call)) => format!("in {call}"),
+    }
+}
+
+fn headline(devices: &[DeviceGaps]) -> String {
+    let sum = |part: fn(&Split) -> u64| devices.iter().map(|device| part(&device.split) as f64).sum::<f64>();
+    let (idle, span) = (sum(|split| split.idle_ns), sum(|split| split.span_ns));
+    let stalls = devices.iter().flat_map(|device| &device.stalls);
+    let parts = largest_first(stalls.map(|stall| (&stall.description, stall.total_ns)));
+    let percent = 100.0 * idle / span;
+    match parts.first().map(|&(what, total_ns)| (what, 100.0 * total_ns as f64 / idle)) {
+        _ if devices.is_empty() => "No timed work ran on a device".into(),
+        None => "0% idle".into(),
+        Some((what, 50.0..)) => format!("{percent:.0}% idle, mostly {what}"),
+        Some((what, share)) => format!("{percent:.0}% idle, the largest part ({share:.0}% of it) {what}"),
+    }
+}

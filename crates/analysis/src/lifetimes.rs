@@ -1,0 +1,252 @@
+//! One process's objects and allocations, from the call that makes each to the one that ends it.
+
+use std::collections::BTreeMap;
+
+use acceltrace_schema::{Role, Trait};
+use acceltrace_trace::Nanos;
+use rustc_hash::FxHashMap;
+
+use crate::location::Place;
+use crate::shape::handle_kind;
+use crate::step::Step;
+
+/// Objects past this many at once are not followed.
+pub(crate) const MOST_LIVE: usize = 1_000_000;
+/// At least this many are remembered after their end.
+const ENDED_KEPT: usize = 100_000;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Storage {
+    /// It is no memory.
+    None,
+    Device,
+    /// On the device, and slow for the host to read.
+    DeviceOnly,
+    Shared,
+    Host,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Object {
+    pub made: Place,
+    /// When it was made, or else when it was last known to exist.
+    pub time: Nanos,
+    pub ended: Option<Place>,
+    references: u32,
+    pub storage: Storage,
+    /// Zero where it is not known.
+    pub bytes: u64,
+    calls_back: bool,
+}
+
+impl Object {
+    pub fn is_live(&self) -> bool {
+        self.ended.is_none()
+    }
+
+    pub fn is_on_device(&self) -> bool {
+        !matches!(self.storage, Storage::None | Storage::Host)
+    }
+
+    /// Whether the release had returned, so that no other thread's call can have raced with it.
+    pub fn ended_before(&self, time: Nanos) -> bool {
+        self.ended.is_some() && self.time <= time
+    }
+}
+
+pub(crate) enum Change<'a> {
+    Made(&'a Object),
+    Ended(&'a Object),
+    EndedAgain(&'a Object),
+    /// A free of an address that is inside this allocation, or in none.
+    BadFree(Option<&'a Object>),
+}
+
+#[derive(Default)]
+pub(crate) struct Lifetimes {
+    handles: FxHashMap<u64, Object>,
+    /// By their first address. None overlap.
+    blocks: BTreeMap<u64, Object>,
+    live: usize,
+    ended_lately: usize,
+    forgotten_until: Nanos,
+    pub overflowed: bool,
+}
+
+impl Lifetimes {
+    #[inline]
+    pub fn handle(&self, handle: u64) -> Option<&Object> {
+        self.handles.get(&handle)
+    }
+
+    /// The allocation that holds an address, and how far into it that is.
+    pub fn block(&self, address: u64) -> Option<(&Object, u64)> {
+        let (start, block) = self.blocks.range(..=address).next_back()?;
+        Some((block, address - start)).filter(|(_, offset)| *offset < block.bytes.max(1))
+    }
+
+    pub fn live(&self) -> impl Iterator<Item = &Object> {
+        self.handles.values().chain(self.blocks.values()).filter(|object| object.is_live())
+    }
+
+    /// Takes in a call. One that is `nested` in another API's call is that runtime's own business:
+    /// it makes nothing and is never at fault, and it counts only for the objects of its own API.
+    #[inline]
+    pub fn apply(&mut self, step: &Step, nested: bool, mut tell: impl FnMut(Change)) {
+        let shape = step.shape;
+        let mut tell = |change: Change| {
+            if !nested || matches!(change, Change::Ended(_)) {
+                tell(change);
+            }
+        };
+        if matches!(shape.role, Role::Retain | Role::Release | Role::Free) {
+            self.count_reference(step, nested, &mut tell);
+        }
+        if !step.succeeded() {
+            return;
+        }
+        if let Some(product) = shape.product {
+            let mut add = |key| self.add(step, key, product.kind.is_some(), nested, &mut tell);
+            match product.param {
+                Some(param) => step.each_value(param, add),
+                None if step.arguments().returned() != 0 => add(step.arguments().returned()),
+                None => {}
+            }
+        }
+        // A runtime keeps an object for as long as another needs it, and a query may hand it out again.
+        for &output in &shape.answers {
+            if step.question(output).is_none_or(|name| name.ty.as_ref().and_then(handle_kind).is_some()) {
+                step.each_value(output, |handle| self.forget_ended(handle));
+            }
+        }
+        if !shape.function.traits.is_empty() {
+            self.apply_traits(step, nested, &mut tell);
+        }
+    }
+
+    fn apply_traits(&mut self, step: &Step, nested: bool, tell: &mut impl FnMut(Change)) {
+        let function = step.shape.function;
+        if function.has(Trait::CallsBack)
+            && let Some(object) = step.param(step.shape.subject).and_then(|it| self.handles.get_mut(&it))
+        {
+            object.calls_back = true;
+        }
+        if function.has(Trait::FreesAll) && !nested {
+            self.live().for_each(|object| tell(Change::Ended(object)));
+            *self = Self::default();
+        }
+    }
+
+    fn forget_ended(&mut self, handle: u64) {
+        if self.handles.get(&handle).is_some_and(|object| !object.is_live()) {
+            self.handles.remove(&handle);
+        }
+    }
+
+    fn add(&mut self, step: &Step, key: u64, is_handle: bool, nested: bool, tell: &mut impl FnMut(Change)) {
+        let is_memory = step.shape.role == Role::Allocate;
+        let object = Object {
+            made: step.place(),
+            time: step.call.end,
+            ended: None,
+            references: 1,
+            storage: if is_memory { storage_of(step) } else { Storage::None },
+            bytes: step.param(step.shape.bytes).filter(|_| is_memory).unwrap_or(0),
+            calls_back: false,
+        };
+        // Whatever was in its place is gone, though the trace may not show how.
+        let is_displaced = |old: &Object| !nested || !old.is_live();
+        let mut displace = |old: Object| {
+            if old.is_live() {
+                self.live -= 1;
+                tell(Change::Ended(&old));
+            }
+        };
+        if !is_handle {
+            let before = self.blocks.range(..key).next_back();
+            let first = before.filter(|(start, old)| key - *start < old.bytes).map_or(key, |(start, _)| *start);
+            let last = key.saturating_add(object.bytes.saturating_sub(1));
+            self.blocks.extract_if(first..=last, |_, old| is_displaced(old)).for_each(|(_, old)| displace(old));
+        } else if self.handles.get(&key).is_some_and(is_displaced) {
+            self.handles.remove(&key).map(displace);
+        }
+        self.overflowed |= self.live >= MOST_LIVE;
+        if !nested && self.live < MOST_LIVE {
+            self.live += 1;
+            tell(Change::Made(&object));
+            if is_handle { self.handles.insert(key, object) } else { self.blocks.insert(key, object) };
+        }
+    }
+
+    fn count_reference(&mut self, step: &Step, nested: bool, tell: &mut impl FnMut(Change)) {
+        let shape = step.shape;
+        let Some(param) = if shape.role == Role::Free { shape.freed } else { shape.subject } else { return };
+        let is_handle = handle_kind(&shape.function.params[param].ty).is_some();
+        step.each_value(param, |key| {
+            let found = if is_handle { self.handles.get_mut(&key) } else { self.blocks.get_mut(&key) };
+            let Some(object) = found else {
+                // A runtime that could have refused, and did not, knows the address from somewhere.
+                let is_accepted = step.succeeded() && shape.function.status.is_some();
+                match self.block(key).filter(|(block, _)| block.is_live()) {
+                    _ if is_handle => {}
+                    Some((block, _)) => tell(Change::BadFree(Some(block))),
+                    None if !is_accepted && !self.overflowed => tell(Change::BadFree(None)),
+                    None => {}
+                }
+                return;
+            };
+            let maker = || step.tables.functions.get(&object.made.function);
+            if nested && maker().is_none_or(|maker| maker.api != shape.function.api) {
+                return;
+            }
+            match shape.role {
+                Role::Retain if step.succeeded() => object.references = object.references.saturating_add(1),
+                Role::Retain => {}
+                _ if !object.is_live() => tell(Change::EndedAgain(object)),
+                _ if !step.succeeded() => {}
+                _ if object.references > 1 => object.references -= 1,
+                _ => {
+                    (object.ended, object.time) = (Some(step.place()), step.call.end);
+                    tell(Change::Ended(object));
+                    if object.calls_back {
+                        self.handles.remove(&key);
+                    }
+                    self.live -= 1;
+                    self.ended_lately += 1;
+                }
+            }
+        });
+        // Going by the size of the tables keeps this from taking more than its share of the time.
+        if self.ended_lately > ENDED_KEPT.max(self.live / 4) {
+            let until = std::mem::replace(&mut self.forgotten_until, step.call.end);
+            self.handles.retain(|_, object| !object.ended_before(until));
+            self.blocks.retain(|_, object| !object.ended_before(until));
+            self.ended_lately = 0;
+        }
+    }
+}
+
+fn storage_of(step: &Step) -> Storage {
+    let traits = [
+        (Trait::HostMemory, Storage::Host),
+        (Trait::SharedMemory, Storage::Shared),
+        (Trait::SlowForHost, Storage::DeviceOnly),
+    ];
+    traits.into_iter().find(|(it, _)| step.has(*it)).map_or(Storage::Device, |(_, storage)| storage)
+}
+
+/// Tells the program's own calls from those that one runtime makes of another. With one API in
+/// the trace, a nested call comes from the program's callback.
+pub(crate) struct Nesting(bool);
+
+impl Nesting {
+    pub fn of(tables: &acceltrace_trace::Tables) -> Self {
+        let first = tables.functions.values().next().map(|function| &function.api);
+        Self(tables.functions.values().any(|function| Some(&function.api) != first))
+    }
+
+    #[inline]
+    pub fn is_nested(&self, step: &Step) -> bool {
+        self.0 && step.call.depth != 0
+    }
+}

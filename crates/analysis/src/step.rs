@@ -1,0 +1,181 @@
+//! A call with its arguments, read by role; and a walk through a trace's calls in time order.
+
+use std::convert::Infallible;
+
+use acceltrace_schema::{Arguments, Constant, Trait, Type};
+use acceltrace_trace::{
+    Call, Filter, Frame, FrameKind, ProcessId, Selection, Tables, ThreadId, Trace, Window,
+    in_time_order,
+};
+
+use crate::location::Place;
+use crate::shape::{Shape, Shapes};
+
+#[derive(Clone, Copy)]
+pub(crate) struct Step<'a, 'trace> {
+    pub call: &'a Call,
+    pub shape: &'trace Shape<'trace>,
+    pub words: &'a [u64],
+    pub tables: &'trace Tables,
+}
+
+impl<'a, 'trace: 'a> Step<'a, 'trace> {
+    #[inline]
+    pub fn arguments(&self) -> Arguments<'a> {
+        Arguments { function: self.shape.function, words: self.words }
+    }
+
+    pub fn place(&self) -> Place {
+        Place::of_call(self.call)
+    }
+
+    pub fn succeeded(&self) -> bool {
+        self.call.returned && !self.call.failed
+    }
+
+    /// `None` also where the trace has no arguments, as an imported one has not.
+    #[inline]
+    pub fn param(&self, index: Option<usize>) -> Option<u64> {
+        self.words.get(Arguments::FIRST_PARAM + index?).copied()
+    }
+
+    /// The parameter's value, or the values that it points to. Nulls are left out.
+    #[inline]
+    pub fn each_value(&self, index: usize, mut visit: impl FnMut(u64)) {
+        let Some(value) = self.param(Some(index)).filter(|&value| value != 0) else { return };
+        if !matches!(self.shape.function.params[index].ty, Type::Pointer(_)) {
+            return visit(value);
+        }
+        if let Some(pointee) = self.arguments().pointee(index) {
+            let values = pointee.bytes.as_chunks().0.iter().map(|&bytes| u64::from_le_bytes(bytes));
+            values.filter(|&value| value != 0).for_each(visit);
+        }
+    }
+
+    /// A kernel's argument, if it has the size of a handle or an address.
+    #[inline]
+    pub fn kernel_argument(&self) -> Option<u64> {
+        let index = self.shape.argument?;
+        if !matches!(self.shape.function.params[index].ty, Type::Pointer(_)) {
+            return self.param(Some(index));
+        }
+        Some(u64::from_le_bytes((*self.arguments().pointee(index)?.bytes).try_into().ok()?))
+    }
+
+    /// Whether a command holds up the host until it is done.
+    pub fn blocks(&self) -> bool {
+        match self.param(self.shape.blocking) {
+            Some(flag) => flag as u8 != 0,
+            None => self.shape.function.has(Trait::Blocks),
+        }
+    }
+
+    /// Whether the function has the trait, or a flag that it was passed does.
+    pub fn has(&self, wanted: Trait) -> bool {
+        let is_flagged = |index| {
+            let Type::Flags(set, _) = self.shape.function.params[index as usize].ty else { return false };
+            let passed = self.param(Some(index)).unwrap_or(0) as i64;
+            let mut flags = self.tables.sets.get(&set).into_iter().flat_map(|set| &set.constants);
+            flags.any(|flag| flag.value & passed != 0 && flag.traits.contains(&wanted))
+        };
+        self.shape.function.has(wanted) || (0..self.shape.function.params.len()).any(is_flagged)
+    }
+
+    pub fn status(&self) -> Option<&'trace Constant> {
+        self.tables.sets.get(&self.shape.function.status?)?.find(self.arguments().status().into())
+    }
+
+    /// For an output whose type is chosen by a query's name: that name.
+    pub fn question(&self, output: usize) -> Option<&'trace Constant> {
+        let params = &self.shape.function.params;
+        let Type::Pointer(target) = &params[output].ty else { return None };
+        let Type::ChosenBy(name) = **target else { return None };
+        let Type::Enum(set, _) = params.get(usize::from(name))?.ty else { return None };
+        self.tables.sets.get(&set)?.find(i64::from(self.param(Some(name.into()))? as u32))
+    }
+
+    /// For a call that asks whether work is over: the answer.
+    pub fn polled(&self) -> Option<bool> {
+        if self.shape.function.has(Trait::Polls) {
+            return Some(self.succeeded());
+        }
+        let output = *self.shape.answers.first().filter(|_| self.shape.may_poll)?;
+        let question = self.question(output).filter(|name| name.traits.contains(&Trait::Polls))?;
+        let Some(Type::Enum(answers, _)) = question.ty else { return None };
+        let answer = i32::from_le_bytes(*self.arguments().pointee(output)?.bytes.first_chunk()?);
+        // An answer with no name is an error code, and so the work is over too.
+        let named = self.tables.sets.get(&answers)?.find(answer.into());
+        Some(named.is_none_or(|answer| answer.traits.contains(&Trait::Done)))
+    }
+}
+
+pub(crate) fn process_of(tables: &Tables, thread: ThreadId) -> ProcessId {
+    tables.threads.get(&thread).map(|thread| thread.process).unwrap_or_default()
+}
+
+/// Visits a chunk's calls, unless it has none of a `wanted` function.
+#[inline]
+pub(crate) fn read_steps<'trace>(
+    trace: &'trace Trace,
+    frame: &Frame,
+    shapes: &'trace Shapes<'trace>,
+    wanted: impl Fn(&Shape) -> bool,
+    mut visit: impl FnMut(Step<'_, 'trace>),
+) {
+    let tables = &trace.catalog.tables;
+    trace.read_calls(frame, |chunk| {
+        let shape_of = |function| shapes.get(function).filter(|shape| wanted(shape));
+        let shapes: Vec<_> = chunk.totals.iter().map(|total| shape_of(&total.function)).collect();
+        if shapes.iter().all(Option::is_none) {
+            return Ok(());
+        }
+        chunk.each_placed_with_arguments(&trace.catalog.host_clock, |call, place, words| {
+            if let Some(shape) = shapes[place] {
+                visit(Step { call, shape, words, tables });
+            }
+        })
+    });
+}
+
+/// Visits the calls of the `wanted` functions in the whole trace, whatever the filters, since what
+/// a call means depends on all before it. A call that makes something comes when it returns, and
+/// any other when it starts: so a handle is made after the release that gave it up for reuse.
+pub(crate) fn each_step<'trace>(
+    trace: &'trace Trace,
+    shapes: &'trace Shapes<'trace>,
+    wanted: impl Fn(&Shape) -> bool + Sync,
+    mut visit: impl FnMut(Step<'_, 'trace>, ProcessId),
+) {
+    let tables = &trace.catalog.tables;
+    let everything = Selection::new(trace, &Filter::default(), Window::default());
+    let load = |frame: &&Frame| {
+        let (mut calls, mut words) = (Vec::new(), Vec::new());
+        read_steps(trace, frame, shapes, &wanted, |step| {
+            let makes = step.shape.product.is_some_and(|made| step.param(made.param) != Some(0));
+            let span = words.len() as u32..(words.len() + step.words.len()) as u32;
+            words.extend_from_slice(step.words);
+            let time = if makes { step.call.end } else { step.call.start };
+            calls.push((time, (*step.call, step.shape, span)));
+        });
+        if !calls.is_sorted_by_key(|(time, _)| *time) {
+            calls.sort_by_key(|(time, _)| *time);
+        }
+        (calls, (words, process_of(tables, ThreadId(frame.header.source()))))
+    };
+    let Ok(()) = in_time_order::<_, _, _, Infallible>(
+        everything.chunks(FrameKind::Calls).collect(),
+        load,
+        |_, (call, shape, span), (words, process)| {
+            let words = &words[span.start as usize..span.end as usize];
+            visit(Step { call, shape, words, tables }, *process);
+            Ok(())
+        },
+    );
+}
+
+/// Whether every call is there, so that a call which is absent was never made. Ask after reading.
+pub(crate) fn has_every_call(trace: &Trace) -> bool {
+    let (audit, tables) = (&trace.commit.audit, &trace.catalog.tables);
+    [audit.dropped_records, audit.filtered_calls, trace.damaged_bytes()] == [0; 3]
+        && tables.notes.iter().all(|note| !note.missing)
+}
