@@ -12,8 +12,10 @@ mod libraries;
 mod memory;
 mod plan;
 mod process;
+mod ranges;
 mod redirect;
 mod runtimes;
+mod sites;
 mod thread;
 
 /// Tells the agent of each library that is loaded.
@@ -35,7 +37,22 @@ static AT_START: extern "C" fn() = on_library_loaded;
 extern "C" fn on_library_loaded() {
     guard::guarded(|| {
         if process::recording_folder().is_some() && libraries::some_are_new() {
+            let stacks = process::Process::existing().and_then(|process| process.stacks.get());
+            stacks.inspect(|stacks| stacks.libraries_changed());
             runtimes::on_libraries_loaded();
+            ranges::on_libraries_loaded();
         }
+    });
+}
+
+/// Tells a process that exits from one that is killed, whose objects are no leaks.
+#[used]
+#[unsafe(link_section = ".fini_array")]
+static AT_END: extern "C" fn() = on_exit;
+
+extern "C" fn on_exit() {
+    guard::guarded(|| {
+        let process = process::Process::existing()?;
+        Some(process.define(&acceltrace_ring::record::Exiting { pid: process.pid as u64 }, b""))
     });
 }

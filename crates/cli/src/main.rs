@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 mod commands;
+mod destination;
 mod filters;
 mod health;
 mod inputs;
@@ -15,7 +16,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use crate::commands::{doctor, print, record, summary, trace};
+use crate::commands::{check, doctor, export, gaps, print, record, summary, trace, tree};
 
 /// Traces and profiles unmodified GPU programs.
 #[derive(Parser)]
@@ -35,6 +36,10 @@ enum Command {
     Trace(trace::Args),
     Summary(summary::Args),
     Print(print::Args),
+    Tree(tree::Args),
+    Gaps(gaps::Args),
+    Check(check::Args),
+    Export(export::Args),
     Doctor(doctor::Args),
 }
 
@@ -56,6 +61,10 @@ fn main() -> ExitCode {
         Command::Trace(args) => trace::run(args),
         Command::Summary(args) => summary::run(args),
         Command::Print(args) => print::run(args),
+        Command::Tree(args) => tree::run(args),
+        Command::Gaps(args) => gaps::run(args),
+        Command::Check(args) => check::run(args),
+        Command::Export(args) => export::run(args),
         Command::Doctor(args) => doctor::run(args),
     };
     result.unwrap_or_else(|error| {

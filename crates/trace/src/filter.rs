@@ -48,7 +48,7 @@ impl fmt::Display for Filter {
         let lists = [
             ("api", &self.apis),
             ("function", &self.functions),
-            ("exclude", &self.excluded),
+            ("exclude-function", &self.excluded),
             ("kernel", &self.kernels),
         ];
         let options = lists
@@ -136,6 +136,21 @@ impl<'a> Selection<'a> {
     #[inline(always)]
     pub fn covers(&self, time: Nanos) -> bool {
         (self.from..self.to).contains(&time)
+    }
+
+    /// When the window opens.
+    pub fn start(&self) -> Nanos {
+        self.from
+    }
+
+    /// Whether it keeps all that is in its window.
+    pub fn has_no_filter(&self) -> bool {
+        self.left_out.is_empty() && self.kernels.is_none() && !self.failed_only
+    }
+
+    /// For a call that succeeded and takes no kernel.
+    pub fn keeps_function_at(&self, function: FunctionId, start: Nanos) -> bool {
+        self.keeps(function, NameId::default(), false, start)
     }
 
     #[inline(always)]

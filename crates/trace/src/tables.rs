@@ -42,6 +42,7 @@ tables! {
     sets: EnumSets,
     names: FxHashMap<NameId, String>,
     processes: FxHashMap<ProcessId, Process>,
+    exited: std::collections::BTreeSet<ProcessId>,
     threads: FxHashMap<ThreadId, Thread>,
     devices: FxHashMap<DeviceId, Device>,
     queues: FxHashMap<QueueId, Queue>,

@@ -17,7 +17,7 @@ use acceltrace_trace::{DeviceKind, Exit, ProcessId, Selection, Tables, Trace};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-pub use findings::{Finding, Related};
+pub use findings::{Finding, Related, Stake};
 pub use rule::{Rule, Severity};
 
 use crate::Health;

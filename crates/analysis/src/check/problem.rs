@@ -1,7 +1,7 @@
 //! Each way to break a rule: how often it has to happen, and how it is put in words.
 
 use acceltrace_schema::FunctionId;
-use acceltrace_trace::{NameId, Tables};
+use acceltrace_trace::{NameId, Tables, short_kernel_name};
 
 use super::{Rule, Severity};
 use crate::shape::Shapes;
@@ -82,7 +82,7 @@ impl Problem {
     /// `function` is the one that was called.
     pub fn message(self, function: FunctionId, tables: &Tables, shapes: &Shapes) -> String {
         let call = tables.function_name(function);
-        let name = |kernel| tables.op_name(kernel, function);
+        let name = |kernel| short_kernel_name(tables.op_name(kernel, function));
         let kind = |maker| shapes.get(&maker).and_then(|shape| shape.product?.kind).unwrap_or("block of memory");
         let status = |code: i32| {
             let set = tables.functions.get(&function).and_then(|function| tables.sets.get(&function.status?));

@@ -1,7 +1,11 @@
 //! One file for each command.
 
+pub mod check;
 pub mod doctor;
+pub mod export;
+pub mod gaps;
 pub mod print;
 pub mod record;
 pub mod summary;
 pub mod trace;
+pub mod tree;

@@ -1,10 +1,11 @@
+use std::collections::BTreeSet;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
 use acceltrace_analysis::{OpRow, Summary};
 use acceltrace_export::units::{Bytes, Count, Counted, Share, Time};
 use acceltrace_schema::printable;
-use acceltrace_trace::{Exit, OpKind};
+use acceltrace_trace::{Exit, OpKind, short_kernel_name};
 use anyhow::Result;
 
 use crate::health;
@@ -21,6 +22,9 @@ pub struct Args {
     /// The most rows in each table
     #[arg(long, value_name = "N", default_value_t = 30)]
     top: usize,
+    /// Show kernels' names in full
+    #[arg(long)]
+    full_names: bool,
     #[command(flatten)]
     inputs: Inputs,
 }
@@ -35,7 +39,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
     } else {
         let out = &mut io::stdout().lock();
         write_heading(out, &summary)?;
-        write_device_tables(out, &summary, args.top)?;
+        write_device_tables(out, &summary, args.top, args.full_names)?;
+        write_memory(out, &summary, args.top)?;
         write_calls(out, &summary, args.top)?;
         write_health(out, &summary)?;
     }
@@ -66,7 +71,7 @@ fn unless_zero(count: u64) -> String {
     if count == 0 { String::new() } else { Count(count).to_string() }
 }
 
-fn write_rest(out: &mut impl Write, rows: usize, top: usize) -> io::Result<()> {
+pub fn write_rest(out: &mut impl Write, rows: usize, top: usize) -> io::Result<()> {
     if rows > top {
         writeln!(out, "and {} more (--top {rows} shows them)", rows - top)
     } else {
@@ -74,7 +79,12 @@ fn write_rest(out: &mut impl Write, rows: usize, top: usize) -> io::Result<()> {
     }
 }
 
-fn write_device_tables(out: &mut impl Write, summary: &Summary, top: usize) -> io::Result<()> {
+fn write_device_tables(
+    out: &mut impl Write,
+    summary: &Summary,
+    top: usize,
+    full_names: bool,
+) -> io::Result<()> {
     let mut devices = Table::new(&["Device", "busy", "share", "of span", "PCI"]);
     for row in &summary.devices {
         let (busy, pci) = (row.busy, row.device.pci.as_deref().unwrap_or_default());
@@ -99,8 +109,8 @@ fn write_device_tables(out: &mut impl Write, summary: &Summary, top: usize) -> i
         let rows: Vec<&OpRow> =
             summary.device.iter().filter(|row| kinds.contains(&row.kind)).collect();
         let mut table = Table::new(&[
-            heading, "count", "total", "share", "failed", "bytes", "rate", "median", "p90", "p99",
-            "max",
+            heading, "count", "total", "share", "site", "failed", "bytes", "rate", "median", "p90",
+            "p99", "max",
         ]);
         for row in rows.iter().take(top) {
             let (timing, direction) = (
@@ -108,10 +118,18 @@ fn write_device_tables(out: &mut impl Write, summary: &Summary, top: usize) -> i
                 row.direction.map(|direction| format!(" ({})", direction.name().replace('_', " "))),
             );
             table.row(&[
-                &format_args!("{}{}", row.name, direction.unwrap_or_default()),
+                &format_args!(
+                    "{}{}",
+                    if full_names { row.name.clone() } else { short_kernel_name(&row.name) },
+                    direction.unwrap_or_default()
+                ),
                 &Count(row.count),
                 &Time(timing.total_ns),
                 &Share(timing.total_ns, all_ns),
+                &row.site
+                    .as_ref()
+                    .map(|site| format!("{:.40}", site.to_string()))
+                    .unwrap_or_default(),
                 &unless_zero(row.errors),
                 &if row.bytes == 0 { String::new() } else { Bytes(row.bytes).to_string() },
                 &row.bytes_per_second.map(|rate| format!("{}/s", Bytes(rate))).unwrap_or_default(),
@@ -125,6 +143,30 @@ fn write_device_tables(out: &mut impl Write, summary: &Summary, top: usize) -> i
         write_rest(out, rows.len(), top)?;
     }
     Ok(())
+}
+
+fn write_memory(out: &mut impl Write, summary: &Summary, top: usize) -> io::Result<()> {
+    // Ranks are alike, and the largest is the one that runs out.
+    let Some(memory) = summary.device_memory.iter().max_by_key(|memory| memory.peak_bytes) else {
+        return Ok(());
+    };
+    let mut heading = format!("Peak device memory: {}", Bytes(memory.peak_bytes));
+    if summary.device_memory.len() > 1 {
+        heading += &format!(" in process {}", memory.pid);
+    }
+    if memory.unsized_allocations != 0 {
+        heading += &format!(", besides {} of unknown size", Counted(memory.unsized_allocations, "allocation"));
+    }
+    if memory.holders.is_empty() {
+        return writeln!(out, "\n{}", bold(&heading));
+    }
+    let mut table = Table::new(&[&heading, "count", "bytes", "share"]);
+    for holder in memory.holders.iter().take(top) {
+        let share = Share(holder.bytes, memory.peak_bytes);
+        table.row(&[&holder.location, &Count(holder.count), &Bytes(holder.bytes), &share]);
+    }
+    table.write(out)?;
+    write_rest(out, memory.holders.len(), top)
 }
 
 fn write_calls(out: &mut impl Write, summary: &Summary, top: usize) -> io::Result<()> {
@@ -147,7 +189,24 @@ fn write_calls(out: &mut impl Write, summary: &Summary, top: usize) -> io::Resul
         ]);
     }
     table.write(out)?;
-    write_rest(out, summary.calls.len(), top)
+    write_rest(out, summary.calls.len(), top)?;
+
+    let names: BTreeSet<&str> =
+        summary.calls.iter().flat_map(|row| row.counters.keys()).map(String::as_str).collect();
+    let mut counters = Table::new(
+        &["Host counters in"].into_iter().chain(names.iter().copied()).collect::<Vec<_>>(),
+    );
+    for row in summary.calls.iter().take(top).filter(|row| !row.counters.is_empty()) {
+        let amounts: Vec<_> =
+            names.iter().map(|name| Count(row.counters.get(*name).copied().unwrap_or(0))).collect();
+        counters.row(
+            &[&row.name as _]
+                .into_iter()
+                .chain(amounts.iter().map(|amount| amount as _))
+                .collect::<Vec<_>>(),
+        );
+    }
+    counters.write(out)
 }
 
 fn write_health(out: &mut impl Write, summary: &Summary) -> io::Result<()> {
