@@ -17,7 +17,9 @@ impl<'a> Hardware<'a> {
     pub fn of(selections: &[Selection<'a>]) -> Self {
         let mut all = Vec::new();
         for selection in selections {
-            all.extend(selection.chunks(FrameKind::DeviceOps).map(|(_, frame)| identity(selection, frame)));
+            all.extend(
+                selection.chunks(FrameKind::DeviceOps).map(|(_, frame)| identity(selection, frame)),
+            );
         }
         all.sort_unstable();
         all.dedup();

@@ -18,10 +18,10 @@ mod summary;
 mod tree;
 
 pub use busy::Busy;
-pub use durations::Timing;
-pub use health::{Cost, Health, UnfinishedCall};
 pub use check::{Check, Finding, Related, Rule, Severity, Stake};
+pub use durations::Timing;
 pub use gaps::{Cause, CauseTotal, DeviceGaps, Gaps, Split, Stall};
+pub use health::{Cost, Health, UnfinishedCall};
 pub use location::Location;
 pub use memory::{Holder, Level, Memory};
 pub use overview::{Overview, Total};

@@ -115,7 +115,10 @@ impl Lifetimes {
         }
         // A runtime keeps an object for as long as another needs it, and a query may hand it out again.
         for &output in &shape.answers {
-            if step.question(output).is_none_or(|name| name.ty.as_ref().and_then(handle_kind).is_some()) {
+            if step
+                .question(output)
+                .is_none_or(|name| name.ty.as_ref().and_then(handle_kind).is_some())
+            {
                 step.each_value(output, |handle| self.forget_ended(handle));
             }
         }
@@ -127,7 +130,8 @@ impl Lifetimes {
     fn apply_traits(&mut self, step: &Step, nested: bool, tell: &mut impl FnMut(Change)) {
         let function = step.shape.function;
         if function.has(Trait::CallsBack)
-            && let Some(object) = step.param(step.shape.subject).and_then(|it| self.handles.get_mut(&it))
+            && let Some(object) =
+                step.param(step.shape.subject).and_then(|it| self.handles.get_mut(&it))
         {
             object.calls_back = true;
         }
@@ -143,7 +147,14 @@ impl Lifetimes {
         }
     }
 
-    fn add(&mut self, step: &Step, key: u64, is_handle: bool, nested: bool, tell: &mut impl FnMut(Change)) {
+    fn add(
+        &mut self,
+        step: &Step,
+        key: u64,
+        is_handle: bool,
+        nested: bool,
+        tell: &mut impl FnMut(Change),
+    ) {
         let is_memory = step.shape.role == Role::Allocate;
         let object = Object {
             made: step.place(),
@@ -164,9 +175,13 @@ impl Lifetimes {
         };
         if !is_handle {
             let before = self.blocks.range(..key).next_back();
-            let first = before.filter(|(start, old)| key - *start < old.bytes).map_or(key, |(start, _)| *start);
+            let first = before
+                .filter(|(start, old)| key - *start < old.bytes)
+                .map_or(key, |(start, _)| *start);
             let last = key.saturating_add(object.bytes.saturating_sub(1));
-            self.blocks.extract_if(first..=last, |_, old| is_displaced(old)).for_each(|(_, old)| displace(old));
+            self.blocks
+                .extract_if(first..=last, |_, old| is_displaced(old))
+                .for_each(|(_, old)| displace(old));
         } else if self.handles.get(&key).is_some_and(is_displaced) {
             self.handles.remove(&key).map(displace);
         }
@@ -174,16 +189,22 @@ impl Lifetimes {
         if !nested && self.live < MOST_LIVE {
             self.live += 1;
             tell(Change::Made(&object));
-            if is_handle { self.handles.insert(key, object) } else { self.blocks.insert(key, object) };
+            if is_handle {
+                self.handles.insert(key, object)
+            } else {
+                self.blocks.insert(key, object)
+            };
         }
     }
 
     fn count_reference(&mut self, step: &Step, nested: bool, tell: &mut impl FnMut(Change)) {
         let shape = step.shape;
-        let Some(param) = if shape.role == Role::Free { shape.freed } else { shape.subject } else { return };
+        let param = if shape.role == Role::Free { shape.freed } else { shape.subject };
+        let Some(param) = param else { return };
         let is_handle = handle_kind(&shape.function.params[param].ty).is_some();
         step.each_value(param, |key| {
-            let found = if is_handle { self.handles.get_mut(&key) } else { self.blocks.get_mut(&key) };
+            let found =
+                if is_handle { self.handles.get_mut(&key) } else { self.blocks.get_mut(&key) };
             let Some(object) = found else {
                 // A runtime that could have refused, and did not, knows the address from somewhere.
                 let is_accepted = step.succeeded() && shape.function.status.is_some();
@@ -200,7 +221,9 @@ impl Lifetimes {
                 return;
             }
             match shape.role {
-                Role::Retain if step.succeeded() => object.references = object.references.saturating_add(1),
+                Role::Retain if step.succeeded() => {
+                    object.references = object.references.saturating_add(1)
+                }
                 Role::Retain => {}
                 _ if !object.is_live() => tell(Change::EndedAgain(object)),
                 _ if !step.succeeded() => {}

@@ -30,8 +30,10 @@ impl Place {
 
     pub fn locate(self, tables: &Tables) -> Location {
         // A line that the compiler copied is still one line.
-        let by_line =
-            |site: &StackFrame| StackFrame { offset: site.offset.filter(|_| site.line.is_none()), ..site.clone() };
+        let by_line = |site: &StackFrame| StackFrame {
+            offset: site.offset.filter(|_| site.line.is_none()),
+            ..site.clone()
+        };
         Location {
             call: tables.function_name(self.function).into(),
             site: tables.site(self.stack).map(by_line),

@@ -64,7 +64,8 @@ impl Memory {
         let mut processes = BTreeMap::<ProcessId, (Lifetimes, Account)>::new();
         each_step(trace, &shapes, is_about_memory, |step, process| {
             let (lifetimes, account) = processes.entry(process).or_default();
-            let time = if step.shape.role == Role::Allocate { step.call.end } else { step.call.start };
+            let time =
+                if step.shape.role == Role::Allocate { step.call.end } else { step.call.start };
             account.advance(time, selection);
             lifetimes.apply(&step, nesting.is_nested(&step), |change| match change {
                 Change::Made(object) if object.is_on_device() => account.change(object, 1),
@@ -76,7 +77,11 @@ impl Memory {
             account.advance(Nanos(u64::MAX), selection);
             account.report(tables, process)
         });
-        reports.filter(|memory| has_every_call(trace) && memory.peak_bytes + memory.unsized_allocations != 0).collect()
+        reports
+            .filter(|memory| {
+                has_every_call(trace) && memory.peak_bytes + memory.unsized_allocations != 0
+            })
+            .collect()
     }
 }
 
@@ -141,7 +146,11 @@ impl Account {
         if self.bytes > self.peak {
             (self.peak, self.peak_at) = (self.bytes, self.time);
         }
-        self.add_level(Level { at_ns: self.time.0, most_bytes: self.bytes, last_bytes: self.bytes });
+        self.add_level(Level {
+            at_ns: self.time.0,
+            most_bytes: self.bytes,
+            last_bytes: self.bytes,
+        });
         while self.levels.len() > MOST_LEVELS {
             self.level_ns = self.level_ns.saturating_mul(2).max(1);
             std::mem::take(&mut self.levels).into_iter().for_each(|level| self.add_level(level));
@@ -167,8 +176,10 @@ impl Account {
                 *sum = (sum.0 + count, sum.1.saturating_add(bytes));
             }
         }
-        let mut holders: Vec<_> =
-            by_line.into_iter().map(|(location, (count, bytes))| Holder { location, count, bytes }).collect();
+        let mut holders: Vec<_> = by_line
+            .into_iter()
+            .map(|(location, (count, bytes))| Holder { location, count, bytes })
+            .collect();
         holders.sort_by_key(|holder| Reverse(holder.bytes));
         Memory {
             pid: tables.processes.get(&process).map_or(0, |process| process.pid),

@@ -83,7 +83,8 @@ fn product_of<'a>(function: &'a Function, tables: &Tables) -> Option<Product<'a>
         let index = function.param_with(role).filter(|&index| function.params[index].output)?;
         Some(Product { param: Some(index), kind: handle_kind(&function.params[index].ty) })
     };
-    let returned = || function.returns.as_ref().map(|ty| Product { param: None, kind: handle_kind(ty) });
+    let returned =
+        || function.returns.as_ref().map(|ty| Product { param: None, kind: handle_kind(ty) });
     let product = match function.role {
         Role::Create | Role::CreateKernel | Role::Build | Role::Allocate => {
             written(ParamRole::Made).or_else(returned)
@@ -116,7 +117,8 @@ impl<'a> Shape<'a> {
         };
         let product = product_of(function, tables);
         let mut answers = all(&|param| {
-            let varies = matches!(&param.ty, Type::Pointer(to) if matches!(**to, Type::ChosenBy(_)));
+            let varies =
+                matches!(&param.ty, Type::Pointer(to) if matches!(**to, Type::ChosenBy(_)));
             param.output && (varies || handle_kind(&param.ty).is_some())
         });
         answers.retain(|&index| product.is_none_or(|product| product.param != Some(index)));
@@ -137,7 +139,8 @@ impl<'a> Shape<'a> {
             subject: subject_of(function),
             product,
             answers,
-            may_poll: function.has(Trait::Polls) || function.params.iter().any(has_polling_constant),
+            may_poll: function.has(Trait::Polls)
+                || function.params.iter().any(has_polling_constant),
         }
     }
 

@@ -73,7 +73,9 @@ impl<'a, 'trace: 'a> Step<'a, 'trace> {
     /// Whether the function has the trait, or a flag that it was passed does.
     pub fn has(&self, wanted: Trait) -> bool {
         let is_flagged = |index| {
-            let Type::Flags(set, _) = self.shape.function.params[index as usize].ty else { return false };
+            let Type::Flags(set, _) = self.shape.function.params[index as usize].ty else {
+                return false;
+            };
             let passed = self.param(Some(index)).unwrap_or(0) as i64;
             let mut flags = self.tables.sets.get(&set).into_iter().flat_map(|set| &set.constants);
             flags.any(|flag| flag.value & passed != 0 && flag.traits.contains(&wanted))

@@ -297,12 +297,7 @@ fn device_rows(selections: &[Selection]) -> (Vec<OpRow>, u64, Busy, Vec<DeviceRo
     let (mut overall, mut each) = (Busy::default(), vec![Busy::default(); hardware.count()]);
     let Ok(()) = in_time_order::<_, _, _, Infallible>(
         chunks_of(selections, FrameKind::DeviceOps),
-        |&(selection, frame)| {
-            (
-                tally_ops(selection, frame, &all),
-                hardware.index(selection, frame),
-            )
-        },
+        |&(selection, frame)| (tally_ops(selection, frame, &all), hardware.index(selection, frame)),
         |start, &end, &device| {
             overall.add(start, end);
             each[device].add(start, end);
@@ -323,6 +318,9 @@ fn device_rows(selections: &[Selection]) -> (Vec<OpRow>, u64, Busy, Vec<DeviceRo
         bytes_per_second: (matches!(kind, OpKind::Copy | OpKind::Fill) && timing.total_ns != 0)
             .then(|| (tally.timed_bytes as f64 * 1e9 / timing.total_ns as f64) as u64),
     });
-    let device_rows = hardware.hosts_and_devices().zip(each).map(|((host, device), busy)| DeviceRow { host, device, busy });
+    let device_rows = hardware
+        .hosts_and_devices()
+        .zip(each)
+        .map(|((host, device), busy)| DeviceRow { host, device, busy });
     (rows.collect(), impossible, overall, device_rows.collect())
 }

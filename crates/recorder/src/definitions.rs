@@ -6,7 +6,8 @@ use std::os::unix::ffi::OsStrExt;
 use acceltrace_ring::record::{self, Body, Head, StackEntry};
 use acceltrace_symbols::demangle;
 use acceltrace_trace::{
-    Device, DeviceId, DeviceKind, Process, ProcessId, Queue, QueueId, StackId, Thread, ThreadId, Ticks,
+    Device, DeviceId, DeviceKind, Process, ProcessId, Queue, QueueId, StackId, Thread, ThreadId,
+    Ticks,
 };
 use zerocopy::FromBytes;
 

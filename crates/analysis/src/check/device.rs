@@ -44,7 +44,10 @@ pub(super) fn check(selections: &[Selection], logs: &mut [Log]) -> u64 {
         chunks.collect(),
         |&(trace, frame)| {
             let selection = &selections[trace];
-            (check_chunk(selection, frame, &found[trace]), (trace, hardware.index(selection, frame)))
+            (
+                check_chunk(selection, frame, &found[trace]),
+                (trace, hardware.index(selection, frame)),
+            )
         },
         |start, &(end, place), &(trace, device)| {
             let Idleness { busy, gaps } = &mut devices[device];
@@ -62,7 +65,8 @@ pub(super) fn check(selections: &[Selection], logs: &mut [Log]) -> u64 {
     );
     for Idleness { busy, gaps } in devices {
         let idle_ns = busy.span_ns - busy.busy_ns;
-        if let Some(((trace, place), stake)) = gaps.into_iter().max_by_key(|&(key, stake)| (stake.time_ns, key))
+        if let Some(((trace, place), stake)) =
+            gaps.into_iter().max_by_key(|&(key, stake)| (stake.time_ns, key))
             && busy.span_ns >= SHORTEST_JUDGED_SPAN_NS
             && idle_ns > busy.busy_ns
             && selections[trace].has_no_filter()
@@ -80,20 +84,30 @@ pub(super) fn check(selections: &[Selection], logs: &mut [Log]) -> u64 {
 }
 
 /// Gives the start, end and launch of each timed operation, in order.
-fn check_chunk(selection: &Selection, frame: &Frame, found: &Mutex<(Cases, u64)>) -> Vec<(Nanos, (Nanos, Place))> {
+fn check_chunk(
+    selection: &Selection,
+    frame: &Frame,
+    found: &Mutex<(Cases, u64)>,
+) -> Vec<(Nanos, (Nanos, Place))> {
     let catalog = &selection.trace.catalog;
     let (mut cases, mut impossible, mut intervals) = (Cases::default(), 0, Vec::new());
     selection.trace.read_ops(frame, |chunk| {
-        let is_gpu = catalog.tables.devices.get(&chunk.device()).is_none_or(|it| it.kind != DeviceKind::Cpu);
+        let is_gpu =
+            catalog.tables.devices.get(&chunk.device()).is_none_or(|it| it.kind != DeviceKind::Cpu);
         let mut last_launch = None;
         chunk.each(catalog, |timed| {
             let op = &timed.op;
             // Operations that share a launch are a graph's, which is the remedy for tiny ones.
             let launch = Some((op.thread, op.sequence));
-            let has_own_launch = std::mem::replace(&mut last_launch, launch) != launch && op.sequence != 0;
+            let has_own_launch =
+                std::mem::replace(&mut last_launch, launch) != launch && op.sequence != 0;
             if selection.keeps_op(timed) {
                 impossible += u64::from(timed.impossible);
-                intervals.extend(timed.sound_times().map(|times| (times.start, (times.end, Place::of_launch(op)))));
+                intervals.extend(
+                    timed
+                        .sound_times()
+                        .map(|times| (times.start, (times.end, Place::of_launch(op)))),
+                );
                 check_op(timed, is_gpu, has_own_launch, &catalog.tables, &mut cases);
             }
         })
@@ -106,7 +120,13 @@ fn check_chunk(selection: &Selection, frame: &Frame, found: &Mutex<(Cases, u64)>
     intervals
 }
 
-fn check_op(timed: &TimedOp, is_gpu: bool, has_own_launch: bool, tables: &Tables, cases: &mut Cases) {
+fn check_op(
+    timed: &TimedOp,
+    is_gpu: bool,
+    has_own_launch: bool,
+    tables: &Tables,
+    cases: &mut Cases,
+) {
     let op = &timed.op;
     let ran_ns = timed.sound_times().map(|times| times.end.since(times.start));
     let launch_ns = op.launch_end.since(op.launch_start);
@@ -129,7 +149,9 @@ fn check_op(timed: &TimedOp, is_gpu: bool, has_own_launch: bool, tables: &Tables
         }
         (OpKind::Copy, _) if op.host_memory == HostMemory::Pageable && op.bytes > STAGED_BYTES => {
             let function = tables.functions.get(&op.function);
-            if function.is_some_and(|it| !it.has(Trait::Blocks) && it.param_with(ParamRole::Blocking).is_none()) {
+            if function.is_some_and(|it| {
+                !it.has(Trait::Blocks) && it.param_with(ParamRole::Blocking).is_none()
+            }) {
                 add(Problem::PageableCopy, launch_ns);
             }
         }
@@ -138,7 +160,8 @@ fn check_op(timed: &TimedOp, is_gpu: bool, has_own_launch: bool, tables: &Tables
 }
 
 fn poor_size(op: &DeviceOp, ran_ns: u64) -> Option<Problem> {
-    let product = |sizes: &[u64]| sizes.iter().fold(1, |product, &size| size.saturating_mul(product));
+    let product =
+        |sizes: &[u64]| sizes.iter().fold(1, |product, &size| size.saturating_mul(product));
     let (threads, group) = (product(op.global_size()?), op.local_size().map(product));
     if threads < FEWEST_THREADS {
         return (ran_ns >= WORTH_SPREADING_NS).then_some(Problem::FewThreads(op.kernel));

@@ -118,7 +118,12 @@ impl<'a> Log<'a> {
     /// For a call that does something to an object, with the bytes at stake.
     pub fn add_about(&mut self, problem: Problem, step: &Step, object: &Object, bytes: u64) {
         if self.keeps(step) {
-            let case = Case { problem, place: step.place(), origin: Some(object.made), ended: object.ended };
+            let case = Case {
+                problem,
+                place: step.place(),
+                origin: Some(object.made),
+                ended: object.ended,
+            };
             self.cases.add(case, Stake { bytes, ..Stake::once(step.call.start) });
         }
     }
@@ -136,35 +141,48 @@ impl Merged {
         let shapes = shapes_of(tables);
         for (Case { problem, place, origin, ended }, stake) in log.cases.0 {
             let (rule, least) = problem.rule();
-            if !applies(rule) || problem == Problem::BlockingRead && !log.reads_before_launches.contains(&place) {
+            if !applies(rule)
+                || problem == Problem::BlockingRead && !log.reads_before_launches.contains(&place)
+            {
                 continue;
             }
             let origin = (if rule == Rule::BusyPolling { "launched" } else { "made" }, origin);
-            let related = [origin, ("released", ended)].into_iter().filter_map(|(relation, place)| {
-                Some(Related { relation, location: place?.locate(tables) })
-            });
+            let related =
+                [origin, ("released", ended)].into_iter().filter_map(|(relation, place)| {
+                    Some(Related { relation, location: place?.locate(tables) })
+                });
             let (mut location, related) = (place.locate(tables), related.collect::<Vec<_>>());
-            location.site = location.site.or_else(|| related.iter().find_map(|it| it.location.site.clone()));
-            let key = (problem.severity(), rule, location, problem.message(place.function, tables, &shapes), related);
+            location.site =
+                location.site.or_else(|| related.iter().find_map(|it| it.location.site.clone()));
+            let key = (
+                problem.severity(),
+                rule,
+                location,
+                problem.message(place.function, tables, &shapes),
+                related,
+            );
             self.0.entry(key).and_modify(|(sum, _)| sum.add(stake)).or_insert((stake, least));
         }
     }
 
     pub fn findings(self) -> Vec<Finding> {
         let frequent = self.0.into_iter().filter(|(_, (stake, least))| stake.count >= *least);
-        let findings = frequent.map(|((severity, rule, location, message, related), (stake, _))| Finding {
-            rule,
-            severity,
-            message,
-            location,
-            related,
-            stake,
-            advice: rule.advice(),
-        });
+        let findings =
+            frequent.map(|((severity, rule, location, message, related), (stake, _))| Finding {
+                rule,
+                severity,
+                message,
+                location,
+                related,
+                stake,
+                advice: rule.advice(),
+            });
         let mut findings: Vec<_> = findings.collect();
         let needless = findings.iter().filter(|finding| finding.rule == Rule::NeedlessWait);
         let needless: BTreeSet<_> = needless.map(|finding| finding.location.clone()).collect();
-        findings.retain(|finding| finding.rule != Rule::FrequentWait || !needless.contains(&finding.location));
+        findings.retain(|finding| {
+            finding.rule != Rule::FrequentWait || !needless.contains(&finding.location)
+        });
         findings.sort_by_key(|finding| {
             let Stake { time_ns, bytes, count, .. } = finding.stake;
             (finding.severity, Reverse((time_ns, bytes, count)))

@@ -27,7 +27,8 @@ pub(super) fn check_call(step: &Step, lifetimes: &Lifetimes, log: &mut Log) {
         log.add(Problem::Deprecated, step, Stake::once(step.call.start));
     }
     let mut check_handle = |handle| {
-        if let Some(object) = lifetimes.handle(handle).filter(|it| it.ended_before(step.call.start)) {
+        if let Some(object) = lifetimes.handle(handle).filter(|it| it.ended_before(step.call.start))
+        {
             used_after_release(step, object, log);
         }
     };
@@ -68,10 +69,15 @@ fn used_after_release(step: &Step, object: &Object, log: &mut Log) {
 }
 
 /// The object at one end of a copy, and how far into it the copy starts.
-pub(super) fn object_at<'a>(step: &Step, operand: Option<Operand>, lifetimes: &'a Lifetimes) -> Option<(&'a Object, u64)> {
+pub(super) fn object_at<'a>(
+    step: &Step,
+    operand: Option<Operand>,
+    lifetimes: &'a Lifetimes,
+) -> Option<(&'a Object, u64)> {
     let Operand { param, offset, is_handle } = operand?;
     let (value, offset) = (step.param(Some(param))?, step.param(offset).unwrap_or(0));
-    let (object, start) = if is_handle { (lifetimes.handle(value)?, 0) } else { lifetimes.block(value)? };
+    let (object, start) =
+        if is_handle { (lifetimes.handle(value)?, 0) } else { lifetimes.block(value)? };
     Some((object, start.saturating_add(offset)))
 }
 
@@ -89,7 +95,9 @@ fn check_operand(
         if object.bytes != 0 && end > object.bytes {
             log.add_about(past_end, step, object, end - object.bytes.max(start).min(end));
         }
-    } else if operand.is_some_and(|operand| !operand.is_handle) && object.ended_before(step.call.start) {
+    } else if operand.is_some_and(|operand| !operand.is_handle)
+        && object.ended_before(step.call.start)
+    {
         // `malloc` may have been given the address since, and then this is a copy's end on the host.
         let may_be_hosts = other.is_some_and(|other| other.is_handle)
             || object_at(step, other, lifetimes).is_some_and(|(other, _)| other.is_live());
@@ -101,7 +109,8 @@ fn check_operand(
 
 pub(super) fn released_again(step: &Step, object: &Object, log: &mut Log) {
     let is_free = step.shape.role == Role::Free;
-    let problem = if is_free { Problem::DoubleFree } else { Problem::DoubleRelease(object.made.function) };
+    let problem =
+        if is_free { Problem::DoubleFree } else { Problem::DoubleRelease(object.made.function) };
     log.add_about(problem, step, object, object.bytes);
 }
 
@@ -120,7 +129,10 @@ pub(super) fn check_leaks(lifetimes: &Lifetimes, log: &mut Log) -> bool {
         if *verdicts.entry(made.stack).or_insert_with(|| is_by_a_library(tables, made.stack)) {
             passed_over = true;
         } else if log.selection.keeps_function_at(made.function, time) {
-            log.cases.add(Case::new(Problem::Leak(made.function), made), Stake { bytes, ..Stake::once(time) });
+            log.cases.add(
+                Case::new(Problem::Leak(made.function), made),
+                Stake { bytes, ..Stake::once(time) },
+            );
         }
     }
     passed_over
@@ -128,7 +140,9 @@ pub(super) fn check_leaks(lifetimes: &Lifetimes, log: &mut Log) -> bool {
 
 /// Frameworks keep what they make until the process ends, and the user's line cannot release it.
 fn is_by_a_library(tables: &Tables, stack: StackId) -> bool {
-    let (Some(site), Some(whole)) = (tables.site(stack), tables.stacks.get(&stack)) else { return false };
+    let (Some(site), Some(whole)) = (tables.site(stack), tables.stacks.get(&stack)) else {
+        return false;
+    };
     let is_cache = |frame: &StackFrame| {
         let name = frame.function.as_deref().unwrap_or_default().to_lowercase();
         CACHES.iter().any(|part| name.contains(part))

@@ -50,7 +50,9 @@ impl Check {
                 let names = rules.map(|rule| rule.name()).collect::<Vec<_>>().join(", ");
                 unchecked.insert(format!("{names}: the trace lacks some calls"));
             }
-            merged.add(log, |rule| !skipped.contains(&rule) && (is_whole || !rule.needs_every_call()));
+            merged.add(log, |rule| {
+                !skipped.contains(&rule) && (is_whole || !rule.needs_every_call())
+            });
         }
         let health = Health { impossible_device_ops, ..Health::of(selections) };
         Self { findings: merged.findings(), unchecked, health }
@@ -73,9 +75,11 @@ type Queues = FxHashMap<u64, QueueFacts>;
 fn queues_of(tables: &Tables) -> Queues {
     let mut queues = Queues::default();
     for queue in tables.queues.values() {
-        let facts = queues.entry(queue.handle).or_insert(QueueFacts { in_order: true, is_discrete: true });
+        let facts =
+            queues.entry(queue.handle).or_insert(QueueFacts { in_order: true, is_discrete: true });
         facts.in_order &= queue.in_order;
-        facts.is_discrete &= tables.devices.get(&queue.device).is_some_and(|it| it.kind == DeviceKind::Discrete);
+        facts.is_discrete &=
+            tables.devices.get(&queue.device).is_some_and(|it| it.kind == DeviceKind::Discrete);
     }
     queues
 }
@@ -119,9 +123,19 @@ fn check_calls(log: &mut Log, unchecked: &mut BTreeSet<String>) {
     let tables = &trace.catalog.tables;
     let (shapes, nesting, queues) = (shapes_of(tables), Nesting::of(tables), queues_of(tables));
     let mut processes = BTreeMap::<ProcessId, Process>::new();
-    each_step(trace, &shapes, |_| true, |step, process| {
-        processes.entry(process).or_default().take(&step, nesting.is_nested(&step), &queues, log);
-    });
+    each_step(
+        trace,
+        &shapes,
+        |_| true,
+        |step, process| {
+            processes.entry(process).or_default().take(
+                &step,
+                nesting.is_nested(&step),
+                &queues,
+                log,
+            );
+        },
+    );
     if !has_every_call(trace) {
         return;
     }
@@ -135,7 +149,9 @@ fn check_calls(log: &mut Log, unchecked: &mut BTreeSet<String>) {
         }
         process.waits.finish(log);
         if misuse::check_leaks(&process.lifetimes, log) {
-            unchecked.insert("leak: a library still held objects at exit, which may be its cache".into());
+            unchecked.insert(
+                "leak: a library still held objects at exit, which may be its cache".into(),
+            );
         }
     }
 }

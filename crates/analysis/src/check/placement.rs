@@ -28,18 +28,30 @@ pub(super) struct Placement {
 impl Placement {
     #[inline]
     pub fn take(&mut self, step: &Step, lifetimes: &Lifetimes, queues: &Queues, log: &mut Log) {
-        let is_discrete = || step.param(step.shape.queue).and_then(|it| queues.get(&it)).is_some_and(|it| it.is_discrete);
+        let is_discrete = || {
+            step.param(step.shape.queue)
+                .and_then(|it| queues.get(&it))
+                .is_some_and(|it| it.is_discrete)
+        };
         match step.shape.role {
             Role::Allocate => self.has_host_memory |= step.has(Trait::HostMemory),
             Role::CreateKernel => _ = self.host_arguments.remove(&step.arguments().returned()),
             Role::Set if self.has_host_memory => _ = self.set_argument(step, lifetimes),
             Role::Launch if self.has_host_memory && is_discrete() => {
-                let arguments = step.param(step.shape.kernel).and_then(|it| self.host_arguments.get(&it));
+                let arguments =
+                    step.param(step.shape.kernel).and_then(|it| self.host_arguments.get(&it));
                 for object in arguments.into_iter().flat_map(BTreeMap::values) {
-                    log.add_about(Problem::KernelOnHostMemory(step.call.kernel), step, object, object.bytes);
+                    log.add_about(
+                        Problem::KernelOnHostMemory(step.call.kernel),
+                        step,
+                        object,
+                        object.bytes,
+                    );
                 }
             }
-            Role::Submit if step.shape.source.is_some() && is_discrete() => self.map(step, lifetimes, log),
+            Role::Submit if step.shape.source.is_some() && is_discrete() => {
+                self.map(step, lifetimes, log)
+            }
             // Where the function has no flag, the runtime itself says which memory is pageable.
             Role::Copy if step.shape.blocking.is_some() && !step.blocks() && is_discrete() => {
                 self.copy(step, lifetimes, log);
@@ -51,7 +63,9 @@ impl Placement {
     fn set_argument(&mut self, step: &Step, lifetimes: &Lifetimes) -> Option<()> {
         let kernel = step.shape.argument.and(step.shape.kernel)?;
         let (kernel, index) = (step.param(Some(kernel))?, step.param(Some(kernel + 1))? as u32);
-        let object = step.kernel_argument().and_then(|value| lifetimes.handle(value).or_else(|| Some(lifetimes.block(value)?.0)));
+        let object = step
+            .kernel_argument()
+            .and_then(|value| lifetimes.handle(value).or_else(|| Some(lifetimes.block(value)?.0)));
         match object.filter(|object| object.is_live() && object.storage == Storage::Host) {
             Some(object) => self.host_arguments.entry(kernel).or_default().insert(index, *object),
             None => self.host_arguments.get_mut(&kernel)?.remove(&index),
@@ -75,14 +89,21 @@ impl Placement {
 
     fn copy(&self, step: &Step, lifetimes: &Lifetimes, log: &mut Log) {
         let is_pageable = |operand: Option<Operand>| {
-            let address = operand.filter(|it| !it.is_handle).and_then(|it| step.param(Some(it.param)));
+            let address =
+                operand.filter(|it| !it.is_handle).and_then(|it| step.param(Some(it.param)));
             address.is_some_and(|address| {
                 lifetimes.block(address).is_none_or(|(block, _)| !block.is_live())
-                    && self.mapped.range(..=address).next_back().is_none_or(|(_, &end)| end <= address)
+                    && self
+                        .mapped
+                        .range(..=address)
+                        .next_back()
+                        .is_none_or(|(_, &end)| end <= address)
             })
         };
         let stake = Stake::of(step);
-        if stake.bytes > STAGED_BYTES && is_pageable(step.shape.source) != is_pageable(step.shape.destination) {
+        if stake.bytes > STAGED_BYTES
+            && is_pageable(step.shape.source) != is_pageable(step.shape.destination)
+        {
             log.add(Problem::PageableCopy, step, stake);
         }
     }

@@ -49,7 +49,8 @@ impl Polling {
         spin.stake.add(Stake { count: 1, time_ns: call.end.since(spin.end), ..nothing });
         (spin.polls, spin.end) = (spin.polls + 1, call.end);
         if spin.polls >= POLLS_IN_A_SPIN && log.keeps(step) {
-            let case = Case { origin: self.last_command, ..Case::new(Problem::BusyPolling, step.place()) };
+            let case =
+                Case { origin: self.last_command, ..Case::new(Problem::BusyPolling, step.place()) };
             log.cases.add(case, std::mem::replace(&mut spin.stake, nothing));
         }
     }

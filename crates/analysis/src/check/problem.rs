@@ -52,7 +52,9 @@ impl Problem {
     /// With how often it has to happen at one line to be worth a finding.
     pub fn rule(self) -> (Rule, u64) {
         match self {
-            Self::Failed(_) | Self::FailedProbe(_) | Self::FailedOnDevice(..) => (Rule::FailedCall, 1),
+            Self::Failed(_) | Self::FailedProbe(_) | Self::FailedOnDevice(..) => {
+                (Rule::FailedCall, 1)
+            }
             Self::UseAfterRelease(_) => (Rule::UseAfterRelease, 1),
             Self::DoubleRelease(_) => (Rule::DoubleRelease, 1),
             Self::DoubleFree | Self::FreeInside | Self::FreeUnknown => (Rule::BadFree, 1),
@@ -76,16 +78,25 @@ impl Problem {
     }
 
     pub fn severity(self) -> Severity {
-        if matches!(self, Self::FailedProbe(_)) { Severity::Advice } else { self.rule().0.severity() }
+        if matches!(self, Self::FailedProbe(_)) {
+            Severity::Advice
+        } else {
+            self.rule().0.severity()
+        }
     }
 
     /// `function` is the one that was called.
     pub fn message(self, function: FunctionId, tables: &Tables, shapes: &Shapes) -> String {
         let call = tables.function_name(function);
         let name = |kernel| short_kernel_name(tables.op_name(kernel, function));
-        let kind = |maker| shapes.get(&maker).and_then(|shape| shape.product?.kind).unwrap_or("block of memory");
+        let kind = |maker| {
+            shapes.get(&maker).and_then(|shape| shape.product?.kind).unwrap_or("block of memory")
+        };
         let status = |code: i32| {
-            let set = tables.functions.get(&function).and_then(|function| tables.sets.get(&function.status?));
+            let set = tables
+                .functions
+                .get(&function)
+                .and_then(|function| tables.sets.get(&function.status?));
             match set.and_then(|set| set.find(code.into())) {
                 _ if code == 0 => String::new(),
                 Some(constant) => format!(" with {}", constant.name),
@@ -94,10 +105,18 @@ impl Problem {
         };
         match self {
             Self::Failed(code) => format!("{call} failed{}", status(code)),
-            Self::FailedProbe(code) => format!("{call} failed{}, which may be only a probe", status(code)),
-            Self::FailedOnDevice(kernel, code) => format!("{} failed on the device{}", name(kernel), status(code)),
-            Self::UseAfterRelease(maker) => format!("{call} uses a {} that has been released", kind(maker)),
-            Self::DoubleRelease(maker) => format!("{call} releases a {} that has been released", kind(maker)),
+            Self::FailedProbe(code) => {
+                format!("{call} failed{}, which may be only a probe", status(code))
+            }
+            Self::FailedOnDevice(kernel, code) => {
+                format!("{} failed on the device{}", name(kernel), status(code))
+            }
+            Self::UseAfterRelease(maker) => {
+                format!("{call} uses a {} that has been released", kind(maker))
+            }
+            Self::DoubleRelease(maker) => {
+                format!("{call} releases a {} that has been released", kind(maker))
+            }
             Self::DoubleFree => format!("{call} frees memory that has been freed"),
             Self::FreeInside => format!("{call} frees an address inside an allocation"),
             Self::FreeUnknown => format!("{call} frees an address that no allocation gave"),
@@ -105,24 +124,55 @@ impl Problem {
             Self::WritePastEnd => format!("{call} writes past the end of an allocation"),
             Self::Leak(maker) => format!("a {} from {call} is never released", kind(maker)),
             Self::Deprecated => format!("{call} is deprecated"),
-            Self::Unwaited => format!("the process exits without waiting for its commands, the last from {call}"),
-            Self::BlockingWrite => format!("{call} holds up the host until the device has the data"),
+            Self::Unwaited => {
+                format!("the process exits without waiting for its commands, the last from {call}")
+            }
+            Self::BlockingWrite => {
+                format!("{call} holds up the host until the device has the data")
+            }
             Self::BlockingRead => format!("{call} holds up the host, which has more to launch"),
-            Self::PageableCopy => format!("{call} copies pageable memory, which the driver has to stage"),
+            Self::PageableCopy => {
+                format!("{call} copies pageable memory, which the driver has to stage")
+            }
             Self::WaitForNothing => format!("{call} waits for a queue that is known to be empty"),
-            Self::WaitInOrder => format!("{call} waits between commands that their queue keeps in order anyway"),
-            Self::FrequentWait => format!("{call} waits after every {FEW_COMMANDS} commands or fewer"),
+            Self::WaitInOrder => {
+                format!("{call} waits between commands that their queue keeps in order anyway")
+            }
+            Self::FrequentWait => {
+                format!("{call} waits after every {FEW_COMMANDS} commands or fewer")
+            }
             Self::BusyPolling => format!("the host spins on {call} until work is over"),
-            Self::OddGroup(kernel, size) => format!("groups of {size} threads leave the device underused in {}", name(kernel)),
-            Self::FewThreads(kernel) => format!("fewer than {FEWEST_THREADS} threads run {}", name(kernel)),
-            Self::KernelOnHostMemory(kernel) => format!("host memory is used across the bus by {}", name(kernel)),
-            Self::HostOnDeviceMemory => format!("{call} maps device memory that is slow for the host"),
-            Self::TinyKernels => format!("{call} launches many kernels of under {} us", TINY_KERNEL_NS / 1000),
-            Self::TinyCopies => format!("{call} makes many copies of {TINY_COPY_BYTES} bytes or fewer"),
-            Self::AllocationInLoop => format!("{call} allocates again after its last allocation was freed"),
-            Self::BuildInLoop => format!("{call} builds again with the same options, between launches"),
-            Self::LongGap => format!("the device is idle for {} ms or more before {call}", LONG_GAP_NS / 1_000_000),
-            Self::MostlyIdle(percent) => format!("the device is idle {percent}% of the time, most of all before {call}"),
+            Self::OddGroup(kernel, size) => {
+                format!("groups of {size} threads leave the device underused in {}", name(kernel))
+            }
+            Self::FewThreads(kernel) => {
+                format!("fewer than {FEWEST_THREADS} threads run {}", name(kernel))
+            }
+            Self::KernelOnHostMemory(kernel) => {
+                format!("host memory is used across the bus by {}", name(kernel))
+            }
+            Self::HostOnDeviceMemory => {
+                format!("{call} maps device memory that is slow for the host")
+            }
+            Self::TinyKernels => {
+                format!("{call} launches many kernels of under {} us", TINY_KERNEL_NS / 1000)
+            }
+            Self::TinyCopies => {
+                format!("{call} makes many copies of {TINY_COPY_BYTES} bytes or fewer")
+            }
+            Self::AllocationInLoop => {
+                format!("{call} allocates again after its last allocation was freed")
+            }
+            Self::BuildInLoop => {
+                format!("{call} builds again with the same options, between launches")
+            }
+            Self::LongGap => format!(
+                "the device is idle for {} ms or more before {call}",
+                LONG_GAP_NS / 1_000_000
+            ),
+            Self::MostlyIdle(percent) => {
+                format!("the device is idle {percent}% of the time, most of all before {call}")
+            }
         }
     }
 }

@@ -35,7 +35,9 @@ impl Repeats {
             }
             // An imported trace does not say what is freed.
             Role::Free if step.param(step.shape.freed).is_none() => {
-                self.last_allocation.take().inspect(|&place| *self.freed.entry(place).or_default() += 1);
+                self.last_allocation
+                    .take()
+                    .inspect(|&place| *self.freed.entry(place).or_default() += 1);
             }
             Role::Build => self.build(step, log),
             _ => {}
@@ -51,9 +53,17 @@ impl Repeats {
     fn build(&mut self, step: &Step, log: &mut Log) {
         let is_text = |ty: &Type| matches!(ty, Type::Pointer(to) if **to == Type::Text);
         // A function with no options loads a binary, and different ones cannot be told apart.
-        let Some(options) = step.shape.function.params.iter().position(|param| is_text(&param.ty)) else { return };
-        let options = FxBuildHasher.hash_one(step.arguments().pointee(options).map(|text| text.bytes));
-        if self.builds.insert((step.place(), options), self.launches).is_some_and(|then| then != self.launches) {
+        let Some(options) = step.shape.function.params.iter().position(|param| is_text(&param.ty))
+        else {
+            return;
+        };
+        let options =
+            FxBuildHasher.hash_one(step.arguments().pointee(options).map(|text| text.bytes));
+        if self
+            .builds
+            .insert((step.place(), options), self.launches)
+            .is_some_and(|then| then != self.launches)
+        {
             log.add(Problem::BuildInLoop, step, Stake::of(step));
         }
     }

@@ -76,8 +76,17 @@ impl Rule {
         use Rule::*;
         matches!(
             self,
-            UseAfterRelease | DoubleRelease | BadFree | OutOfRange | Leak | UnwaitedWork | PageableCopy
-                | NeedlessWait | FrequentWait | MemoryPlacement | IdleDevice
+            UseAfterRelease
+                | DoubleRelease
+                | BadFree
+                | OutOfRange
+                | Leak
+                | UnwaitedWork
+                | PageableCopy
+                | NeedlessWait
+                | FrequentWait
+                | MemoryPlacement
+                | IdleDevice
         )
     }
 }

@@ -60,20 +60,33 @@ impl Waits {
     }
 
     #[inline]
-    pub fn take(&mut self, step: &Step, polled: Option<bool>, lifetimes: &Lifetimes, queues: &Queues, log: &mut Log) {
+    pub fn take(
+        &mut self,
+        step: &Step,
+        polled: Option<bool>,
+        lifetimes: &Lifetimes,
+        queues: &Queues,
+        log: &mut Log,
+    ) {
         let shape = step.shape;
         if step.call.failed {
             return;
         }
         // A queue that ran nothing, or the default one, may stand for any other.
-        let known = || step.param(shape.queue).and_then(|handle| Some((handle, queues.get(&handle)?.in_order)));
+        let known = || {
+            step.param(shape.queue).and_then(|handle| Some((handle, queues.get(&handle)?.in_order)))
+        };
         match shape.role {
             _ if shape.submits() => self.submit(step, known(), lifetimes, log),
             Role::Wait => self.wait(step, known(), log),
             Role::Free if step.blocks() => self.empty(step, None),
             _ if polled == Some(false) => {}
-            _ if polled.is_some() && shape.queue.is_some() => self.empty(step, known().map(|queue| queue.0)),
-            _ if shape.wait_list.is_some() || shape.function.has(Trait::CallsBack) => self.waits += 1,
+            _ if polled.is_some() && shape.queue.is_some() => {
+                self.empty(step, known().map(|queue| queue.0))
+            }
+            _ if shape.wait_list.is_some() || shape.function.has(Trait::CallsBack) => {
+                self.waits += 1
+            }
             _ => {}
         }
         // Reading an event's times and freeing memory both need the work to be over.
@@ -84,7 +97,13 @@ impl Waits {
         }
     }
 
-    fn submit(&mut self, step: &Step, known: Option<(u64, bool)>, lifetimes: &Lifetimes, log: &mut Log) {
+    fn submit(
+        &mut self,
+        step: &Step,
+        known: Option<(u64, bool)>,
+        lifetimes: &Lifetimes,
+        log: &mut Log,
+    ) {
         let (shape, blocks) = (step.shape, step.blocks());
         let ordered = known.filter(|&(_, in_order)| in_order).map(|(handle, _)| handle);
         if let Some(suspect) = self.suspect.take() {
@@ -103,8 +122,13 @@ impl Waits {
         };
         let mut event = None;
         shape.signal.inspect(|&signal| step.each_value(signal, |value| event = Some(value)));
-        let is_sole = !involves_host && (self.batch.commands == 0 || self.batch.sole_queue == ordered);
-        self.batch = Batch { commands: self.batch.commands + 1, sole_queue: ordered.filter(|_| is_sole), last_event: event };
+        let is_sole =
+            !involves_host && (self.batch.commands == 0 || self.batch.sole_queue == ordered);
+        self.batch = Batch {
+            commands: self.batch.commands + 1,
+            sole_queue: ordered.filter(|_| is_sole),
+            last_event: event,
+        };
         self.emptied.clear();
 
         if let Some((handle, _)) = known.filter(|&(handle, _)| handle != 0) {
@@ -122,7 +146,13 @@ impl Waits {
         }
     }
 
-    fn block(&mut self, step: &Step, known: Option<(u64, bool)>, writes_device: bool, log: &mut Log) {
+    fn block(
+        &mut self,
+        step: &Step,
+        known: Option<(u64, bool)>,
+        writes_device: bool,
+        log: &mut Log,
+    ) {
         match step.shape.role {
             Role::Copy if !writes_device => {
                 self.reads.insert(step.place());
@@ -139,7 +169,8 @@ impl Waits {
     }
 
     fn wait(&mut self, step: &Step, known: Option<(u64, bool)>, log: &mut Log) {
-        let (call, queue, batch) = (step.call, known.map(|queue| queue.0), std::mem::take(&mut self.batch));
+        let (call, queue, batch) =
+            (step.call, known.map(|queue| queue.0), std::mem::take(&mut self.batch));
         if queue.is_some_and(|queue| self.emptied.contains(&(queue, call.thread))) {
             log.add(Problem::WaitForNothing, step, Stake::of(step));
         }
@@ -152,7 +183,12 @@ impl Waits {
         }
         if (1..=FEW_COMMANDS).contains(&batch.commands) && log.keeps(step) {
             let sole_queue = batch.sole_queue.filter(|_| is_for_batch && !self.shares_memory);
-            self.suspect = Some(Suspect { place: step.place(), thread: call.thread, stake: Stake::of(step), sole_queue });
+            self.suspect = Some(Suspect {
+                place: step.place(),
+                thread: call.thread,
+                stake: Stake::of(step),
+                sole_queue,
+            });
         }
     }
 
@@ -171,9 +207,14 @@ impl Waits {
     /// For a process that has exited.
     pub fn finish(&self, log: &mut Log) {
         for backlog in self.backlogs.values() {
-            let count = if self.waits > backlog.waits_at_event { backlog.after_event } else { backlog.count };
+            let count = if self.waits > backlog.waits_at_event {
+                backlog.after_event
+            } else {
+                backlog.count
+            };
             if let Some((place, at)) = backlog.last.filter(|_| count != 0) {
-                log.cases.add(Case::new(Problem::Unwaited, place), Stake { count, ..Stake::once(at) });
+                log.cases
+                    .add(Case::new(Problem::Unwaited, place), Stake { count, ..Stake::once(at) });
             }
         }
     }

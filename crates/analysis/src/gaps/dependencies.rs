@@ -53,7 +53,8 @@ impl Dependencies {
         let queue = self.queues.entry(op.queue).or_default();
         queue.ends = [op.end, queue.ends[0]];
         let Some(launch) = op.launch.filter(|_| !queue.waits.is_empty()) else { return Nanos(0) };
-        let first = if op.in_order { 0 } else { queue.waits.partition_point(|wait| wait.0 < launch.start) };
+        let first =
+            if op.in_order { 0 } else { queue.waits.partition_point(|wait| wait.0 < launch.start) };
         let own = first..queue.waits.partition_point(|wait| wait.0 <= launch.start);
         let (process, handle) = op.queue;
         let released = self.queues[&op.queue].waits.range(own.clone()).filter_map(|&(_, event)| {
@@ -61,7 +62,9 @@ impl Dependencies {
             match *self.signals.get(&event).or_else(|| self.older_signals.get(&event))? {
                 Signal::Host(time) => Some(time),
                 Signal::Queue(other) if other == handle => None,
-                Signal::Queue(other) => self.queues.get(&(process, other))?.ends.into_iter().find(|&end| end <= now),
+                Signal::Queue(other) => {
+                    self.queues.get(&(process, other))?.ends.into_iter().find(|&end| end <= now)
+                }
             }
         });
         let released = released.max().unwrap_or_default();

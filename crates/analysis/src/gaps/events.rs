@@ -29,11 +29,22 @@ pub(super) type Handle = (ProcessId, u64);
 
 pub(super) enum Event {
     /// Its time counts for the cause, if it has one.
-    Call { thread: ThreadId, end: Nanos, mark: Mark, cause: Option<Cause> },
+    Call {
+        thread: ThreadId,
+        end: Nanos,
+        mark: Mark,
+        cause: Option<Cause>,
+    },
     /// The event is tied to a command in that queue, or with none the host sets it now.
-    Signal { event: Handle, queue: Option<u64> },
+    Signal {
+        event: Handle,
+        queue: Option<u64>,
+    },
     /// The queue's next command is to wait for the event.
-    Depend { queue: Handle, event: u64 },
+    Depend {
+        queue: Handle,
+        event: u64,
+    },
     Op(Op),
 }
 
@@ -63,7 +74,10 @@ pub(super) struct Reader<'a> {
 impl<'a> Reader<'a> {
     pub fn new(selection: &'a Selection<'a>) -> Self {
         let tables = &selection.trace.catalog.tables;
-        let names = tables.names.iter().filter(|(_, name)| COMMUNICATION.iter().any(|it| name.contains(it)));
+        let names = tables
+            .names
+            .iter()
+            .filter(|(_, name)| COMMUNICATION.iter().any(|it| name.contains(it)));
         let communication = names.map(|(id, _)| *id).collect();
         Self { selection, shapes: shapes_of(tables), communication, impossible: 0.into() }
     }
@@ -77,7 +91,9 @@ impl<'a> Reader<'a> {
         if frame.header.kind() == Some(FrameKind::Calls) {
             let trace = self.selection.trace;
             let process = process_of(&trace.catalog.tables, ThreadId(frame.header.source()));
-            read_steps(trace, frame, &self.shapes, is_landmark, |step| add_call(&step, process, &mut events));
+            read_steps(trace, frame, &self.shapes, is_landmark, |step| {
+                add_call(&step, process, &mut events)
+            });
         } else {
             self.add_ops(frame, hardware.index(self.selection, frame) as u32, &mut events);
         }
@@ -100,7 +116,9 @@ impl<'a> Reader<'a> {
                 }
                 let Some(times) = timed.sound_times() else { return };
                 let work = match op.kind {
-                    OpKind::Kernel if self.communication.contains(&op.kernel) => Work::Communication,
+                    OpKind::Kernel if self.communication.contains(&op.kernel) => {
+                        Work::Communication
+                    }
                     OpKind::Kernel => Work::Compute,
                     _ => Work::Copy,
                 };
@@ -110,9 +128,16 @@ impl<'a> Reader<'a> {
                     device,
                     work,
                     end: times.end,
-                    queue: (process_of(&catalog.tables, op.thread), queue.map_or(0, |queue| queue.handle)),
+                    queue: (
+                        process_of(&catalog.tables, op.thread),
+                        queue.map_or(0, |queue| queue.handle),
+                    ),
                     in_order: queue.is_none_or(|queue| queue.in_order),
-                    launch: (op.sequence != 0).then_some(Launch { thread: op.thread, start: op.launch_start, mark }),
+                    launch: (op.sequence != 0).then_some(Launch {
+                        thread: op.thread,
+                        start: op.launch_start,
+                        mark,
+                    }),
                 };
                 events.push((times.start, Event::Op(op)));
             })
@@ -145,6 +170,8 @@ fn add_call(step: &Step, process: ProcessId, events: &mut Vec<(Nanos, Event)>) {
         step.each_value(list, |event| events.push((call.start, Event::Depend { queue, event })));
     }
     if let Some(signal) = shape.signal {
-        step.each_value(signal, |event| events.push((call.start, Event::Signal { event: (process, event), queue })));
+        step.each_value(signal, |event| {
+            events.push((call.start, Event::Signal { event: (process, event), queue }))
+        });
     }
 }

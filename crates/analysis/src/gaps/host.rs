@@ -67,7 +67,11 @@ impl History {
     pub fn since(&self, from: Nanos, next: Mark) -> impl Iterator<Item = Piece> {
         let blame = Blame { cause: Cause::Host, mark: self.last, next: Some(next) };
         let first = self.pieces.partition_point(|piece| piece.end <= from);
-        self.pieces[first..].iter().copied().chain([Piece { start: self.end, end: Nanos(u64::MAX), blame }])
+        self.pieces[first..].iter().copied().chain([Piece {
+            start: self.end,
+            end: Nanos(u64::MAX),
+            blame,
+        }])
     }
 
     pub fn is_long(&self) -> bool {
@@ -84,7 +88,8 @@ impl History {
             let within = &old[old.partition_point(|piece| piece.end <= from)..];
             let mut sums = FxHashMap::<Blame, u64>::default();
             for piece in within.iter().take_while(|piece| piece.start < to) {
-                *sums.entry(piece.blame).or_default() += piece.end.min(to).since(piece.start.max(from));
+                *sums.entry(piece.blame).or_default() +=
+                    piece.end.min(to).since(piece.start.max(from));
             }
             let mut end = within.first().map_or(from, |piece| piece.start.max(from));
             for (blame, length) in sums {
@@ -106,7 +111,12 @@ mod tests {
     fn a_shortened_history_has_the_same_sums_from_each_gap_on() {
         let (mut history, gap_starts) = (History::default(), [Nanos(1005), Nanos(500_002)]);
         for call in 1..=100_000 {
-            history.add(Nanos(call * 10), Nanos(call * 10 + 3), Mark::default(), Some(Cause::Allocation));
+            history.add(
+                Nanos(call * 10),
+                Nanos(call * 10 + 3),
+                Mark::default(),
+                Some(Cause::Allocation),
+            );
             if history.is_long() {
                 history.shorten(&gap_starts);
             }

@@ -100,11 +100,20 @@ impl Cause {
 }
 
 impl Gaps {
-    pub(super) fn new(states: Vec<DeviceState>, hardware: &Hardware, readers: &[Reader], health: Health) -> Self {
+    pub(super) fn new(
+        states: Vec<DeviceState>,
+        hardware: &Hardware,
+        readers: &[Reader],
+        health: Health,
+    ) -> Self {
         let devices = hardware.hosts_and_devices().zip(states).map(|((host, device), state)| {
             let stalls = stalls_of(&state, readers);
             let causes = largest_first(stalls.iter().map(|stall| (stall.cause, stall.total_ns)));
-            let total = |(cause, total_ns): (Cause, u64)| CauseTotal { cause, total_ns, advice: cause.advice() };
+            let total = |(cause, total_ns): (Cause, u64)| CauseTotal {
+                cause,
+                total_ns,
+                advice: cause.advice(),
+            };
             let causes = causes.into_iter().map(total).collect();
             DeviceGaps { host, device, split: state.splitter.split(), causes, stalls }
         });
@@ -130,24 +139,28 @@ fn stalls_of(state: &DeviceState, readers: &[Reader]) -> Vec<Stall> {
         let reader = &readers[trace as usize];
         let locate = |mark: Mark| mark.place.locate(&reader.selection.trace.catalog.tables);
         let (location, next) = (blame.mark.map(locate), blame.next.map(locate));
-        let subject = blame.mark.zip(location.as_ref()).map(|(mark, location)| match &location.site {
-            Some(site) => format!("the {} at {site}", noun(mark, reader)),
-            None => location.to_string(),
-        });
+        let subject =
+            blame.mark.zip(location.as_ref()).map(|(mark, location)| match &location.site {
+                Some(site) => format!("the {} at {site}", noun(mark, reader)),
+                None => location.to_string(),
+            });
         let key = (blame.cause, location, next, describe(blame.cause, subject));
         let (count, total_ns, longest) = by_line.entry(key).or_insert((0, 0, tally.longest));
-        (*count, *total_ns, *longest) = (*count + tally.gaps, *total_ns + tally.total_ns, tally.longest.max(*longest));
+        (*count, *total_ns, *longest) =
+            (*count + tally.gaps, *total_ns + tally.total_ns, tally.longest.max(*longest));
     }
-    let stalls = by_line.into_iter().map(|((cause, location, next, description), (count, total_ns, longest))| Stall {
-        cause,
-        location,
-        next,
-        description,
-        count,
-        total_ns,
-        longest_ns: longest.0,
-        at_ns: longest.1.0,
-    });
+    let stalls = by_line.into_iter().map(
+        |((cause, location, next, description), (count, total_ns, longest))| Stall {
+            cause,
+            location,
+            next,
+            description,
+            count,
+            total_ns,
+            longest_ns: longest.0,
+            at_ns: longest.1.0,
+        },
+    );
     let mut stalls: Vec<_> = stalls.collect();
     stalls.sort_by_key(|stall| Reverse(stall.total_ns));
     stalls
@@ -184,7 +197,9 @@ fn describe(cause: Cause, subject: Option<String>) -> String {
 }
 
 fn headline(devices: &[DeviceGaps]) -> String {
-    let sum = |part: fn(&Split) -> u64| devices.iter().map(|device| part(&device.split) as f64).sum::<f64>();
+    let sum = |part: fn(&Split) -> u64| {
+        devices.iter().map(|device| part(&device.split) as f64).sum::<f64>()
+    };
     let (idle, span) = (sum(|split| split.idle_ns), sum(|split| split.span_ns));
     let stalls = devices.iter().flat_map(|device| &device.stalls);
     let parts = largest_first(stalls.map(|stall| (&stall.description, stall.total_ns)));
@@ -193,6 +208,8 @@ fn headline(devices: &[DeviceGaps]) -> String {
         _ if devices.is_empty() => "No timed work ran on a device".into(),
         None => "0% idle".into(),
         Some((what, 50.0..)) => format!("{percent:.0}% idle, mostly {what}"),
-        Some((what, share)) => format!("{percent:.0}% idle, the largest part ({share:.0}% of it) {what}"),
+        Some((what, share)) => {
+            format!("{percent:.0}% idle, the largest part ({share:.0}% of it) {what}")
+        }
     }
 }

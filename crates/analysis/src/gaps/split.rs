@@ -51,11 +51,17 @@ mod tests {
     #[test]
     fn overlapping_time_goes_to_compute_and_then_to_communication() {
         let mut splitter = Splitter::default();
-        let ops = [(Work::Copy, 0, 40), (Work::Communication, 10, 35), (Work::Compute, 20, 30), (Work::Compute, 50, 51)];
+        let ops = [
+            (Work::Copy, 0, 40),
+            (Work::Communication, 10, 35),
+            (Work::Compute, 20, 30),
+            (Work::Compute, 50, 51),
+        ];
         for (work, start, end) in ops {
             splitter.add(work, Nanos(start), Nanos(end));
         }
-        let expected = Split { span_ns: 51, compute_ns: 11, communication_ns: 15, copy_ns: 15, idle_ns: 10 };
+        let expected =
+            Split { span_ns: 51, compute_ns: 11, communication_ns: 15, copy_ns: 15, idle_ns: 10 };
         assert_eq!(splitter.split(), expected);
     }
 }

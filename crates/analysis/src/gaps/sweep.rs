@@ -49,13 +49,18 @@ impl Sweep {
                 let history = self.threads.entry((trace, thread)).or_default();
                 history.add(now, end, mark, cause);
                 if history.is_long() {
-                    let mut gap_starts: Vec<_> = self.devices.iter().filter_map(|device| device.busy_until).collect();
+                    let mut gap_starts: Vec<_> =
+                        self.devices.iter().filter_map(|device| device.busy_until).collect();
                     gap_starts.sort_unstable();
                     history.shorten(&gap_starts);
                 }
             }
-            Event::Signal { event, queue } => self.dependencies.entry(trace).or_default().signal(now, event, queue),
-            Event::Depend { queue, event } => self.dependencies.entry(trace).or_default().depend(now, queue, event),
+            Event::Signal { event, queue } => {
+                self.dependencies.entry(trace).or_default().signal(now, event, queue)
+            }
+            Event::Depend { queue, event } => {
+                self.dependencies.entry(trace).or_default().depend(now, queue, event)
+            }
             Event::Op(ref op) => self.start(trace, now, op),
         }
     }
@@ -65,17 +70,24 @@ impl Sweep {
         let device = &mut self.devices[op.device as usize];
         if let Some(start) = device.busy_until.filter(|&until| until < now) {
             let previous = device.last_launch.filter(|last| last.0 == trace).map(|last| last.1);
-            let mut gap = Gap { start, end: now, explained: start, trace, tallies: &mut device.tallies };
+            let mut gap =
+                Gap { start, end: now, explained: start, trace, tallies: &mut device.tallies };
             match op.launch {
                 Some(launch) => {
-                    gap.explain(self.threads.entry((trace, launch.thread)).or_default(), launch, previous, released);
+                    gap.explain(
+                        self.threads.entry((trace, launch.thread)).or_default(),
+                        launch,
+                        previous,
+                        released,
+                    );
                 }
                 None => gap.blame_until(now, Blame::on(Cause::Unknown, None)),
             }
         }
         device.splitter.add(op.work, now, op.end);
         if device.busy_until <= Some(op.end) {
-            (device.busy_until, device.last_launch) = (Some(op.end), op.launch.map(|launch| (trace, launch)));
+            (device.busy_until, device.last_launch) =
+                (Some(op.end), op.launch.map(|launch| (trace, launch)));
         }
     }
 }
@@ -90,11 +102,18 @@ struct Gap<'a> {
 
 impl Gap<'_> {
     /// `history` is that of the thread that made the `launch` which ends the gap.
-    fn explain(&mut self, history: &History, launch: Launch, previous: Option<Launch>, released: Nanos) {
+    fn explain(
+        &mut self,
+        history: &History,
+        launch: Launch,
+        previous: Option<Launch>,
+        released: Nanos,
+    ) {
         if self.start < launch.start {
             for mut piece in history.since(self.start, launch.mark) {
                 // A thread that has just taken over says nothing about what came before.
-                if let Some(previous) = previous.filter(|it| it.thread != launch.thread && piece.start < it.start)
+                if let Some(previous) =
+                    previous.filter(|it| it.thread != launch.thread && piece.start < it.start)
                     && piece.blame.cause == Cause::Host
                 {
                     piece.blame.mark = Some(previous.mark);

@@ -53,7 +53,8 @@ fn write_findings(out: &mut impl Write, findings: &[Finding], top: usize) -> io:
         }
     }
     for (severity, rule) in groups {
-        let group: Vec<_> = findings.iter().filter(|it| (it.severity, it.rule) == (severity, rule)).collect();
+        let group: Vec<_> =
+            findings.iter().filter(|it| (it.severity, it.rule) == (severity, rule)).collect();
         writeln!(out, "{}", bold(&format!("{}: {}", severity.name(), rule.name())))?;
         for finding in group.iter().take(top) {
             write_finding(out, finding)?;
@@ -63,7 +64,8 @@ fn write_findings(out: &mut impl Write, findings: &[Finding], top: usize) -> io:
         }
         writeln!(out, "  Try: {}\n", group[0].advice)?;
     }
-    let count = |severity| findings.iter().filter(|finding| finding.severity == severity).count() as u64;
+    let count =
+        |severity| findings.iter().filter(|finding| finding.severity == severity).count() as u64;
     writeln!(
         out,
         "{}, {}, {} of advice",

@@ -43,7 +43,12 @@ pub fn run(args: Args) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn write_device(out: &mut impl Write, gaps: &DeviceGaps, is_one_of_many: bool, top: usize) -> io::Result<()> {
+fn write_device(
+    out: &mut impl Write,
+    gaps: &DeviceGaps,
+    is_one_of_many: bool,
+    top: usize,
+) -> io::Result<()> {
     let (device, split) = (&gaps.device, gaps.split);
     let mut name = device.name.clone();
     if is_one_of_many {
@@ -57,7 +62,8 @@ fn write_device(out: &mut impl Write, gaps: &DeviceGaps, is_one_of_many: bool, t
         ("communication", split.communication_ns),
         ("idle", split.idle_ns),
     ];
-    let causes = gaps.causes.iter().map(|total| (format!("  {}", total.cause.label()), total.total_ns));
+    let causes =
+        gaps.causes.iter().map(|total| (format!("  {}", total.cause.label()), total.total_ns));
     let rows = work.map(|(label, ns)| (label.to_owned(), ns)).into_iter().chain(causes);
     for (label, ns) in rows.chain([("in all".into(), split.span_ns)]) {
         parts.row(&[&label, &Time(ns), &Share(ns, split.span_ns)]);

@@ -155,7 +155,10 @@ fn write_memory(out: &mut impl Write, summary: &Summary, top: usize) -> io::Resu
         heading += &format!(" in process {}", memory.pid);
     }
     if memory.unsized_allocations != 0 {
-        heading += &format!(", besides {} of unknown size", Counted(memory.unsized_allocations, "allocation"));
+        heading += &format!(
+            ", besides {} of unknown size",
+            Counted(memory.unsized_allocations, "allocation")
+        );
     }
     if memory.holders.is_empty() {
         return writeln!(out, "\n{}", bold(&heading));
