@@ -16,7 +16,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use crate::commands::{doctor, export, print, record, summary, trace, tree};
+use crate::commands::{check, doctor, export, gaps, print, record, summary, trace, tree};
 
 /// Traces and profiles unmodified GPU programs.
 #[derive(Parser)]
@@ -37,6 +37,8 @@ enum Command {
     Summary(summary::Args),
     Print(print::Args),
     Tree(tree::Args),
+    Gaps(gaps::Args),
+    Check(check::Args),
     Export(export::Args),
     Doctor(doctor::Args),
 }
@@ -60,6 +62,8 @@ fn main() -> ExitCode {
         Command::Summary(args) => summary::run(args),
         Command::Print(args) => print::run(args),
         Command::Tree(args) => tree::run(args),
+        Command::Gaps(args) => gaps::run(args),
+        Command::Check(args) => check::run(args),
         Command::Export(args) => export::run(args),
         Command::Doctor(args) => doctor::run(args),
     };

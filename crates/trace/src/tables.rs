@@ -5,8 +5,8 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    ClockSample, DeviceId, DeviceSample, FrameId, NameId, Nanos, ProcessId, QueueId, RangeId,
-    RangePath, SeriesId, Stack, StackFrame, StackId, ThreadId, Ticks,
+    ClockSample, DeviceId, DeviceKind, DeviceSample, FrameId, NameId, Nanos, ProcessId, QueueId,
+    RangeId, RangePath, SeriesId, Stack, StackFrame, StackId, ThreadId, Ticks,
 };
 
 macro_rules! tables {
@@ -42,6 +42,7 @@ tables! {
     sets: EnumSets,
     names: FxHashMap<NameId, String>,
     processes: FxHashMap<ProcessId, Process>,
+    exited: std::collections::BTreeSet<ProcessId>,
     threads: FxHashMap<ThreadId, Thread>,
     devices: FxHashMap<DeviceId, Device>,
     queues: FxHashMap<QueueId, Queue>,
@@ -112,6 +113,8 @@ pub struct Device {
     pub pci: Option<String>,
     /// Tells apart devices of one name that have no known PCI address.
     pub index: u32,
+    #[serde(default)]
+    pub kind: DeviceKind,
     /// Its operations' times are ticks, like the host's, and need no calibration.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub uses_ticks: bool,

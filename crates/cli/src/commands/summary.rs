@@ -40,6 +40,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         let out = &mut io::stdout().lock();
         write_heading(out, &summary)?;
         write_device_tables(out, &summary, args.top, args.full_names)?;
+        write_memory(out, &summary, args.top)?;
         write_calls(out, &summary, args.top)?;
         write_health(out, &summary)?;
     }
@@ -70,7 +71,7 @@ fn unless_zero(count: u64) -> String {
     if count == 0 { String::new() } else { Count(count).to_string() }
 }
 
-fn write_rest(out: &mut impl Write, rows: usize, top: usize) -> io::Result<()> {
+pub fn write_rest(out: &mut impl Write, rows: usize, top: usize) -> io::Result<()> {
     if rows > top {
         writeln!(out, "and {} more (--top {rows} shows them)", rows - top)
     } else {
@@ -142,6 +143,33 @@ fn write_device_tables(
         write_rest(out, rows.len(), top)?;
     }
     Ok(())
+}
+
+fn write_memory(out: &mut impl Write, summary: &Summary, top: usize) -> io::Result<()> {
+    // Ranks are alike, and the largest is the one that runs out.
+    let Some(memory) = summary.device_memory.iter().max_by_key(|memory| memory.peak_bytes) else {
+        return Ok(());
+    };
+    let mut heading = format!("Peak device memory: {}", Bytes(memory.peak_bytes));
+    if summary.device_memory.len() > 1 {
+        heading += &format!(" in process {}", memory.pid);
+    }
+    if memory.unsized_allocations != 0 {
+        heading += &format!(
+            ", besides {} of unknown size",
+            Counted(memory.unsized_allocations, "allocation")
+        );
+    }
+    if memory.holders.is_empty() {
+        return writeln!(out, "\n{}", bold(&heading));
+    }
+    let mut table = Table::new(&[&heading, "count", "bytes", "share"]);
+    for holder in memory.holders.iter().take(top) {
+        let share = Share(holder.bytes, memory.peak_bytes);
+        table.row(&[&holder.location, &Count(holder.count), &Bytes(holder.bytes), &share]);
+    }
+    table.write(out)?;
+    write_rest(out, memory.holders.len(), top)
 }
 
 fn write_calls(out: &mut impl Write, summary: &Summary, top: usize) -> io::Result<()> {
