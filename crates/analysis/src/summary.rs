@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::sync::Mutex;
 
-use acceltrace_schema::Arguments;
+use acceltrace_schema::{Arguments, FunctionId};
 use acceltrace_trace::{
-    CallChunk, Damaged, Device, Direction, Exit, Frame, FrameKind, Nanos, OpKind, OpState, Process,
-    Selection, StackFrame, StackId, chunks_of, in_time_order,
+    CallChunk, Damaged, Device, Direction, Exit, Frame, FrameKind, NameId, Nanos, OpKind, OpState,
+    Process, Selection, StackFrame, StackId, Tables, chunks_of, in_time_order,
 };
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
@@ -252,58 +252,83 @@ fn add_counters(
 
 type OpKey<'a> = (OpKind, &'a str, Option<Direction>);
 
-/// Tallies a chunk, and gives its intervals in order.
-fn tally_ops<'a>(
-    selection: &Selection<'a>,
-    frame: &Frame,
-    all: &Tallies<OpKey<'a>>,
-) -> Vec<(Nanos, Nanos)> {
-    let catalog = &selection.trace.catalog;
-    let (mut tallies, mut intervals) =
-        (FxHashMap::<_, (Tally, FxHashMap<StackId, u64>)>::default(), Vec::new());
-    selection.trace.read_ops(frame, |chunk| {
-        chunk.each(catalog, |timed| {
-            let op = &timed.op;
-            if op.state == OpState::Unfinished || !selection.keeps_op(timed) {
-                return;
-            }
-            let (tally, stacks) =
-                tallies.entry((op.kind, op.kernel, op.function, op.direction)).or_default();
-            let at_stack = stacks.entry(op.stack).or_default();
-            tally.errors += u64::from(op.state == OpState::Failed);
-            tally.impossible += u64::from(timed.impossible);
-            tally.bytes = tally.bytes.saturating_add(op.bytes);
-            let Some(times) = timed.sound_times() else { return tally.untimed += 1 };
-            tally.durations.add(times.end.since(times.start));
-            tally.timed_bytes = tally.timed_bytes.saturating_add(op.bytes);
-            *at_stack = at_stack.saturating_add(times.end.since(times.start));
-            intervals.push((times.start, times.end));
+/// One thread's tallies for one trace. They stay by id until the end, as a chunk is too short to
+/// pay for looking up names.
+#[derive(Default)]
+struct OpTallies {
+    by_launch: FxHashMap<(NameId, FunctionId, StackId, OpKind, Option<Direction>), Tally>,
+}
+
+impl OpTallies {
+    /// Tallies a chunk, and gives its intervals in order.
+    fn add_chunk(&mut self, selection: &Selection, frame: &Frame) -> Vec<(Nanos, Nanos)> {
+        let mut intervals = Vec::with_capacity(frame.header.events().min(1 << 16) as usize);
+        selection.trace.read_ops(frame, |chunk| {
+            chunk.each(
+                &selection.trace.catalog,
+                #[inline(always)]
+                |timed| {
+                    let op = &timed.op;
+                    if op.state == OpState::Unfinished || !selection.keeps_op(timed) {
+                        return;
+                    }
+                    let key = (op.kernel, op.function, op.stack, op.kind, op.direction);
+                    let tally = match self.by_launch.get_mut(&key) {
+                        Some(tally) => tally,
+                        None => self.by_launch.entry(key).or_default(),
+                    };
+                    tally.errors += u64::from(op.state == OpState::Failed);
+                    tally.impossible += u64::from(timed.impossible);
+                    tally.bytes = tally.bytes.saturating_add(op.bytes);
+                    let Some(times) = timed.sound_times() else { return tally.untimed += 1 };
+                    tally.durations.add(times.end.since(times.start));
+                    tally.timed_bytes = tally.timed_bytes.saturating_add(op.bytes);
+                    intervals.push((times.start, times.end));
+                },
+            )
+        });
+        intervals.sort_unstable();
+        intervals
+    }
+
+    fn by_name<'a>(self, tables: &'a Tables) -> impl Iterator<Item = (OpKey<'a>, Tally)> {
+        self.by_launch.into_iter().map(|((kernel, function, stack, kind, direction), mut tally)| {
+            tally.sites.extend(
+                tables.site(stack).map(|site| (site.clone(), tally.durations.timing().total_ns)),
+            );
+            ((kind, tables.op_name(kernel, function), direction), tally)
         })
-    });
-    all.add(tallies.into_iter().map(
-        |((kind, kernel, function, direction), (mut tally, stacks))| {
-            for (stack, nanos) in stacks {
-                catalog.tables.site(stack).inspect(|site| add_to(&mut tally.sites, site, nanos));
-            }
-            ((kind, catalog.tables.op_name(kernel, function), direction), tally)
-        },
-    ));
-    intervals.sort_unstable();
-    intervals
+    }
 }
 
 fn device_rows(selections: &[Selection]) -> (Vec<OpRow>, u64, Busy, Vec<DeviceRow>) {
     let (all, hardware) = (Tallies::new(), Hardware::of(selections));
     let (mut overall, mut each) = (Busy::default(), vec![Busy::default(); hardware.count()]);
+    let idle: Vec<Mutex<Vec<OpTallies>>> = selections.iter().map(|_| Mutex::default()).collect();
+    let load = |&(selection, frame): &(&Selection, &Frame)| {
+        let idle = || {
+            idle[selections.element_offset(selection).unwrap_or(0)]
+                .lock()
+                .expect("no holder panics")
+        };
+        let mut tallies = idle().pop().unwrap_or_default();
+        let intervals = tallies.add_chunk(selection, frame);
+        idle().push(tallies);
+        (intervals, hardware.index(selection, frame))
+    };
     let Ok(()) = in_time_order::<_, _, _, Infallible>(
         chunks_of(selections, FrameKind::DeviceOps),
-        |&(selection, frame)| (tally_ops(selection, frame, &all), hardware.index(selection, frame)),
+        load,
         |start, &end, &device| {
             overall.add(start, end);
             each[device].add(start, end);
             Ok(())
         },
     );
+    for (selection, idle) in selections.iter().zip(idle) {
+        let each_thread = idle.into_inner().expect("no holder panics").into_iter();
+        all.add(each_thread.flat_map(|tallies| tallies.by_name(&selection.trace.catalog.tables)));
+    }
     let tallies = all.most_time_first();
     let impossible = tallies.iter().map(|(_, tally, _)| tally.impossible).sum();
     let rows = tallies.into_iter().map(|((kind, name, direction), tally, timing)| OpRow {

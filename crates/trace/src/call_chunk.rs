@@ -11,7 +11,7 @@
 
 use acceltrace_schema::FunctionId;
 
-use crate::columns::{Cursor, Packed, pack, pack_noise, put, put_near};
+use crate::columns::{BLOCK, Cursor, Packed, near, pack, pack_noise, put, put_near};
 use crate::frame::{self, Extent};
 use crate::{
     Call, Damaged, FrameKind, Header, HostClock, NameId, RangeId, StackId, ThreadId, Ticks,
@@ -342,12 +342,21 @@ impl<'a> CallChunk<'a> {
             unpacked.each_ref().map(|column| Cursor(column));
         let (mut clock, thread) = (clock.converter(), self.thread());
         let (mut end, mut sequence, mut range) = (0, 0u64, 0);
-        for _ in 0..self.header.events() {
-            let coded = functions.take()?;
+        let (events, mut block) = (self.header.events() as usize, [[0; BLOCK]; 3]);
+        for event in 0..events {
+            let index = event % BLOCK;
+            if index == 0 {
+                for (column, values) in
+                    [&mut functions, &mut gaps, &mut durations].into_iter().zip(&mut block)
+                {
+                    column.take_many(&mut values[..BLOCK.min(events - event)])?;
+                }
+            }
+            let coded = block[0][index];
             let place = (coded >> 1) as usize;
             let function = self.totals.get(place).ok_or(Damaged)?.function;
-            let start = gaps.take_near(end)?;
-            end = start.wrapping_add(durations.take()?);
+            let start = near(block[1][index], end);
+            end = start.wrapping_add(block[2][index]);
             let flags = if coded & 1 == 0 { 0 } else { extras.take()? };
             sequence = if flags & JUMP == 0 {
                 sequence.wrapping_add(1)

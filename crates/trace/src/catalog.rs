@@ -2,7 +2,8 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::device_clock::DeviceClock;
+use crate::device_clock::{self, DeviceClock};
+use crate::host_clock;
 use crate::{
     Damaged, DeviceId, DeviceNanos, DeviceOp, DeviceTimes, HostClock, Nanos, OpState, RawOp,
     Tables, Ticks, TimedOp, frame,
@@ -53,48 +54,65 @@ impl Catalog {
     }
 
     /// Puts one device's operations on the host's time line.
-    pub(crate) fn placer(&self, device: DeviceId) -> impl FnMut(&RawOp) -> TimedOp {
-        let (mut host, clock) = (self.host_clock.converter(), self.device_clocks.get(&device));
-        let uses_ticks = self.uses_ticks(device);
-        move |raw| {
-            let convert = |time: DeviceNanos| match clock {
-                _ if uses_ticks => host.convert(Ticks(time.0)),
-                Some(clock) => clock.convert(time),
-                None => Nanos::default(),
-            };
-            let DeviceTimes { queued, submitted, start, end } = raw.times;
-            let [queued, submitted, start, end] = [queued, submitted, start, end].map(convert);
-            let [launch_start, launch_end, seen] =
-                [raw.launch_start, raw.launch_end, raw.seen].map(|ticks| host.convert(ticks));
-            let error = clock.map_or(0, |clock| clock.error_ns);
-            let out_of_bounds =
-                end < start || launch_start.since(start) > error || end.since(seen) > error;
-            let op = DeviceOp {
-                id: raw.id,
-                function: raw.function,
-                thread: raw.thread,
-                sequence: raw.sequence,
-                stack: raw.stack,
-                range: raw.range,
-                host_memory: raw.host_memory,
-                registers: raw.registers,
-                shared_bytes: raw.shared_bytes,
-                launch_start,
-                launch_end,
-                queue: raw.queue,
-                kind: raw.kind,
-                kernel: raw.kernel,
-                direction: raw.direction,
-                bytes: raw.bytes,
-                dimensions: raw.dimensions,
-                global_size: raw.global_size,
-                local_size: raw.local_size,
-                state: raw.state,
-                status: raw.status,
-                times: DeviceTimes { queued, submitted, start, end },
-                seen,
-            };
-            TimedOp { op, device, impossible: raw.state == OpState::Finished && out_of_bounds }
+    pub(crate) fn placer(&self, device: DeviceId) -> Placer<'_> {
+        static UNKNOWN: DeviceClock = DeviceClock::UNKNOWN;
+        let clock = self.device_clocks.get(&device).unwrap_or(&UNKNOWN);
+        let on_device = (!self.uses_ticks(device)).then(|| clock.converter());
+        Placer { device, host: self.host_clock.converter(), on_device, error: clock.error_ns }
+    }
+}
+
+pub(crate) struct Placer<'a> {
+    device: DeviceId,
+    host: host_clock::Converter<'a>,
+    on_device: Option<device_clock::Converter<'a>>,
+    error: u64,
+}
+
+impl Placer<'_> {
+    #[inline(always)]
+    fn convert(&mut self, time: DeviceNanos) -> Nanos {
+        match &mut self.on_device {
+            Some(clock) => clock.convert(time),
+            None => self.host.convert(Ticks(time.0)),
         }
+    }
+
+    #[inline(always)]
+    pub fn place(&mut self, raw: &RawOp) -> TimedOp {
+        let (queued, submitted) =
+            (self.convert(raw.times.queued), self.convert(raw.times.submitted));
+        let (start, end) = (self.convert(raw.times.start), self.convert(raw.times.end));
+        let (launch_start, launch_end) =
+            (self.host.convert(raw.launch_start), self.host.convert(raw.launch_end));
+        let (seen, device, error) = (self.host.convert(raw.seen), self.device, self.error);
+        let out_of_bounds =
+            end < start || launch_start.since(start) > error || end.since(seen) > error;
+        let op = DeviceOp {
+            id: raw.id,
+            function: raw.function,
+            thread: raw.thread,
+            sequence: raw.sequence,
+            stack: raw.stack,
+            range: raw.range,
+            host_memory: raw.host_memory,
+            registers: raw.registers,
+            shared_bytes: raw.shared_bytes,
+            launch_start,
+            launch_end,
+            queue: raw.queue,
+            kind: raw.kind,
+            kernel: raw.kernel,
+            direction: raw.direction,
+            bytes: raw.bytes,
+            dimensions: raw.dimensions,
+            global_size: raw.global_size,
+            local_size: raw.local_size,
+            state: raw.state,
+            status: raw.status,
+            times: DeviceTimes { queued, submitted, start, end },
+            seen,
+        };
+        TimedOp { op, device, impossible: raw.state == OpState::Finished && out_of_bounds }
     }
 }

@@ -29,12 +29,25 @@ pub fn put_near(column: &mut Vec<u8>, value: u64, base: u64) {
     put(column, (distance << 1 ^ distance >> 63) as u64);
 }
 
+/// Undoes [`put_near`].
+#[inline(always)]
+pub fn near(coded: u64, base: u64) -> u64 {
+    base.wrapping_add(coded >> 1 ^ (coded & 1).wrapping_neg())
+}
+
+/// How many rows are decoded at a time, column by column.
+pub const BLOCK: usize = 128;
+
 #[derive(Clone, Copy, Default)]
 pub struct Cursor<'a>(pub &'a [u8]);
 
 impl<'a> Cursor<'a> {
     #[inline(always)]
     pub fn take(&mut self) -> Result<u64, Damaged> {
+        if let [byte @ ..0x80, rest @ ..] = self.0 {
+            self.0 = rest;
+            return Ok((*byte).into());
+        }
         let mut value = 0;
         for shift in (0..64).step_by(7) {
             let (&byte, rest) = self.0.split_first().ok_or(Damaged)?;
@@ -49,8 +62,28 @@ impl<'a> Cursor<'a> {
 
     #[inline(always)]
     pub fn take_near(&mut self, base: u64) -> Result<u64, Damaged> {
-        let coded = self.take()?;
-        Ok(base.wrapping_add(coded >> 1 ^ (coded & 1).wrapping_neg()))
+        Ok(near(self.take()?, base))
+    }
+
+    /// Fills `values`. Measured times have lengths that no branch predictor can guess, so the
+    /// loop has no branch on them.
+    pub fn take_many(&mut self, values: &mut [u64]) -> Result<(), Damaged> {
+        let short = self.0.get(..values.len()).ok_or(Damaged)?;
+        if short.iter().fold(0, |all, byte| all | byte) < 0x80 {
+            values.iter_mut().zip(short).for_each(|(value, &byte)| *value = byte.into());
+            self.0 = &self.0[values.len()..];
+            return Ok(());
+        }
+        let (mut bytes, mut index, mut so_far, mut shift) = (self.0.iter(), 0, 0u64, 0u32);
+        while let Some(value) = values.get_mut(index) {
+            let byte = u64::from(*bytes.next().ok_or(Damaged)?);
+            let goes_on = (byte >> 7).wrapping_neg();
+            *value = so_far | (byte & 0x7f).wrapping_shl(shift);
+            (so_far, shift) = (*value & goes_on, shift.wrapping_add(7) & goes_on as u32);
+            index += (1 - (byte >> 7)) as usize;
+        }
+        self.0 = bytes.as_slice();
+        Ok(())
     }
 
     pub fn take_bytes(&mut self, length: u64) -> Result<&'a [u8], Damaged> {

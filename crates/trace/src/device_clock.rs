@@ -60,7 +60,6 @@ impl Stretch {
     }
 }
 
-#[derive(Clone, Debug, Default)]
 pub struct DeviceClock {
     stretches: Vec<Stretch>,
     /// How far a converted time may be from the truth.
@@ -68,6 +67,8 @@ pub struct DeviceClock {
 }
 
 impl DeviceClock {
+    pub const UNKNOWN: Self = Self { stretches: Vec::new(), error_ns: 0 };
+
     pub fn new(samples: &[DeviceSample], host: &HostClock) -> Self {
         let offset =
             |Bound(device, ticks)| i128::from(host.convert(ticks).0) - i128::from(device.0);
@@ -104,24 +105,68 @@ impl DeviceClock {
         Self { stretches, error_ns }
     }
 
-    #[inline]
-    pub fn convert(&self, time: DeviceNanos) -> Nanos {
+    pub fn converter(&self) -> Converter<'_> {
+        Converter { clock: self, line: Line::default() }
+    }
+
+    #[cold]
+    fn line_at(&self, time: DeviceNanos) -> Line {
         let time = i128::from(time.0);
         let after = self.stretches.partition_point(|stretch| stretch.first <= time);
-        let offset = match (
-            after.checked_sub(1).map(|before| &self.stretches[before]),
-            self.stretches.get(after),
-        ) {
-            (Some(from), Some(to)) if time > from.last => {
-                from.offset()
-                    + (to.offset() - from.offset()).saturating_mul(time - from.last)
-                        / (to.first - from.last)
+        let (before, next) =
+            (after.checked_sub(1).map(|before| &self.stretches[before]), self.stretches.get(after));
+        let (from, to, offset, rise) = match (before, next) {
+            (Some(before), Some(next)) if time > before.last => {
+                (before.last, next.first, before.offset(), next.offset() - before.offset())
             }
-            (Some(only), _) | (None, Some(only)) => only.offset(),
-            (None, None) => 0,
+            (Some(within), Some(_)) => (within.first, within.last + 1, within.offset(), 0),
+            (Some(last), None) => (last.first, u64::MAX.into(), last.offset(), 0),
+            (None, Some(first)) => (0, first.first, first.offset(), 0),
+            (None, None) => (0, u64::MAX.into(), 0, 0),
         };
-        // Only a wild time lies outside what the type holds.
-        Nanos((time + offset).clamp(0, i64::MAX.into()) as u64)
+        let slope = (rise << FRACTION)
+            .checked_div(to - from)
+            .unwrap_or(0)
+            .clamp(i64::MIN.into(), i64::MAX.into());
+        Line {
+            from: from as u64,
+            length: (to - from) as u64,
+            offset: offset as u64,
+            slope: slope as i64,
+        }
+    }
+}
+
+/// Slopes have this many bits after the point.
+const FRACTION: u32 = 40;
+
+#[derive(Clone, Copy, Default)]
+struct Line {
+    from: u64,
+    length: u64,
+    offset: u64,
+    slope: i64,
+}
+
+/// Remembers the line that it used last, since times come in runs.
+pub struct Converter<'a> {
+    clock: &'a DeviceClock,
+    line: Line,
+}
+
+impl Converter<'_> {
+    #[inline(always)]
+    pub fn convert(&mut self, time: DeviceNanos) -> Nanos {
+        if time.0.wrapping_sub(self.line.from) >= self.line.length {
+            self.line = self.clock.line_at(time);
+        }
+        let drift = (i128::from(time.0.wrapping_sub(self.line.from) as i64)
+            * i128::from(self.line.slope))
+            >> FRACTION;
+        // Only a wild time lies before the host's zero.
+        Nanos(
+            (time.0.wrapping_add(self.line.offset).wrapping_add(drift as u64) as i64).max(0) as u64
+        )
     }
 }
 
@@ -150,7 +195,7 @@ mod tests {
             assert!(clock.error_ns <= 2_500, "{ppm} ppm: {}", clock.error_ns);
             for host in (10_000_000..60_000_000_000).step_by(7_777_777) {
                 assert!(
-                    clock.convert(on_device(host)).0.abs_diff(host) <= clock.error_ns,
+                    clock.converter().convert(on_device(host)).0.abs_diff(host) <= clock.error_ns,
                     "{ppm} ppm at {host}"
                 );
             }
@@ -169,6 +214,6 @@ mod tests {
             ..samples[0]
         });
         let clock = DeviceClock::new(&samples, &HostClock::default());
-        assert!(clock.convert(wild).0.abs_diff(900_000_000_000) <= 1000);
+        assert!(clock.converter().convert(wild).0.abs_diff(900_000_000_000) <= 1000);
     }
 }

@@ -63,6 +63,7 @@ macro_rules! coded {
         pub enum $name { $($(#[$variant_doc])* #[serde(rename = $spelling)] $variant,)* }
 
         impl $name {
+            #[inline(always)]
             pub fn from_code(code: u64) -> Option<Self> {
                 [$(Self::$variant),*].get(usize::try_from(code).ok()?).copied()
             }
@@ -234,16 +235,19 @@ pub struct TimedOp {
 }
 
 impl TimedOp {
+    #[inline(always)]
     pub fn times(&self) -> Option<&DeviceTimes> {
         (self.op.state == OpState::Finished).then_some(&self.op.times)
     }
 
     /// Its times, where they can be believed.
+    #[inline(always)]
     pub fn sound_times(&self) -> Option<&DeviceTimes> {
         self.times().filter(|_| !self.impossible)
     }
 
     /// Where it stands in time order.
+    #[inline(always)]
     pub fn position(&self) -> Nanos {
         self.sound_times().map_or(self.op.launch_start, |times| times.start)
     }

@@ -166,7 +166,7 @@ impl<'a> Selection<'a> {
         self.keeps(call.function, call.kernel, call.failed, call.start)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn keeps_op(&self, timed: &TimedOp) -> bool {
         self.keeps(
             timed.op.function,

@@ -29,6 +29,7 @@ fn predict(field: usize, so_far: &[u64; FIELDS], before: &[u64; FIELDS]) -> u64 
     }
 }
 
+#[inline(always)]
 #[rustfmt::skip]
 fn to_fields(op: &RawOp) -> [u64; FIELDS] {
     let ([gx, gy, gz], [lx, ly, lz], times) = (op.global_size, op.local_size, op.times);
@@ -41,6 +42,7 @@ fn to_fields(op: &RawOp) -> [u64; FIELDS] {
     ]
 }
 
+#[inline(always)]
 #[rustfmt::skip]
 fn from_fields(fields: [u64; FIELDS]) -> Option<RawOp> {
     let [
@@ -50,7 +52,6 @@ fn from_fields(fields: [u64; FIELDS]) -> Option<RawOp> {
         state, status, stack, range,
         host_memory, registers, shared_bytes,
     ] = fields;
-    let [queued, submitted, start, end] = [queued, submitted, start, end].map(DeviceNanos);
     Some(RawOp {
         id, sequence, bytes,
         function: FunctionId(function as u32),
@@ -66,7 +67,9 @@ fn from_fields(fields: [u64; FIELDS]) -> Option<RawOp> {
         local_size: [lx, ly, lz],
         state: OpState::from_code(state)?,
         status: status as i32,
-        times: DeviceTimes { queued, submitted, start, end },
+        times: DeviceTimes {
+            queued: DeviceNanos(queued), submitted: DeviceNanos(submitted), start: DeviceNanos(start), end: DeviceNanos(end),
+        },
         seen: Ticks(seen),
         stack: StackId(stack as u32),
         range: RangeId(range as u32),
@@ -80,6 +83,7 @@ fn direction_code(direction: Option<Direction>) -> u64 {
     direction.map_or(0, |direction| direction as u64 + 1)
 }
 
+#[inline(always)]
 fn direction_from(code: u64) -> Option<Direction> {
     Direction::from_code(code.checked_sub(1)?)
 }
@@ -156,15 +160,26 @@ impl<'a> OpChunk<'a> {
         Ok(totals)
     }
 
+    #[inline(always)]
     pub fn each_raw(&self, mut visit: impl FnMut(RawOp)) -> Result<(), Damaged> {
-        rows::decode(&mut self.rows.clone(), predict, |fields| {
-            from_fields(fields).map(&mut visit).ok_or(Damaged)
-        })
+        rows::decode(
+            &mut self.rows.clone(),
+            predict,
+            #[inline(always)]
+            |fields| {
+                visit(from_fields(fields).ok_or(Damaged)?);
+                Ok(())
+            },
+        )
     }
 
     /// Visits each operation, on the host's time line.
+    #[inline(always)]
     pub fn each(&self, catalog: &Catalog, mut visit: impl FnMut(&TimedOp)) -> Result<(), Damaged> {
-        let mut place = catalog.placer(self.device());
-        self.each_raw(|op| visit(&place(&op)))
+        let mut placer = catalog.placer(self.device());
+        self.each_raw(
+            #[inline(always)]
+            |op| visit(&placer.place(&op)),
+        )
     }
 }

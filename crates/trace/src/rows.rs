@@ -2,8 +2,9 @@
 //! prediction, which may use the row's earlier fields and the row before.
 
 use crate::Damaged;
-use crate::columns::{Cursor, pack, put, put_near};
+use crate::columns::{BLOCK, Cursor, near, pack, put, put_near};
 
+#[inline(always)]
 pub fn same_as_before<const N: usize>(field: usize, _so_far: &[u64; N], before: &[u64; N]) -> u64 {
     before[field]
 }
@@ -44,14 +45,27 @@ pub fn decode<const N: usize>(
     if columns.is_empty() {
         return Err(Damaged);
     }
-    let mut before = [0; N];
-    for _ in 0..rows {
-        let mut row = [0; N];
-        for (field, column) in (0..N).zip(&mut columns) {
-            row[field] = column.take_near(predict(field, &row, &before))?;
+    let (mut before, mut block) = ([0; N], [[0; BLOCK]; N]);
+    for first in (0..rows).step_by(BLOCK) {
+        let count = (rows - first).min(BLOCK as u64) as usize;
+        for (column, coded) in columns.iter_mut().zip(&mut block) {
+            column.take_many(&mut coded[..count])?;
         }
-        before = row;
-        visit(row)?;
+        for index in 0..count {
+            let mut row = [0; N];
+            // Unrolled, so that the fields that `visit` does not use cost nothing here.
+            macro_rules! each_field {
+                ($($field:literal)*) => {
+                    const { assert!(N <= [$($field),*].len()) };
+                    $(if let Some(coded) = block.get($field) {
+                        row[$field % N] = near(coded[index], predict($field, &row, &before));
+                    })*
+                };
+            }
+            each_field!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31 32 33 34 35 36 37 38 39);
+            before = row;
+            visit(row)?;
+        }
     }
     Ok(())
 }

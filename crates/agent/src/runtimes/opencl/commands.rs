@@ -126,20 +126,9 @@ fn track(
 
 #[inline(always)]
 fn describe(thread: &Thread, state: &State, route: &Route, call: &Call, work: &Work) -> Launch {
-    let sizes = |param: Param, count: u64| {
-        let (address, mut sizes) = (call.arg(param), [0; 3]);
-        if address != 0 && (call.plan.cheap || thread.stack_holds(address, count * 8)) {
-            // SAFETY: the runtime has just read as many, or they lie on the stack.
-            unsafe { memory::copy_words(address, sizes.as_mut_ptr(), count as usize * 8) };
-        } else if let Some(words) =
-            memory::read_words(address, if address == 0 { 0 } else { count as usize })
-        {
-            sizes[..words.len()].copy_from_slice(&words);
-        }
-        sizes
+    let volume = |region: Param, unit: u64| {
+        sizes(thread, call, region, 3).into_iter().fold(unit, u64::saturating_mul)
     };
-    let volume =
-        |region: Param, unit: u64| sizes(region, 3).into_iter().fold(unit, u64::saturating_mul);
     let moving = |kind: u8, direction: u8, size: Size| {
         let bytes = match size {
             Size::Nothing => 0,
@@ -160,8 +149,8 @@ fn describe(thread: &Thread, state: &State, route: &Route, call: &Call, work: &W
             let count = call.arg(dimensions).min(3);
             Launch {
                 dimensions: count as u16,
-                global_size: sizes(global, count),
-                local_size: sizes(local, count),
+                global_size: sizes(thread, call, global, count),
+                local_size: sizes(thread, call, local, count),
                 ..kernel
             }
         }
@@ -188,4 +177,18 @@ fn describe(thread: &Thread, state: &State, route: &Route, call: &Call, work: &W
         }
         Work::Marker => moving(Launch::OTHER, Launch::NO_DIRECTION, Size::Nothing),
     }
+}
+
+/// Up to three sizes from an array that the runtime has accepted, and zeros for the rest.
+#[inline(always)]
+fn sizes(thread: &Thread, call: &Call, param: Param, count: u64) -> [u64; 3] {
+    let (address, count) = (call.arg(param), if call.arg(param) == 0 { 0 } else { count });
+    if !(call.plan.cheap || thread.stack_holds(address, count * 8)) {
+        let words = memory::read_words(address, count as usize).unwrap_or_default();
+        return std::array::from_fn(|index| words.get(index).copied().unwrap_or(0));
+    }
+    // SAFETY: the runtime has just read as many, or they lie on the stack.
+    let size =
+        |index: u64| if index < count { unsafe { memory::load(address + index * 8) } } else { 0 };
+    [size(0), size(1), size(2)]
 }
