@@ -19,7 +19,10 @@ pub struct Speller<'a, S> {
 }
 
 fn little_endian(bytes: &[u8]) -> u64 {
-    bytes.iter().take(8).rev().fold(0, |value, &byte| value << 8 | u64::from(byte))
+    match bytes.first_chunk() {
+        Some(word) => u64::from_le_bytes(*word),
+        None => bytes.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte)),
+    }
 }
 
 fn unused_bits(width: u8) -> u32 {
@@ -51,17 +54,21 @@ impl<'a, S: Style> Speller<'a, S> {
                 self.out.push_str(S::COMMA);
             }
             S::key(self.out, &param.name);
-            let word = self.arguments.param(index);
-            match &param.ty {
-                _ if param.role == Some(ParamRole::Status) && word != 0 && returned => {
-                    self.status()
-                }
-                Type::Pointer(target) => match self.arguments.pointee(index) {
-                    Some(pointee) => self.value(target, &pointee.bytes, pointee.cut),
-                    None => S::address(self.out, word),
-                },
-                ty => self.scalar(ty, word),
-            }
+            self.param(index, returned);
+        }
+    }
+
+    /// The value alone.
+    #[inline]
+    pub fn param(&mut self, index: usize, returned: bool) {
+        let (param, word) = (&self.arguments.function.params[index], self.arguments.param(index));
+        match &param.ty {
+            _ if param.role == Some(ParamRole::Status) && word != 0 && returned => self.status(),
+            Type::Pointer(target) => match self.arguments.pointee(index) {
+                Some(pointee) => self.value(target, &pointee.bytes, pointee.cut),
+                None => S::address(self.out, word),
+            },
+            ty => self.scalar(ty, word),
         }
     }
 
@@ -100,9 +107,7 @@ impl<'a, S: Style> Speller<'a, S> {
             Type::Signed(width) => S::number(self.out, signed(word, width)),
             Type::Float(4) => self.float(f32::from_bits(word as u32)),
             Type::Float(_) => self.float(f64::from_bits(word)),
-            Type::Bool(width) => {
-                self.out.push_str(if unsigned(word, width) == 0 { "false" } else { "true" })
-            }
+            Type::Bool(width) => self.out.push_str(S::BOOLS[usize::from(unsigned(word, width) != 0)]),
             Type::Enum(set, width) => match self.constant(set, word, width) {
                 Some(constant) => S::name(self.out, &constant.name),
                 None => S::number(self.out, signed(word, width)),

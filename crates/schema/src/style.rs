@@ -12,6 +12,7 @@ pub trait Style {
     const COMMA: &str;
     /// Stands between a key and its value.
     const IS: &str;
+    const BOOLS: [&str; 2] = ["false", "true"];
 
     /// Writes `text` with no quotes around it.
     fn escape(out: &mut String, text: &str);
@@ -44,17 +45,55 @@ pub trait Style {
     }
 }
 
+/// "000102" to "ff".
+const HEX_PAIRS: &str = {
+    const BYTES: [u8; 512] = {
+        let (mut pairs, mut index) = ([0; 512], 0);
+        while index < 512 {
+            pairs[index] = b"0123456789abcdef"[if index % 2 == 0 { index / 32 } else { index / 2 % 16 }];
+            index += 1;
+        }
+        pairs
+    };
+    match str::from_utf8(&BYTES) {
+        Ok(pairs) => pairs,
+        Err(_) => unreachable!(),
+    }
+};
+
+#[inline]
 pub(crate) fn push_hex(out: &mut String, value: u64) {
     out.push_str("0x");
-    for digit in (0..=value.checked_ilog2().unwrap_or(0) / 4).rev() {
-        out.push(b"0123456789abcdef"[(value >> (digit * 4)) as usize & 15].into());
+    let digits = value.checked_ilog2().unwrap_or(0) / 4 + 1;
+    let pair = |byte: u32| 2 * usize::from((value >> (byte * 8)) as u8);
+    if digits % 2 == 1 {
+        out.push_str(&HEX_PAIRS[pair(digits / 2) + 1..][..1]);
+    }
+    for byte in (0..digits / 2).rev() {
+        out.push_str(&HEX_PAIRS[pair(byte)..pair(byte) + 2]);
     }
 }
 
+/// Printable ASCII with no quote or backslash. Every name of every line comes through here, so
+/// it looks at eight bytes at once.
+#[inline]
 fn is_plain(text: &str) -> bool {
-    text.bytes().fold(true, |plain, byte| {
-        plain & matches!(byte, b' '..=b'~') & (byte != b'"') & (byte != b'\\')
-    })
+    const ONES: u64 = u64::MAX / 255;
+    // Sets the top bit of some byte if any is not plain. A carry can only come from such a byte.
+    let faults = |word: u64| {
+        let equals = |byte: u8| (word ^ (ONES * u64::from(byte))).wrapping_sub(ONES);
+        word | word.wrapping_add(ONES) | word.wrapping_sub(ONES * 0x20) | equals(b'"') | equals(b'\\')
+    };
+    let bytes = text.as_bytes();
+    let last = match (bytes.last_chunk(), bytes.first_chunk().zip(bytes.last_chunk())) {
+        (Some(last), _) => u64::from_le_bytes(*last),
+        (None, Some((&first, &last))) => {
+            u64::from(u32::from_le_bytes(first)) << 32 | u64::from(u32::from_le_bytes(last))
+        }
+        (None, None) => bytes.iter().fold(ONES * 0x20, |word, &byte| word << 8 | u64::from(byte)),
+    };
+    let words = bytes.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word));
+    words.fold(faults(last), |all, word| all | faults(word)) & (ONES * 0x80) == 0
 }
 
 /// Control characters, and those that reorder or break a line.
@@ -82,8 +121,9 @@ impl Style for Text {
     const COMMA: &str = ", ";
     const IS: &str = "=";
 
+    #[inline]
     fn escape(out: &mut String, text: &str) {
-        out.push_str(&printable(text));
+        if is_plain(text) { out.push_str(text) } else { out.push_str(&printable(text)) }
     }
 
     fn quoted(out: &mut String, bytes: &[u8]) {
@@ -145,6 +185,26 @@ mod tests {
     use super::*;
 
     const HOSTILE: &[u8] = b"a\"\\\n\x1b[2J\xc2\x9b\xff\xc3\xa9";
+
+    #[test]
+    fn one_odd_character_is_seen_at_any_place_in_any_length() {
+        for (length, odd) in (1..20).flat_map(|length| ('\0'..='\u{ff}').map(move |c| (length, c))) {
+            for place in 0..length {
+                let text: String = (0..length).map(|at| if at == place { odd } else { '!' }).collect();
+                let expected = matches!(odd, ' '..='~') && odd != '"' && odd != '\\';
+                assert_eq!(is_plain(&text), expected, "{text:?}");
+            }
+        }
+    }
+
+    #[test]
+    fn hexadecimal_is_as_the_standard_library_writes_it() {
+        for value in (0..64).map(|shift| 0xfedc_ba98_7654_3210 >> shift).chain([0]) {
+            let mut out = String::new();
+            push_hex(&mut out, value);
+            assert_eq!(out, format!("{value:#x}"));
+        }
+    }
 
     #[test]
     fn text_keeps_no_control_character() {

@@ -283,6 +283,16 @@ impl<'a> CallChunk<'a> {
         clock: &HostClock,
         mut visit: impl FnMut(&Call, &[u64]),
     ) -> Result<(), Damaged> {
+        self.each_placed_with_arguments(clock, |call, _, words| visit(call, words))
+    }
+
+    /// Visits each call, with its function's place in `totals` and the words of its arguments.
+    #[inline(always)]
+    pub fn each_placed_with_arguments(
+        &self,
+        clock: &HostClock,
+        mut visit: impl FnMut(&Call, usize, &[u64]),
+    ) -> Result<(), Damaged> {
         let arguments = self.columns[4].unpack()?;
         let mut arguments = Cursor(&arguments);
         let streams = self
@@ -292,7 +302,7 @@ impl<'a> CallChunk<'a> {
         let mut streams = streams.collect::<Result<Vec<_>, _>>()?;
         self.decode(clock, |call, place| {
             let (stream, words) = &mut streams[place];
-            take_difference(stream, words).map(|()| visit(call, words))
+            take_difference(stream, words).map(|()| visit(call, place, words))
         })
     }
 

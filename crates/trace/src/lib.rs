@@ -33,7 +33,7 @@ pub use filter::{Filter, Selection, Window, chunks_of};
 pub use frame::{FORMAT_VERSION, FrameKind, Header, frames_in};
 pub use host_clock::{ClockSample, HostClock};
 pub use op_chunk::{OpChunk, OpTotal};
-pub use ordered::in_time_order;
+pub use ordered::{in_order, in_time_order};
 pub use places::{RangePath, Stack, StackFrame};
 pub use reader::{Frame, OpenError, Trace};
 pub use tables::{

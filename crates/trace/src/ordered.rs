@@ -2,12 +2,31 @@
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
-use std::collections::binary_heap::PeekMut;
 
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use crate::Nanos;
+
+/// Past this, the one thread that visits cannot keep up, and more would only take memory.
+const MOST_AT_ONCE: usize = 16;
+
+/// Loads items on several threads, while this one visits those that came before.
+pub fn in_order<Item: Sync, Loaded: Send, Error>(
+    items: &[Item],
+    load: impl Fn(&Item) -> Loaded + Sync,
+    mut visit: impl FnMut(Loaded) -> Result<(), Error>,
+) -> Result<(), Error> {
+    let mut ready = Vec::new();
+    for batch in items.chunks(MOST_AT_ONCE.min(2 * rayon::current_num_threads())) {
+        let earlier = std::mem::take(&mut ready);
+        rayon::in_place_scope(|scope| {
+            scope.spawn(|_| ready = batch.par_iter().with_max_len(1).map(&load).collect());
+            earlier.into_iter().try_for_each(&mut visit)
+        })?;
+    }
+    ready.into_iter().try_for_each(visit)
+}
 
 /// `chunks` each come with a time before which none of their events lies. `load` runs on several
 /// threads, and gives a chunk's events in order, and anything that they refer to. Events at the
@@ -18,34 +37,34 @@ pub fn in_time_order<Chunk: Sync, Event: Send, Shared: Send, Error>(
     mut visit: impl FnMut(Nanos, &Event, &Shared) -> Result<(), Error>,
 ) -> Result<(), Error> {
     chunks.sort_by_key(|(earliest, _)| *earliest);
-    let mut loaded = FxHashMap::default();
+    let (mut loaded, mut count) = (FxHashMap::default(), 0);
+    // The time, chunk and index of each chunk's next event.
     let mut next: BinaryHeap<Reverse<(Nanos, usize, usize)>> = BinaryHeap::new();
-    let at_once = 2 * rayon::current_num_threads();
-    for first in (0..chunks.len()).step_by(at_once) {
-        let batch = &chunks[first..chunks.len().min(first + at_once)];
-        for (number, run) in
-            (first..).zip(batch.par_iter().map(|(_, chunk)| load(chunk)).collect::<Vec<_>>())
+    let merge = |run: (Vec<(Nanos, Event)>, Shared)| {
+        if let Some((time, _)) = run.0.first() {
+            next.push(Reverse((*time, count, 0)));
+            loaded.insert(count, run);
+        }
+        count += 1;
+        let horizon = (chunks.get(count).map_or(Nanos(u64::MAX), |(earliest, _)| *earliest), count);
+        let first_in = |next: &BinaryHeap<Reverse<(Nanos, usize, usize)>>| {
+            next.peek().map_or(horizon, |&Reverse((time, number, _))| horizon.min((time, number)))
+        };
+        while first_in(&next) < horizon
+            && let Some(Reverse((_, number, mut index))) = next.pop()
         {
-            if let Some((time, _)) = run.0.first() {
-                next.push(Reverse((*time, number, 0)));
-                loaded.insert(number, run);
+            // A chunk's events come in runs, which need no look at the other chunks.
+            let ((events, shared), rival) = (&loaded[&number], first_in(&next));
+            while let Some((time, event)) = events.get(index).filter(|(time, _)| (*time, number) < rival) {
+                visit(*time, event, shared)?;
+                index += 1;
+            }
+            match events.get(index) {
+                Some((time, _)) => next.push(Reverse((*time, number, index))),
+                None => drop(loaded.remove(&number)),
             }
         }
-        let horizon = chunks.get(first + at_once).map(|(earliest, _)| *earliest);
-        while let Some(mut top) =
-            next.peek_mut().filter(|top| horizon.is_none_or(|horizon| top.0.0 < horizon))
-        {
-            let Reverse((time, number, index)) = *top;
-            let (events, shared) = &loaded[&number];
-            visit(time, &events[index].1, shared)?;
-            match events.get(index + 1) {
-                Some((time, _)) => *top = Reverse((*time, number, index + 1)),
-                None => {
-                    PeekMut::pop(top);
-                    loaded.remove(&number);
-                }
-            }
-        }
-    }
-    Ok(())
+        Ok(())
+    };
+    in_order(&chunks, |(_, chunk)| load(chunk), merge)
 }
