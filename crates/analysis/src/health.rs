@@ -58,13 +58,17 @@ fn add(total: &mut u64, more: u64) {
 impl Health {
     /// Call it after the reading that it is about, since damage is found by reading.
     pub fn of(selections: &[Selection]) -> Self {
+        let whole = selections.iter().filter(|selection| selection.window == Window::default());
+        whole.for_each(|selection| selection.trace.check_the_rest());
+        Self::of_what_was_read(selections)
+    }
+
+    /// Knows only of the damage that reading has met.
+    pub fn of_what_was_read(selections: &[Selection]) -> Self {
         let mut health = Self { complete: true, ..Self::default() };
         let mut unfinished = BTreeMap::new();
-        for Selection { trace, window, .. } in selections {
+        for Selection { trace, .. } in selections {
             health.add_incomplete_events(trace, &mut unfinished);
-            if *window == Window::default() {
-                trace.check_the_rest();
-            }
             health.add_audit(trace);
         }
         health.unfinished_device =

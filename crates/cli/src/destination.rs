@@ -7,7 +7,7 @@ use std::os::fd::AsFd;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 pub type Stream = BufWriter<File>;
 
@@ -31,12 +31,26 @@ impl Destination {
         Ok(Self { given: given.into(), path })
     }
 
+    pub fn path(&self) -> &Path {
+        &self.given
+    }
+
+    /// The same name, with `tag` before its extension.
+    pub fn beside(&self, tag: &str) -> Result<Self> {
+        ensure!(!self.is_stream(), "a pipe holds only one. Give a path with -o");
+        let extension = self.given.extension().map(|it| format!(".{}", it.display()));
+        Self::new(
+            &self.given.with_extension(format!("{tag}{}", extension.unwrap_or_default())),
+            &[],
+        )
+    }
+
     pub fn is_standard_output(&self) -> bool {
         self.given == Path::new("-") || self.given == Path::new("/dev/stdout")
     }
 
     /// Standard output, a pipe or a device: something that is written to and not replaced.
-    fn is_stream(&self) -> bool {
+    pub fn is_stream(&self) -> bool {
         self.is_standard_output()
             || fs::metadata(&self.path).is_ok_and(|found| !found.is_file() && !found.is_dir())
     }
@@ -67,6 +81,44 @@ impl Destination {
         })
     }
 
+    /// For a format that is given an empty folder. It replaces only a folder in which `is_ours`
+    /// holds for the path of every file, counted from that folder.
+    pub fn folder(
+        &self,
+        is_ours: impl Fn(&Path) -> bool,
+        write: impl FnOnce(&Path) -> io::Result<()>,
+    ) -> Result<()> {
+        self.whole(|| {
+            // An empty file is most likely a temporary name that a script has just made.
+            let is_in_the_way =
+                self.path.metadata().is_ok_and(|found| found.is_file() && found.len() != 0);
+            ensure!(
+                !is_in_the_way,
+                "it is a file, and this export is a folder. Choose another name with -o"
+            );
+            if let Some(other) = self
+                .path
+                .is_dir()
+                .then(|| stranger(&self.path, Path::new(""), &is_ours))
+                .transpose()?
+                .flatten()
+            {
+                bail!(
+                    "it holds {}, which is no part of this export. Name a new folder with -o",
+                    other.display()
+                );
+            }
+            let partial = partial(0o777).tempdir_in(self.parent())?;
+            let (new, old) = (partial.path().join("new"), partial.path().join("old"));
+            fs::create_dir(&new)?;
+            write(&new)?;
+            if self.path.exists() {
+                fs::rename(&self.path, &old)?;
+            }
+            Ok(fs::rename(&new, &self.path).inspect_err(|_| drop(fs::rename(&old, &self.path)))?)
+        })
+    }
+
     fn whole<T>(&self, make: impl FnOnce() -> Result<T>) -> Result<T> {
         ensure!(!self.is_stream(), "this format cannot go to a pipe. Give a path with -o");
         make().with_context(|| self.cannot_write())
@@ -79,6 +131,26 @@ impl Destination {
     fn cannot_write(&self) -> String {
         format!("cannot write {}", self.given.display())
     }
+}
+
+/// A file under `root` that is not ours.
+fn stranger(
+    root: &Path,
+    within: &Path,
+    is_ours: &impl Fn(&Path) -> bool,
+) -> io::Result<Option<PathBuf>> {
+    for entry in root.join(within).read_dir()? {
+        let entry = entry?;
+        let path = within.join(entry.file_name());
+        let found = match entry.file_type()?.is_dir() {
+            true if within == Path::new("") => stranger(root, &path, is_ours)?,
+            is_dir => (is_dir || !is_ours(&path)).then_some(path),
+        };
+        if found.is_some() {
+            return Ok(found);
+        }
+    }
+    Ok(None)
 }
 
 /// The umask narrows `mode`, as it does for any new file.

@@ -96,7 +96,7 @@ fn open(path: &Path) -> Result<Trace> {
     Ok(trace)
 }
 
-fn parse_time(text: &str) -> Result<u64, String> {
+pub fn parse_time(text: &str) -> Result<u64, String> {
     const UNITS: [(&str, f64); 9] = [
         ("ns", 1.0),
         ("us", 1e3),

@@ -3,11 +3,12 @@
 use std::ffi::OsString;
 use std::time::Duration;
 
-use acceltrace_recorder::{Agent, COUNTERS, Error, Options, StackMode};
+use acceltrace_recorder::{Agent, COUNTERS, Error, Options, RecordingWindow, StackMode};
 use anyhow::Result;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use crate::filters::Filters;
+use crate::inputs::parse_time;
 
 /// As `env` and `timeout` have it, to tell it from the program's own statuses.
 pub const OWN_FAILURE: u8 = 125;
@@ -31,6 +32,15 @@ pub struct Launch {
     /// Host counters to read before and after each call, separated by commas
     #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = counter_bit())]
     counters: Vec<u32>,
+    /// Start recording this long after the program starts (such as 1.5s or 200ms)
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    delay: Option<u64>,
+    /// Record for this long. The program runs on
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    duration: Option<u64>,
+    /// Record this many calls. The program runs on
+    #[arg(long, value_name = "N")]
+    max_calls: Option<u64>,
     #[command(flatten)]
     filters: Filters,
 }
@@ -58,6 +68,11 @@ impl Launch {
             command: self.command.clone(),
             agent: AGENT,
             filter: self.filters.checked([])?,
+            window: RecordingWindow {
+                delay: self.delay.map(Duration::from_nanos),
+                duration: self.duration.map(Duration::from_nanos),
+                max_calls: self.max_calls,
+            },
             dump_kernels: false,
             stacks: match self.stacks {
                 Stacks::None => StackMode::None,

@@ -2,9 +2,11 @@
 
 #![forbid(unsafe_code)]
 
+mod atp;
 mod commands;
 mod destination;
 mod filters;
+mod grid;
 mod health;
 mod inputs;
 mod launch;
@@ -16,7 +18,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use crate::commands::{doctor, export, print, record, summary, trace, tree};
+use crate::commands::{doctor, export, print, query, record, summary, trace, tree};
 
 /// Traces and profiles unmodified GPU programs.
 #[derive(Parser)]
@@ -37,6 +39,7 @@ enum Command {
     Summary(summary::Args),
     Print(print::Args),
     Tree(tree::Args),
+    Query(query::Args),
     Export(export::Args),
     Doctor(doctor::Args),
 }
@@ -60,6 +63,7 @@ fn main() -> ExitCode {
         Command::Summary(args) => summary::run(args),
         Command::Print(args) => print::run(args),
         Command::Tree(args) => tree::run(args),
+        Command::Query(args) => query::run(args),
         Command::Export(args) => export::run(args),
         Command::Doctor(args) => doctor::run(args),
     };

@@ -66,7 +66,7 @@ impl Table {
     }
 }
 
-fn cut_to(text: &str, width: usize) -> String {
+pub fn cut_to(text: &str, width: usize) -> String {
     if text.width() <= width {
         return text.into();
     }

@@ -8,6 +8,8 @@ use acceltrace_trace::{
     in_time_order,
 };
 
+use crate::pool::Pool;
+
 /// Each method appends one line, without its newline.
 pub trait LineFormat: Sync {
     fn call(&self, out: &mut String, catalog: &Catalog, call: &Call, words: &[u64]);
@@ -60,12 +62,17 @@ fn list(
     out: &mut impl Write,
     fill: impl Fn(&mut Lines, &Selection, &acceltrace_trace::Frame) -> Option<()> + Sync,
 ) -> io::Result<()> {
+    let pool = Pool::<String>::default();
     in_time_order(
         chunks_of(selections, kind),
         |(selection, frame)| {
-            let mut lines = Lines::default();
+            let mut text = pool.take();
+            text.clear();
+            let mut lines = Lines { text: std::mem::take(&mut *text), lines: Vec::new() };
             fill(&mut lines, selection, frame);
-            lines.sorted()
+            let sorted;
+            (sorted, *text) = lines.sorted();
+            (sorted, text)
         },
         |_, (_, line), text| out.write_all(text[line.clone()].as_bytes()),
     )

@@ -22,6 +22,9 @@ use crate::stacks::Stacks;
 /// (on the stack, the environment) has no place in a trace.
 const WORDS_KEPT_OF_A_REFUSED_ARRAY: usize = 8;
 
+/// The sequence number of a call past `--max-calls`, and so of what it launches.
+const PAST_THE_LIMIT: u64 = u64::MAX;
+
 const UNENDED_RANGES: &str =
     "some ranges were never ended, and last until their thread's last event";
 
@@ -72,6 +75,8 @@ pub struct Decoder {
     pub launches: Launches,
     pub clocks: Clocks,
     pub audit: Audit,
+    /// How many more calls are kept.
+    pub calls_left: u64,
     pub stacks: Stacks,
     pub free_ranges: FreeRanges,
     /// Names for threads that have not shown up yet.
@@ -109,6 +114,7 @@ impl Decoder {
             launches: Launches::default(),
             clocks,
             audit: Audit::default(),
+            calls_left: u64::MAX,
             stacks: Stacks::default(),
             free_ranges: FreeRanges::default(),
             thread_names: FxHashMap::default(),
@@ -178,7 +184,7 @@ impl Decoder {
         let call = Call {
             function,
             thread: open.thread,
-            sequence: open.begun,
+            sequence: if self.calls_left == 0 { PAST_THE_LIMIT } else { open.begun },
             start: Ticks(ticks),
             end: Ticks(ticks),
             returned: false,
@@ -190,6 +196,7 @@ impl Decoder {
             kernel: kernel
                 .map_or(NameId(0), |&handle| self.kernels.name_at(process, handle, Ticks(ticks))),
         };
+        self.calls_left = self.calls_left.saturating_sub(1);
         open.calls.push((call, open.words.len()));
         open.words.extend_from_slice(&[0; Arguments::FIRST_PARAM]);
         open.words.extend_from_slice(params);
@@ -233,7 +240,12 @@ impl Decoder {
         let arguments = &mut open.words[start..];
         (arguments[Arguments::STATUS], arguments[Arguments::RETURNED]) =
             (head.value() as i32 as u64, returned);
-        if call.failed | !call.returned | self.filter.failed_only | self.kept_kernels.is_some() {
+        if call.failed
+            | !call.returned
+            | (self.calls_left == 0)
+            | self.filter.failed_only
+            | self.kept_kernels.is_some()
+        {
             self.write_unusual(&call, arguments);
         } else {
             self.writer.call(&call, arguments);
@@ -251,7 +263,9 @@ impl Decoder {
     #[inline(never)]
     fn write_unusual(&mut self, call: &Call<Ticks>, words: &[u64]) {
         match self.known(call.function) {
-            _ if call.returned && !self.keeps(call.kernel, call.failed) => {
+            _ if call.sequence == PAST_THE_LIMIT
+                || call.returned && !self.keeps(call.kernel, call.failed) =>
+            {
                 self.audit.filtered_calls += 1
             }
             Some(Known { function, .. }) if call.failed => {
@@ -297,7 +311,9 @@ impl Decoder {
         if op.state == OpState::Finished {
             self.clocks.observe(device, &op);
         }
-        if self.keeps(op.kernel, matches!(op.state, OpState::Failed | OpState::Unfinished)) {
+        if op.sequence != PAST_THE_LIMIT
+            && self.keeps(op.kernel, matches!(op.state, OpState::Failed | OpState::Unfinished))
+        {
             self.writer.op(device, op);
         }
     }

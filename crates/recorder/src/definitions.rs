@@ -89,6 +89,12 @@ impl Decoder {
             }
             record::Device::KIND => {
                 let (device, name) = record::Device::parse(head, words)?;
+                let mut parts = name.split(|&byte| byte == 0);
+                let name = parts.next()?;
+                while let Some((key, value)) = parts.next().zip(parts.next()) {
+                    let details = new.device_details.entry(DeviceId(device.id)).or_default();
+                    details.insert(text(key), text(value));
+                }
                 let [domain, bus, slot, function] = device.pci;
                 let pci = (device.has_pci != 0)
                     .then(|| format!("{domain:04x}:{bus:02x}:{slot:02x}.{function:x}"));

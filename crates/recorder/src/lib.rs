@@ -17,6 +17,7 @@ mod rounds;
 mod run;
 mod signals;
 mod stacks;
+mod window;
 
 pub use acceltrace_ring::{COUNTERS, StackMode};
 pub use agent::Agent;
@@ -26,3 +27,4 @@ pub use probe::{Found, probe};
 pub use recover::{Recovery, recover};
 pub use run::{Error, Options, Outcome, record};
 pub use signals::end_like;
+pub use window::RecordingWindow;

@@ -8,7 +8,6 @@ use std::time::{Duration, Instant, SystemTime};
 use acceltrace_ring::{
     Clock, ControlPage, CounterGroup, FOLDER_VARIABLE, Settings, StackMode, counters_in,
 };
-use acceltrace_schema::builtin_apis;
 use acceltrace_trace::{Audit, Ending, Exit, Filter, Recording, Writer};
 
 use crate::clocks::{self, Clocks};
@@ -16,6 +15,7 @@ use crate::decode::Decoder;
 use crate::folder::{self, Ticket};
 use crate::output::Sink;
 use crate::rounds::{Resume, Rounds};
+use crate::window::{RecordingWindow, Shutter};
 use crate::{Agent, agent, program, recover, signals};
 
 /// How long the program's children get to end after it, as when a whole group is killed.
@@ -26,6 +26,7 @@ pub struct Options {
     pub command: Vec<OsString>,
     pub agent: Agent,
     pub filter: Filter,
+    pub window: RecordingWindow,
     pub dump_kernels: bool,
     pub stacks: StackMode,
     /// A bit for each of [`COUNTERS`](crate::COUNTERS) to read.
@@ -76,7 +77,9 @@ pub fn record(options: &Options, sink: &mut dyn Sink) -> Result<Outcome, Error> 
         counters: options.counters,
     })
     .map_err(Error::NoSharedMemory)?;
-    let decoder = prepare(options, &control, sink);
+    let mut decoder = prepare(options, &control, sink);
+    decoder.calls_left = options.window.max_calls.unwrap_or(u64::MAX);
+    let mut shutter = Shutter::new(options.window, &options.filter, &control);
 
     let name = &options.command[0];
     let mut command = Command::new(name);
@@ -101,7 +104,8 @@ pub fn record(options: &Options, sink: &mut dyn Sink) -> Result<Outcome, Error> 
     let mut rounds = Rounds::new(control, decoder, sink, Resume::default());
     let exit = loop {
         rounds.run(None);
-        rounds.control.sleep(options.interval);
+        let stays = shutter.step(&rounds.control, rounds.decoder.calls_left == 0);
+        rounds.control.sleep(options.interval.min(stays));
         if let Ok(exit) = has_ended.try_recv() {
             break exit;
         }
@@ -123,12 +127,6 @@ fn check_counters(mask: u32) -> Result<(), Error> {
 }
 
 fn prepare(options: &Options, control: &ControlPage, sink: &mut dyn Sink) -> Decoder {
-    if options.filter != Filter::default() {
-        let functions = builtin_apis().flat_map(|api| &api.functions);
-        functions
-            .filter(|function| !options.filter.keeps_function(function))
-            .for_each(|function| control.skip(function.id.0));
-    }
     if let Some(file) = sink.file() {
         let ticket = |identity| Ticket {
             trace: file.path().into(),
@@ -147,10 +145,12 @@ fn prepare(options: &Options, control: &ControlPage, sink: &mut dyn Sink) -> Dec
         recorder: concat!("acceltrace ", env!("CARGO_PKG_VERSION")).into(),
         command: options.command.iter().map(|word| word.display().to_string()).collect(),
         host: rustix::system::uname().nodename().to_string_lossy().into(),
+        directory: std::env::current_dir().unwrap_or_default().display().to_string(),
+        kernel_release: rustix::system::uname().release().to_string_lossy().into(),
         started: start.1,
         started_unix_ns: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64,
         rings: control.folder().display().to_string(),
-        filter: options.filter.to_string(),
+        filter: format!("{}{}", options.filter, options.window).trim_start().into(),
         counters: counters_in(options.counters).map(|counter| counter.name.into()).collect(),
     });
     Decoder::new(

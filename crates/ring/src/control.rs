@@ -163,8 +163,14 @@ impl Control {
         }
     }
 
-    pub fn skip(&self, function: u32) {
-        self.skipped[function as usize % FUNCTION_IDS / 64].fetch_or(1 << (function % 64), Relaxed);
+    pub fn skip_only(&self, functions: &[u32]) {
+        let mut bits = [0; FUNCTION_IDS / 64];
+        functions.iter().for_each(|&id| bits[id as usize % FUNCTION_IDS / 64] |= 1 << (id % 64));
+        self.skipped.iter().zip(bits).for_each(|(word, bits)| word.store(bits, Relaxed));
+    }
+
+    pub fn skip_all(&self) {
+        self.skipped.iter().for_each(|bits| bits.store(u64::MAX, Relaxed));
     }
 
     #[inline(always)]
@@ -180,7 +186,7 @@ impl Control {
 
     /// Ends the recording for processes that outlive it.
     pub fn close(&self) {
-        self.skipped.iter().for_each(|bits| bits.store(u64::MAX, Relaxed));
+        self.skip_all();
         self.closed.store(1, Release);
         self.beat();
     }

@@ -107,7 +107,9 @@ impl<'a, S: Style> Speller<'a, S> {
             Type::Signed(width) => S::number(self.out, signed(word, width)),
             Type::Float(4) => self.float(f32::from_bits(word as u32)),
             Type::Float(_) => self.float(f64::from_bits(word)),
-            Type::Bool(width) => self.out.push_str(S::BOOLS[usize::from(unsigned(word, width) != 0)]),
+            Type::Bool(width) => {
+                self.out.push_str(S::BOOLS[usize::from(unsigned(word, width) != 0)])
+            }
             Type::Enum(set, width) => match self.constant(set, word, width) {
                 Some(constant) => S::name(self.out, &constant.name),
                 None => S::number(self.out, signed(word, width)),

@@ -50,7 +50,8 @@ const HEX_PAIRS: &str = {
     const BYTES: [u8; 512] = {
         let (mut pairs, mut index) = ([0; 512], 0);
         while index < 512 {
-            pairs[index] = b"0123456789abcdef"[if index % 2 == 0 { index / 32 } else { index / 2 % 16 }];
+            pairs[index] =
+                b"0123456789abcdef"[if index % 2 == 0 { index / 32 } else { index / 2 % 16 }];
             index += 1;
         }
         pairs
@@ -82,7 +83,10 @@ fn is_plain(text: &str) -> bool {
     // Sets the top bit of some byte if any is not plain. A carry can only come from such a byte.
     let faults = |word: u64| {
         let equals = |byte: u8| (word ^ (ONES * u64::from(byte))).wrapping_sub(ONES);
-        word | word.wrapping_add(ONES) | word.wrapping_sub(ONES * 0x20) | equals(b'"') | equals(b'\\')
+        word | word.wrapping_add(ONES)
+            | word.wrapping_sub(ONES * 0x20)
+            | equals(b'"')
+            | equals(b'\\')
     };
     let bytes = text.as_bytes();
     let last = match (bytes.last_chunk(), bytes.first_chunk().zip(bytes.last_chunk())) {
@@ -188,9 +192,11 @@ mod tests {
 
     #[test]
     fn one_odd_character_is_seen_at_any_place_in_any_length() {
-        for (length, odd) in (1..20).flat_map(|length| ('\0'..='\u{ff}').map(move |c| (length, c))) {
+        for (length, odd) in (1..20).flat_map(|length| ('\0'..='\u{ff}').map(move |c| (length, c)))
+        {
             for place in 0..length {
-                let text: String = (0..length).map(|at| if at == place { odd } else { '!' }).collect();
+                let text: String =
+                    (0..length).map(|at| if at == place { odd } else { '!' }).collect();
                 let expected = matches!(odd, ' '..='~') && odd != '"' && odd != '\\';
                 assert_eq!(is_plain(&text), expected, "{text:?}");
             }

@@ -37,8 +37,10 @@ mod tests {
         let manual = include_str!("../../../docs/tables.md");
         for table in TABLES {
             let (_, rest) = manual.split_once(&format!("## `{}`\n", table.name)).expect(table.name);
-            let rows = rest.split("\n## ").next().unwrap().lines().filter(|line| line.starts_with("| `"));
-            let listed = rows.flat_map(|row| row.split('|').nth(1).unwrap().split('`').skip(1).step_by(2));
+            let rows =
+                rest.split("\n## ").next().unwrap().lines().filter(|line| line.starts_with("| `"));
+            let listed =
+                rows.flat_map(|row| row.split('|').nth(1).unwrap().split('`').skip(1).step_by(2));
             let defined = table.columns[1..].iter().map(|column| column.name);
             assert_eq!(listed.collect::<Vec<_>>(), defined.collect::<Vec<_>>());
         }

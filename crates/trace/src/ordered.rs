@@ -55,7 +55,9 @@ pub fn in_time_order<Chunk: Sync, Event: Send, Shared: Send, Error>(
         {
             // A chunk's events come in runs, which need no look at the other chunks.
             let ((events, shared), rival) = (&loaded[&number], first_in(&next));
-            while let Some((time, event)) = events.get(index).filter(|(time, _)| (*time, number) < rival) {
+            while let Some((time, event)) =
+                events.get(index).filter(|(time, _)| (*time, number) < rival)
+            {
                 visit(*time, event, shared)?;
                 index += 1;
             }

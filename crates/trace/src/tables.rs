@@ -44,6 +44,7 @@ tables! {
     processes: FxHashMap<ProcessId, Process>,
     threads: FxHashMap<ThreadId, Thread>,
     devices: FxHashMap<DeviceId, Device>,
+    device_details: FxHashMap<DeviceId, std::collections::BTreeMap<String, String>>,
     queues: FxHashMap<QueueId, Queue>,
     frames: FxHashMap<FrameId, StackFrame>,
     stacks: FxHashMap<StackId, Stack>,
@@ -80,13 +81,15 @@ impl Tables {
 pub struct Recording {
     pub recorder: String,
     pub command: Vec<String>,
+    pub directory: String,
     pub host: String,
+    pub kernel_release: String,
     pub started: Nanos,
     /// The wall clock at `started`.
     pub started_unix_ns: u64,
     /// The folder in shared memory, where a killed recorder leaves what it had not written.
     pub rings: String,
-    /// The filters that were given, as options.
+    /// The filters and the window that were given, as options.
     pub filter: String,
     /// The host counters that were read around each call.
     pub counters: Vec<String>,

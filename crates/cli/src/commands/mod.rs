@@ -3,6 +3,7 @@
 pub mod doctor;
 pub mod export;
 pub mod print;
+pub mod query;
 pub mod record;
 pub mod summary;
 pub mod trace;

@@ -67,7 +67,8 @@ fn counters(tables: &Tables, arguments: Arguments) -> String {
 fn fill(part: &Part, request: &Request, batch: &mut Batch) {
     let (selection, Some(frame)) = (part.selection, part.frame) else { return };
     let (tables, clock) = (&selection.trace.catalog.tables, &selection.trace.catalog.host_clock);
-    let needs_words = ["result", "returned", "args", "counters"].map(|name| batch.wants(TABLE.column(name)));
+    let needs_words =
+        ["result", "returned", "args", "counters"].map(|name| batch.wants(TABLE.column(name)));
     selection.trace.read_calls(frame, |chunk| {
         let wanted = |id| {
             let name = tables.function_name(id);
@@ -85,7 +86,14 @@ fn fill(part: &Part, request: &Request, batch: &mut Batch) {
             if batch.admits(found.is_some())
                 && let Some((name, function)) = found
             {
-                push(batch, tables, call, ids, name, function.map(|function| Arguments { function, words }));
+                push(
+                    batch,
+                    tables,
+                    call,
+                    ids,
+                    name,
+                    function.map(|function| Arguments { function, words }),
+                );
             }
         };
         if needs_words.contains(&true) {

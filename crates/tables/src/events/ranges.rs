@@ -39,7 +39,11 @@ fn fill(part: &Part, request: &Request, batch: &mut Batch) {
     let (selection, Some(frame)) = (part.selection, part.frame) else { return };
     let tables = &selection.trace.catalog.tables;
     selection.trace.read_ranges(frame, |range, metrics| {
-        let name = tables.ranges.get(&range.path).and_then(|path| tables.name(path.name)).unwrap_or_default();
+        let name = tables
+            .ranges
+            .get(&range.path)
+            .and_then(|path| tables.name(path.name))
+            .unwrap_or_default();
         let is_in_time = selection.covers(range.start) && request.starts.contains(&range.start.0);
         if batch.admits(is_in_time && request.wants_name(name)) {
             push(batch, tables, range, name, metrics);

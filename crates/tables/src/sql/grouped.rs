@@ -24,11 +24,16 @@ pub fn by_name(source: Source<'_>, name: usize, request: Request) -> Runs<'_> {
     }
     let columns = request.columns | 1 << name;
     let has_arguments = source.table.column("args").is_some_and(|args| columns & 1 << args != 0);
-    let row_bytes = 12 + 8 * columns.count_ones() as usize + usize::from(has_arguments) * BYTES_OF_ARGUMENTS;
+    let row_bytes =
+        12 + 8 * columns.count_ones() as usize + usize::from(has_arguments) * BYTES_OF_ARGUMENTS;
     let passes = passes(counts, MOST_BYTES_HELD / row_bytes);
     Box::new(passes.into_iter().flat_map(move |names| -> Runs {
         let is_one = names.len() == 1;
-        let batches = source.scan(Request { columns, names: Some(names.into_iter().collect()), ..request.clone() });
+        let batches = source.scan(Request {
+            columns,
+            names: Some(names.into_iter().collect()),
+            ..request.clone()
+        });
         if is_one { Box::new(batches.map(Run::whole)) } else { Box::new(sorted(batches, name)) }
     }))
 }
@@ -55,7 +60,9 @@ fn sorted(batches: impl Iterator<Item = Batch>, name: usize) -> impl Iterator<It
         let mut by_code = vec![Vec::new(); cells.texts().len()];
         (0..).zip(&cells.words).for_each(|(row, &code)| by_code[code as usize].push(row));
         for (text, rows) in cells.texts().zip(by_code) {
-            runs.entry(text.into()).or_default().push(Run { batch: batch.clone(), rows: Some(rows) });
+            runs.entry(text.into())
+                .or_default()
+                .push(Run { batch: batch.clone(), rows: Some(rows) });
         }
     }
     runs.into_values().flatten()

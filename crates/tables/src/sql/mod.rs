@@ -55,7 +55,11 @@ impl<'a> Database<'a> {
         Self::with_tables(Connection::open_in_memory()?, selections, "")
     }
 
-    fn with_tables(connection: Connection, selections: &'a [Selection<'a>], prefix: &str) -> Result<Self, Error> {
+    fn with_tables(
+        connection: Connection,
+        selections: &'a [Selection<'a>],
+        prefix: &str,
+    ) -> Result<Self, Error> {
         // SAFETY: rusqlite wants tables that borrow nothing. Only the connection holds them, it is
         // never handed out, and `Database` cannot outlive 'a.
         let selections = unsafe {
@@ -80,7 +84,8 @@ impl<'a> Database<'a> {
         {
             let cells = (0..columns).map(|column| row.get_ref_unwrap(column));
             // What is not text is shown in hexadecimal.
-            let odd: Vec<String> = cells.clone().filter_map(|cell| value_of(cell).err()).map(hex).collect();
+            let odd: Vec<String> =
+                cells.clone().filter_map(|cell| value_of(cell).err()).map(hex).collect();
             let mut odd = odd.iter().map(|text| Value::Text(text));
             let values = cells.filter_map(|cell| value_of(cell).ok().or_else(|| odd.next()));
             written = out.row(&values.collect::<Vec<_>>());
@@ -106,11 +111,13 @@ fn hex(bytes: &[u8]) -> String {
 /// Copies tables into the empty database at `path`.
 pub fn save(selections: &[Selection], tables: &[&Table], path: &Path) -> Result<(), Error> {
     let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-    let database = Database::with_tables(Connection::open_with_flags(path, flags)?, selections, "live_")?;
+    let database =
+        Database::with_tables(Connection::open_with_flags(path, flags)?, selections, "live_")?;
     // A failure discards the whole file, so it needs no journal.
     let mut script = String::from("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; BEGIN;");
     for table in tables {
-        script += &format!("{}; INSERT INTO {1} SELECT * FROM live_{1};", declaration(table), table.name);
+        script +=
+            &format!("{}; INSERT INTO {1} SELECT * FROM live_{1};", declaration(table), table.name);
     }
     Ok(database.connection.execute_batch(&(script + "COMMIT;"))?)
 }

@@ -40,7 +40,9 @@ impl Plan {
             let Ok(column) = usize::try_from(constraint.column()) else { continue };
             let condition = match constraint.operator() {
                 _ if !constraint.is_usable() => continue,
-                SQLITE_INDEX_CONSTRAINT_EQ if info.collation(place) == Ok("BINARY") => Condition::Equal(column),
+                SQLITE_INDEX_CONSTRAINT_EQ if info.collation(place) == Ok("BINARY") => {
+                    Condition::Equal(column)
+                }
                 _ if Some(column) != start => continue,
                 SQLITE_INDEX_CONSTRAINT_GT | SQLITE_INDEX_CONSTRAINT_GE => Condition::StartsFrom,
                 SQLITE_INDEX_CONSTRAINT_LT | SQLITE_INDEX_CONSTRAINT_LE => Condition::StartsUpTo,
@@ -53,11 +55,16 @@ impl Plan {
         }
         // The looked-up side of a join is held in memory, so a lookup costs less in a small table.
         let rows = rows.max(1000) as f64;
-        let found = if taken.is_empty() { rows } else { rows * share.max(1e-3) / 2f64.powi(taken.len() as i32) };
+        let found = if taken.is_empty() {
+            rows
+        } else {
+            rows * share.max(1e-3) / 2f64.powi(taken.len() as i32)
+        };
         info.set_estimated_cost(found);
         info.set_estimated_rows((rows / 2f64.powi(taken.len() as i32)) as i64 + 1);
 
-        let orders: Vec<_> = info.order_bys().map(|by| (by.column(), by.is_order_by_desc())).collect();
+        let orders: Vec<_> =
+            info.order_bys().map(|by| (by.column(), by.is_order_by_desc())).collect();
         let by_name = table.frames.is_some()
             && table.column("name").is_some_and(|name| orders == [(name as i32, false)]);
         info.set_order_by_consumed(by_name);

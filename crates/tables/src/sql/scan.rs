@@ -46,7 +46,8 @@ impl<'a> Source<'a> {
 
     pub fn scan(self, request: Request) -> impl Iterator<Item = Batch> + 'a {
         let (from, to) = request.starts.clone().into_inner();
-        let mut parts = self.parts.iter().filter(move |part| part.times[0].0 <= to && from <= part.times[1].0);
+        let mut parts =
+            self.parts.iter().filter(move |part| part.times[0].0 <= to && from <= part.times[1].0);
         let most = EVENTS_AHEAD * rayon::current_num_threads().min(MOST_CORES);
         // It starts small, so that LIMIT answers at once.
         let mut ahead = 1;
@@ -59,7 +60,8 @@ impl<'a> Source<'a> {
                 some.push(*part);
             }
             ahead = most.min(4 * events);
-            let batches: Vec<_> = some.par_chunks(1).map(|part| self.table.read(part, &request)).collect();
+            let batches: Vec<_> =
+                some.par_chunks(1).map(|part| self.table.read(part, &request)).collect();
             (!some.is_empty()).then_some(batches)
         };
         std::iter::from_fn(read_some).flatten().filter(|batch| batch.rows != 0)

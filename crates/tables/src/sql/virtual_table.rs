@@ -41,13 +41,22 @@ impl Shared {
     }
 }
 
-pub fn add_all(connection: &Connection, selections: &'static [Selection<'static>], prefix: &str) -> Result<()> {
+pub fn add_all(
+    connection: &Connection,
+    selections: &'static [Selection<'static>],
+    prefix: &str,
+) -> Result<()> {
     let all = TABLES.map(|table| (table, table.parts(selections)));
-    let most_events = all.iter().map(|(table, parts)| Source { table, parts }.events()).fold(1, usize::max);
+    let most_events =
+        all.iter().map(|(table, parts)| Source { table, parts }.events()).fold(1, usize::max);
     all.into_iter().try_for_each(|(table, parts)| {
         let shared = Rc::new(Shared { table, parts, most_events, plans: RefCell::default() });
         let name = format!("{prefix}{}", table.name);
-        connection.create_module(name.as_str(), eponymous_only_module::<VirtualTable>(), Some(shared))
+        connection.create_module(
+            name.as_str(),
+            eponymous_only_module::<VirtualTable>(),
+            Some(shared),
+        )
     })
 }
 
@@ -62,14 +71,19 @@ unsafe impl<'a> VTab<'a> for VirtualTable {
     type Aux = Rc<Shared>;
     type Cursor = Cursor<'a>;
 
-    fn connect(_: &mut VTabConnection, shared: Option<&Rc<Shared>>, _: &[&[u8]]) -> Result<(String, Self)> {
+    fn connect(
+        _: &mut VTabConnection,
+        shared: Option<&Rc<Shared>>,
+        _: &[&[u8]],
+    ) -> Result<(String, Self)> {
         let shared = shared.expect("each module is made with its table").clone();
         Ok((declaration(shared.table), Self { base: sqlite3_vtab::default(), shared }))
     }
 
     fn best_index(&self, info: &mut IndexInfo) -> Result<()> {
         let (shared, events) = (&self.shared, self.shared.source().events());
-        let plan = Plan::choose(shared.table, events, events as f64 / shared.most_events as f64, info);
+        let plan =
+            Plan::choose(shared.table, events, events as f64 / shared.most_events as f64, info);
         let mut plans = shared.plans.borrow_mut();
         info.set_idx_num(plans.len() as c_int);
         plans.push(Rc::new(PlanInUse { plan, scans: Cell::new(0), index: OnceCell::new() }));
@@ -98,10 +112,11 @@ impl<'a> Cursor<'a> {
         let (source, plan) = (self.shared.source(), &used.plan);
         let (table, wanted) = (source.table, plan.with(source.table, values));
         let scans = used.scans.replace(used.scans.get().saturating_add(1));
-        let is_repeated = scans >= SCANS_BEFORE_AN_INDEX && !plan.by_name;
+        let is_repeated = scans >= SCANS_BEFORE_AN_INDEX;
+        let by = table.column("name").filter(|_| plan.by_name);
         if is_repeated && (used.index.get().is_some() || source.events() <= index::MOST_ROWS) {
             let index = used.index.get_or_init(|| Rc::new(Index::new(source, plan, &wanted)));
-            return Ok(index.clone().find(&wanted));
+            return Ok(index.clone().find(&wanted, by));
         }
         let request = plan.request(table, &wanted);
         if is_repeated && request.names.is_none() && request.starts == (0..=u64::MAX) {
@@ -112,7 +127,7 @@ impl<'a> Cursor<'a> {
                 index::MOST_ROWS / 1_000_000
             )));
         }
-        Ok(match table.column("name").filter(|_| plan.by_name) {
+        Ok(match by {
             Some(name) => grouped::by_name(source, name, request),
             None => Box::new(source.scan(request).map(Run::whole)),
         })
@@ -153,12 +168,13 @@ unsafe impl VTabCursor for Cursor<'_> {
 
     fn column(&self, context: &mut Context, column: c_int) -> Result<()> {
         let (column, Some(run)) = (column as usize, &self.run) else { return Ok(()) };
-        let value = match run.batch.columns[column].get(self.shared.table.columns[column].kind, self.row) {
-            Value::Null => return Ok(()),
-            Value::Integer(number) => return context.set_result(&number),
-            Value::Real(number) => ValueRef::Real(number),
-            Value::Text(text) => ValueRef::Text(text.as_bytes()),
-        };
+        let value =
+            match run.batch.columns[column].get(self.shared.table.columns[column].kind, self.row) {
+                Value::Null => return Ok(()),
+                Value::Integer(number) => return context.set_result(&number),
+                Value::Real(number) => ValueRef::Real(number),
+                Value::Text(text) => ValueRef::Text(text.as_bytes()),
+            };
         context.set_result(&ToSqlOutput::Borrowed(value))
     }
 

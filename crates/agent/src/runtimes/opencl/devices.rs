@@ -27,8 +27,8 @@ impl Devices {
         }
         let name =
             route.info_text(cl::clGetDeviceInfo, &[device, cl::CL_DEVICE_NAME]).unwrap_or_default();
-        let siblings =
-            route.devices_of(route.info(cl::clGetDeviceInfo, device, cl::CL_DEVICE_PLATFORM)?);
+        let platform = route.info(cl::clGetDeviceInfo, device, cl::CL_DEVICE_PLATFORM)?;
+        let siblings = route.devices_of(platform);
         let pci = pci_address(route, device);
         let description = record::Device {
             id: process.control()?.new_id(Counted::Device),
@@ -36,9 +36,29 @@ impl Devices {
             has_pci: pci.is_some().into(),
             pci: pci.unwrap_or_default(),
         };
-        process.define(&description, name.trim_ascii()).then_some(())?;
+        let text = [name.trim_ascii(), &details(route, platform, device)].concat();
+        process.define(&description, &text).then_some(())?;
         Some(*lock(&self.0)?.entry(device).or_insert(description.id))
     }
+}
+
+/// Keys and values, each with a NUL before it.
+fn details(route: &Route, platform: u64, device: u64) -> Vec<u8> {
+    let of_platform = |name| route.info_text(cl::clGetPlatformInfo, &[platform, name]);
+    let of_device = |name| route.info_text(cl::clGetDeviceInfo, &[device, name]);
+    let kind = route.info::<u64>(cl::clGetDeviceInfo, device, cl::CL_DEVICE_TYPE);
+    let details = [
+        ("platform_vendor", of_platform(cl::CL_PLATFORM_VENDOR)),
+        ("platform_name", of_platform(cl::CL_PLATFORM_NAME)),
+        ("platform_version", of_platform(cl::CL_PLATFORM_VERSION)),
+        ("driver_version", of_device(cl::CL_DRIVER_VERSION)),
+        ("runtime_version", of_device(cl::CL_DEVICE_VERSION)),
+        ("type", kind.filter(|kind| kind & cl::CL_DEVICE_TYPE_CPU != 0).map(|_| b"cpu".into())),
+    ];
+    let pair = |(key, value): (&str, Option<Vec<u8>>)| {
+        Some([b"\0", key.as_bytes(), b"\0", &value?].concat())
+    };
+    details.into_iter().filter_map(pair).flatten().collect()
 }
 
 fn pci_address(route: &Route, device: u64) -> Option<[u32; 4]> {

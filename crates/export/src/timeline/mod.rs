@@ -1,0 +1,206 @@
+//! What the exports for timeline viewers share: which tracks there are and what goes on each.
+//!
+//! `load` spells chunks on all cores. `layout` then takes the events in time order and gives each
+//! a lane, and a [`Format`] writes them.
+
+mod canvas;
+mod lanes;
+mod layout;
+mod load;
+mod tracks;
+
+use std::io::{self, Write};
+
+use acceltrace_schema::{Arguments, Function};
+use acceltrace_trace::{FrameKind, Nanos, Selection, Tables, in_time_order};
+use rustc_hash::FxHashMap;
+
+use crate::pool::Pool;
+use crate::turns::chunks_in_turn;
+use layout::Layout;
+
+const FLUSH_AT: usize = 1 << 18;
+const KINDS: [FrameKind; 4] =
+    [FrameKind::Ranges, FrameKind::Calls, FrameKind::DeviceOps, FrameKind::Samples];
+
+macro_rules! keys {
+    ($($key:ident $name:literal,)*) => {
+        /// What is said of a slice besides a call's own arguments.
+        #[derive(Clone, Copy)]
+        pub enum Key { $($key,)* }
+
+        impl Key {
+            pub const NAMES: &[&str] = &[$($name,)*];
+        }
+    };
+}
+
+keys! {
+    Result "result",
+    Returned "returned",
+    ForKernel "for_kernel",
+    Site "site",
+    Call "call",
+    GlobalSize "global_size",
+    LocalSize "local_size",
+    Registers "registers",
+    SharedBytes "shared_bytes",
+    Bytes "bytes",
+    Direction "direction",
+    Range "range",
+    State "state",
+    WaitedNs "waited_ns",
+}
+
+/// A buffer of slices' arguments. Any run of them can be joined to any other.
+pub trait Details: Default + Send {
+    fn bytes(&self) -> &[u8];
+    fn clear(&mut self);
+    fn number(&mut self, key: Key, value: u64);
+    fn text(&mut self, key: Key, value: &str);
+    /// For a name that the program chose.
+    fn amount(&mut self, name: &str, value: f64);
+    /// The parameters, the attachments, and what a call that `returned` gave back.
+    fn arguments(&mut self, rank: usize, tables: &Tables, arguments: Arguments, returned: bool);
+}
+
+/// A row of the viewer. Formats that know only threads show each as one.
+#[derive(Clone, Copy, Default)]
+pub struct Track {
+    pub id: u64,
+    pub pid: u32,
+    pub tid: u32,
+}
+
+pub enum TrackKind<'a> {
+    Process,
+    Thread,
+    Lane { process: Track },
+    Counter { process: Track, unit: &'a str },
+}
+
+pub struct Slice<'a, Label> {
+    pub label: &'a Label,
+    pub track: Track,
+    pub start: u64,
+    /// `None` if it never ended.
+    pub end: Option<u64>,
+    pub details: [&'a [u8]; 2],
+    pub arrows_out: &'a [u64],
+    pub arrow_in: Option<u64>,
+}
+
+/// Each method appends to `out`.
+pub trait Format {
+    type Details: Details;
+    type Label;
+
+    /// No time is earlier than `origin`.
+    fn start(&mut self, out: &mut Vec<u8>, origin: u64);
+    fn track(&mut self, out: &mut Vec<u8>, track: Track, kind: TrackKind, name: &str);
+    /// Comes before the first slice with this name. A call's has its rank and function.
+    fn label(
+        &mut self,
+        out: &mut Vec<u8>,
+        category: &str,
+        name: &str,
+        call: Option<(usize, &Function)>,
+    ) -> Self::Label;
+    fn begin(&mut self, out: &mut Vec<u8>, slice: &Slice<Self::Label>);
+    /// Ends the innermost slice of the track.
+    fn end(&mut self, out: &mut Vec<u8>, track: Track, time: u64);
+    fn mark(&mut self, out: &mut Vec<u8>, slice: &Slice<Self::Label>);
+    fn sample(
+        &mut self,
+        out: &mut Vec<u8>,
+        track: Track,
+        label: &Self::Label,
+        time: u64,
+        value: f64,
+    );
+    fn finish(&mut self, out: &mut Vec<u8>);
+}
+
+pub fn write<F: Format>(
+    selections: &[Selection],
+    format: F,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    let shifts = shifts(selections);
+    let earliest = |(selection, shift): (&Selection, &u64)| {
+        let firsts = KINDS.iter().flat_map(|&kind| selection.chunks(kind)).map(|(first, _)| first);
+        firsts.fold(selection.trace.catalog.started(), Nanos::min).0.saturating_add(*shift)
+    };
+    let origin = selections.iter().zip(&shifts).map(earliest).min().unwrap_or(0);
+    let (pool, mut layout) = (Pool::<F::Details>::default(), Layout::new(format, origin));
+    // Ranks share no track and viewers sort, so one rank at a time is in memory.
+    for (rank, selection) in selections.iter().enumerate() {
+        let mut trace = layout.of_trace(
+            rank,
+            &selection.trace.catalog.tables,
+            shifts[rank],
+            selections.len() > 1,
+        );
+        in_time_order(
+            chunks_in_turn(selection, &KINDS).collect(),
+            |frame| {
+                let mut details = pool.take();
+                (load::events(rank, selection, frame, &mut *details), details)
+            },
+            |_, event, details| {
+                let written = trace.add(event, details.bytes());
+                if written.len() >= FLUSH_AT {
+                    out.write_all(written)?;
+                    written.clear();
+                }
+                io::Result::Ok(())
+            },
+        )?;
+        trace.finish();
+    }
+    out.write_all(&layout.finish())
+}
+
+/// What to add to each trace's times. Each host's clock starts at its boot, so hosts are lined up
+/// by their wall clocks.
+fn shifts(selections: &[Selection]) -> Vec<u64> {
+    let mut hosts = FxHashMap::default();
+    let boots = selections.iter().map(|selection| {
+        let recording = selection.trace.catalog.tables.recording.as_ref()?;
+        let boot = recording.started_unix_ns.checked_sub(recording.started.0)?;
+        Some(*hosts.entry(&recording.host).or_insert(boot))
+    });
+    let boots: Vec<Option<u64>> = boots.collect();
+    let first = boots.iter().flatten().min();
+    boots.iter().map(|boot| boot.zip(first).map_or(0, |(boot, first)| boot - first)).collect()
+}
+
+/// Whether a timeline would have more than `most` slices. It stops counting there.
+pub fn has_more_slices(selections: &[Selection], most: u64) -> bool {
+    let chunks = || {
+        selections
+            .iter()
+            .flat_map(|it| chunks_in_turn(it, &KINDS).map(move |(_, frame)| (it, frame)))
+    };
+    if chunks().map(|(_, frame)| u64::from(frame.header.events())).sum::<u64>() <= most {
+        return false;
+    }
+    let mut count = 0;
+    chunks().any(|(selection, frame)| {
+        let (trace, mut add) = (selection.trace, |kept: bool| count += u64::from(kept));
+        let catalog = &trace.catalog;
+        match frame.header.kind() {
+            Some(FrameKind::Calls) => trace.read_calls(frame, |chunk| {
+                chunk.each_call(&catalog.host_clock, |call, _| add(selection.keeps_call(call)))
+            }),
+            Some(FrameKind::DeviceOps) => {
+                trace.read_ops(frame, |chunk| chunk.each(catalog, |op| add(selection.keeps_op(op))))
+            }
+            Some(FrameKind::Ranges) => {
+                trace.read_ranges(frame, |range, _| add(selection.covers(range.start)))
+            }
+            _ => None,
+        };
+        count > most
+    })
+}
