@@ -44,3 +44,15 @@ extern "C" fn on_library_loaded() {
         }
     });
 }
+
+/// Tells a process that exits from one that is killed, whose objects are no leaks.
+#[used]
+#[unsafe(link_section = ".fini_array")]
+static AT_END: extern "C" fn() = on_exit;
+
+extern "C" fn on_exit() {
+    guard::guarded(|| {
+        let process = process::Process::existing()?;
+        Some(process.define(&acceltrace_ring::record::Exiting { pid: process.pid as u64 }, b""))
+    });
+}

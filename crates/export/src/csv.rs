@@ -1,6 +1,5 @@
 //! Comma-separated values, as RFC 4180 has them but with plain newlines.
 
-use std::fmt::Write as _;
 use std::io::{self, Write};
 
 use acceltrace_schema::{Style, Text, printable};
@@ -49,7 +48,7 @@ fn line<'a>(out: &mut String, values: impl Iterator<Item = Value<'a>>) {
         match value {
             Value::Null => {}
             Value::Integer(number) => Text::number(out, number),
-            Value::Real(number) => drop(write!(out, "{number:?}")),
+            Value::Real(number) => out.push_str(&format!("{number:?}")),
             Value::Text(text) => field(out, text),
         }
     }

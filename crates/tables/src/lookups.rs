@@ -65,6 +65,7 @@ pub mod devices {
         "devices", None, |id: u32, device: &Device|
         "device_id" Integer => id,
         "name" Text => device.name.as_str(),
+        "kind" Text => device.kind.name(),
         "pci" Text => device.pci.as_deref(),
     }
 

@@ -11,7 +11,7 @@
 
 use acceltrace_schema::FunctionId;
 
-use crate::columns::{Cursor, Packed, pack, put, put_near};
+use crate::columns::{Cursor, Packed, pack, pack_noise, put, put_near};
 use crate::frame::{self, Extent};
 use crate::{
     Call, Damaged, FrameKind, Header, HostClock, NameId, RangeId, StackId, ThreadId, Ticks,
@@ -67,10 +67,10 @@ pub struct CallEncoder {
 impl CallEncoder {
     /// All calls up to the next `finish` have to be one thread's, and ids have to be small.
     #[inline(always)]
-    pub fn push(&mut self, call: &Call<Ticks>, words: &[u64]) {
+    pub fn push(&mut self, call: &Call<Ticks>, outcome: [u64; 2], given: &[u64]) {
         let place = match self.places.get(call.function.0 as usize) {
             Some(&place) if place != 0 => usize::from(place) - 1,
-            _ => self.add_slot(call),
+            _ => self.add_slot(call.thread, call.function),
         };
         let flags = (u64::from(call.failed) * FAILED)
             | (u64::from(call.kernel.0 != 0) * KERNEL)
@@ -95,27 +95,26 @@ impl CallEncoder {
         slot.total.returned += u64::from(call.returned);
         slot.total.failed += u64::from(call.failed);
         slot.total.ticks = slot.total.ticks.wrapping_add(duration);
-        let before = slot.arguments.len();
-        put_difference(&mut slot.arguments, &mut slot.last_words, words);
-        self.argument_bytes += slot.arguments.len() - before;
+        self.argument_bytes +=
+            put_difference(&mut slot.arguments, &mut slot.last_words, outcome, given);
     }
 
     #[cold]
-    fn add_slot(&mut self, call: &Call<Ticks>) -> usize {
+    fn add_slot(&mut self, thread: ThreadId, function: FunctionId) -> usize {
         if self.used == 0 {
-            self.extent = Extent { source: call.thread.0, first: u64::MAX, ..Extent::default() };
+            self.extent = Extent { source: thread.0, first: u64::MAX, ..Extent::default() };
         }
         if self.used == self.slots.len() {
             self.slots.push(Slot::default());
         }
-        self.slots[self.used].total = CallTotal { function: call.function, ..CallTotal::default() };
+        self.slots[self.used].total = CallTotal { function, ..CallTotal::default() };
         self.used += 1;
-        self.places.resize(self.places.len().max(call.function.0 as usize + 1), 0);
-        self.places[call.function.0 as usize] = self.used as u16;
+        self.places.resize(self.places.len().max(function.0 as usize + 1), 0);
+        self.places[function.0 as usize] = self.used as u16;
         self.used - 1
     }
 
-    #[inline]
+    #[inline(always)]
     fn push_extras(&mut self, call: &Call<Ticks>, flags: u64) {
         put(&mut self.extras, flags);
         if flags & JUMP != 0 {
@@ -160,46 +159,71 @@ impl CallEncoder {
             self.places[function.0 as usize] = 0;
         }
         frame::write(out, FrameKind::Calls, std::mem::take(&mut self.extent), |out| {
-            for column in [
-                &mut totals,
-                &mut self.functions,
-                &mut self.gaps,
-                &mut self.durations,
-                &mut self.extras,
-                &mut arguments,
-            ] {
-                pack(out, column);
-                column.clear();
-            }
+            pack(out, &totals);
+            pack(out, &self.functions);
+            pack_noise(out, &self.gaps);
+            pack_noise(out, &self.durations);
+            pack(out, &self.extras);
+            pack(out, &arguments);
         });
+        [&mut self.functions, &mut self.gaps, &mut self.durations, &mut self.extras]
+            .into_iter()
+            .for_each(Vec::clear);
         (self.used, self.argument_bytes, self.last_end, self.last_sequence) = (0, 0, 0, 0);
         self.last_range = RangeId::default();
     }
 }
 
 /// Zero for the same words again. Otherwise one more than their number, and for each 64 of them
-/// a mask of those that changed, and how far each moved.
+/// a mask of those that changed, and how far each moved. Gives the bytes that it took.
 #[inline(always)]
-fn put_difference(out: &mut Vec<u8>, last: &mut Vec<u64>, words: &[u64]) {
-    if last.len() == words.len()
-        && last.iter().zip(words).fold(0, |changed, (old, new)| changed | old ^ new) == 0
-    {
-        return out.push(0);
+fn put_difference(
+    out: &mut Vec<u8>,
+    last: &mut Vec<u64>,
+    outcome: [u64; 2],
+    given: &[u64],
+) -> usize {
+    let (before, resized) = (out.len(), last.len() != 2 + given.len());
+    if resized {
+        last.resize(2 + given.len(), 0);
     }
-    put(out, words.len() as u64 + 1);
-    last.resize(words.len(), 0);
+    let (first, further) = given.split_at(given.len().min(62));
+    let (old_first, old_further) = last.split_at_mut(2 + first.len());
+    let changed = changes(&old_first[2..], first) << 2 | changes(&old_first[..2], &outcome);
+    if changed == 0 && !resized && further.is_empty() {
+        out.push(0);
+        return 1;
+    }
+    put(out, given.len() as u64 + 3);
+    put(out, changed);
+    put_moves(out, changed & 3, old_first, &outcome);
+    put_moves(out, changed >> 2, &mut old_first[2..], first);
+    if !further.is_empty() {
+        put_further(out, old_further, further);
+    }
+    out.len() - before
+}
+
+#[cold]
+fn put_further(out: &mut Vec<u8>, last: &mut [u64], words: &[u64]) {
     for (old, new) in last.chunks_mut(64).zip(words.chunks(64)) {
-        let mut changed = old
-            .iter()
-            .zip(new)
-            .rev()
-            .fold(0u64, |mask, (old, new)| mask << 1 | u64::from(old != new));
+        let changed = changes(old, new);
         put(out, changed);
-        while changed != 0 {
-            let index = changed.trailing_zeros() as usize;
-            put_near(out, new[index], std::mem::replace(&mut old[index], new[index]));
-            changed &= changed - 1;
-        }
+        put_moves(out, changed, old, new);
+    }
+}
+
+#[inline(always)]
+fn changes(old: &[u64], new: &[u64]) -> u64 {
+    old.iter().zip(new).rev().fold(0, |mask, (old, new)| 2 * mask + u64::from(old != new))
+}
+
+#[inline(always)]
+fn put_moves(out: &mut Vec<u8>, mut changed: u64, old: &mut [u64], new: &[u64]) {
+    while changed != 0 {
+        let index = changed.trailing_zeros() as usize;
+        put_near(out, new[index], std::mem::replace(&mut old[index], new[index]));
+        changed &= changed - 1;
     }
 }
 
@@ -286,7 +310,7 @@ impl<'a> CallChunk<'a> {
         self.each_placed_with_arguments(clock, |call, _, words| visit(call, words))
     }
 
-    /// Visits each call, with its function's place in `totals` and the words of its arguments.
+    /// The same, with its function's place in `totals`.
     #[inline(always)]
     pub fn each_placed_with_arguments(
         &self,

@@ -138,6 +138,21 @@ impl<'a> Selection<'a> {
         (self.from..self.to).contains(&time)
     }
 
+    /// When the window opens.
+    pub fn start(&self) -> Nanos {
+        self.from
+    }
+
+    /// Whether it keeps all that is in its window.
+    pub fn has_no_filter(&self) -> bool {
+        self.left_out.is_empty() && self.kernels.is_none() && !self.failed_only
+    }
+
+    /// For a call that succeeded and takes no kernel.
+    pub fn keeps_function_at(&self, function: FunctionId, start: Nanos) -> bool {
+        self.keeps(function, NameId::default(), false, start)
+    }
+
     #[inline(always)]
     fn keeps(&self, function: FunctionId, kernel: NameId, failed: bool, start: Nanos) -> bool {
         self.covers(start)

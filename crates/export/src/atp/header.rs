@@ -1,7 +1,6 @@
 //! The lines before the first section.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt::Write;
 
 use acceltrace_schema::{builtin_apis, printable};
 use acceltrace_trace::{DeviceId, Filter, Recording, Tables};
@@ -14,7 +13,7 @@ pub fn header(tables: &Tables, devices: &BTreeSet<DeviceId>, options: &AtpOption
         recording.command.split_first().map_or(("", &[][..]), |(first, rest)| (first, rest));
     let mut out = String::new();
     let mut line =
-        |key: &str, value: &str| drop(writeln!(out, "{}={}", printable(key), printable(value)));
+        |key: &str, value: &str| out.extend([&printable(key), "=", &printable(value), "\n"]);
     line("TraceFileVersion", "3.2");
     line("ProfilerVersion", env!("CARGO_PKG_VERSION"));
     line("Application", program);

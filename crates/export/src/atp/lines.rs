@@ -3,7 +3,7 @@
 use std::fmt::{Display, Write};
 
 use acceltrace_schema::{Arguments, ParamRole, Speller, Style, Text, Type, printable};
-use acceltrace_trace::{Call, StackFrame, Tables, TimedOp};
+use acceltrace_trace::{Call, DeviceKind, StackFrame, Tables, TimedOp};
 
 use super::numbering::{Command, Tail};
 
@@ -129,9 +129,8 @@ pub fn command_fields(
 }
 
 fn device_name(tables: &Tables, timed: &TimedOp) -> String {
-    let kind = tables.device_details.get(&timed.device).and_then(|details| details.get("type"));
     match tables.devices.get(&timed.device).filter(|device| !device.name.is_empty()) {
-        _ if kind.is_some_and(|kind| kind == "cpu") => "CPU_Device".into(),
+        Some(device) if device.kind == DeviceKind::Cpu => "CPU_Device".into(),
         Some(device) => printable(&device.name).replace(char::is_whitespace, "_"),
         None => "Unknown_Device".into(),
     }

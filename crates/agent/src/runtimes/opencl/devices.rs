@@ -33,6 +33,7 @@ impl Devices {
         let description = record::Device {
             id: process.control()?.new_id(Counted::Device),
             index: siblings.iter().position(|&sibling| sibling == device).unwrap_or(0) as u32,
+            kind: kind_of(route, device),
             has_pci: pci.is_some().into(),
             pci: pci.unwrap_or_default(),
         };
@@ -46,19 +47,28 @@ impl Devices {
 fn details(route: &Route, platform: u64, device: u64) -> Vec<u8> {
     let of_platform = |name| route.info_text(cl::clGetPlatformInfo, &[platform, name]);
     let of_device = |name| route.info_text(cl::clGetDeviceInfo, &[device, name]);
-    let kind = route.info::<u64>(cl::clGetDeviceInfo, device, cl::CL_DEVICE_TYPE);
     let details = [
         ("platform_vendor", of_platform(cl::CL_PLATFORM_VENDOR)),
         ("platform_name", of_platform(cl::CL_PLATFORM_NAME)),
         ("platform_version", of_platform(cl::CL_PLATFORM_VERSION)),
         ("driver_version", of_device(cl::CL_DRIVER_VERSION)),
         ("runtime_version", of_device(cl::CL_DEVICE_VERSION)),
-        ("type", kind.filter(|kind| kind & cl::CL_DEVICE_TYPE_CPU != 0).map(|_| b"cpu".into())),
     ];
     let pair = |(key, value): (&str, Option<Vec<u8>>)| {
         Some([b"\0", key.as_bytes(), b"\0", &value?].concat())
     };
     details.into_iter().filter_map(pair).flatten().collect()
+}
+
+fn kind_of(route: &Route, device: u64) -> u32 {
+    let types = route.info::<u64>(cl::clGetDeviceInfo, device, cl::CL_DEVICE_TYPE).unwrap_or(0);
+    if types & cl::CL_DEVICE_TYPE_CPU != 0 {
+        return record::Device::CPU;
+    }
+    match route.info::<u32>(cl::clGetDeviceInfo, device, cl::CL_DEVICE_HOST_UNIFIED_MEMORY) {
+        Some(0) => record::Device::DISCRETE,
+        _ => record::Device::INTEGRATED,
+    }
 }
 
 fn pci_address(route: &Route, device: u64) -> Option<[u32; 4]> {
