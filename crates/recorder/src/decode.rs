@@ -23,6 +23,9 @@ use crate::stacks::Stacks;
 /// (on the stack, the environment) has no place in a trace.
 const WORDS_KEPT_OF_A_REFUSED_ARRAY: usize = 8;
 
+/// The sequence number of a call past `--max-calls`, and so of what it launches.
+const PAST_THE_LIMIT: u64 = u64::MAX;
+
 const UNENDED_RANGES: &str =
     "some ranges were never ended, and last until their thread's last event";
 
@@ -73,6 +76,8 @@ pub struct Decoder {
     pub launches: Launches,
     pub clocks: Clocks,
     pub audit: Audit,
+    /// How many more calls are kept.
+    pub calls_left: u64,
     pub stacks: Stacks,
     pub free_ranges: FreeRanges,
     /// Names for threads that have not shown up yet.
@@ -110,6 +115,7 @@ impl Decoder {
             launches: Launches::default(),
             clocks,
             audit: Audit::default(),
+            calls_left: u64::MAX,
             stacks: Stacks::default(),
             free_ranges: FreeRanges::default(),
             thread_names: FxHashMap::default(),
@@ -181,10 +187,12 @@ impl Decoder {
         let (function, (&ticks, params)) = (FunctionId(head.value()), words.split_first()?);
         let kernel = self.known(function)?.kernel_param.and_then(|index| params.get(index));
         open.begun += 1;
+        let sequence = if self.calls_left == 0 { PAST_THE_LIMIT } else { open.begun };
+        self.calls_left = self.calls_left.saturating_sub(1);
         Some(Call {
             function,
             thread: open.thread,
-            sequence: open.begun,
+            sequence,
             start: Ticks(ticks),
             end: Ticks(ticks),
             returned: false,
@@ -218,7 +226,8 @@ impl Decoder {
             call.kernel = self.kernels.name_at(process, returned, call.end);
         }
         let outcome = [head.value() as i32 as u64, returned];
-        if call.failed | !call.returned | self.filter.failed_only | self.kept_kernels.is_some() {
+        let is_picky = self.filter.failed_only | self.kept_kernels.is_some();
+        if call.failed | !call.returned | is_picky | (call.sequence == PAST_THE_LIMIT) {
             self.write_unusual(&{ call }, outcome, given);
         } else {
             self.writer.call_in_parts(&call, outcome, given);
@@ -235,6 +244,7 @@ impl Decoder {
     #[inline(never)]
     fn write_unusual(&mut self, call: &Call<Ticks>, outcome: [u64; 2], given: &[u64]) {
         match self.known(call.function) {
+            _ if call.sequence == PAST_THE_LIMIT => self.audit.filtered_calls += 1,
             _ if call.returned && !self.keeps(call.kernel, call.failed) => {
                 self.audit.filtered_calls += 1
             }
@@ -282,7 +292,9 @@ impl Decoder {
         if op.state == OpState::Finished {
             self.clocks.observe(device, &op);
         }
-        if self.keeps(op.kernel, matches!(op.state, OpState::Failed | OpState::Unfinished)) {
+        if op.sequence != PAST_THE_LIMIT
+            && self.keeps(op.kernel, matches!(op.state, OpState::Failed | OpState::Unfinished))
+        {
             self.writer.op(device, op);
         }
     }

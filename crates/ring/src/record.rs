@@ -134,7 +134,7 @@ bodies! {
         pid: u64,
     }
 
-    /// The text is the device's name.
+    /// The text is the device's name, and then any keys and values, each with a NUL before it.
     8 Device {
         id: u32,
         /// Its place in its vendor's list.
