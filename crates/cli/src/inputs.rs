@@ -2,8 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
+use acceltrace_import::{Progress, import};
 use acceltrace_recorder::{Recovery, recover};
-use acceltrace_trace::{Selection, Trace, Window};
+use acceltrace_trace::{OpenError, Selection, Trace, Window};
 use anyhow::{Context, Result, ensure};
 
 use crate::filters::Filters;
@@ -11,7 +12,7 @@ use crate::terminal::{say, with_progress};
 
 #[derive(clap::Args)]
 pub struct Inputs {
-    /// .actrace files, or folders of them
+    /// .actrace files, PyTorch profiler JSON or Nsight Systems SQLite exports, or folders of them
     #[arg(required = true, value_name = "TRACE")]
     traces: Vec<PathBuf>,
     /// Only what starts this long after the recording did, or later (such as 1.5s or 200ms)
@@ -66,15 +67,30 @@ fn traces_at(path: &Path) -> Result<Vec<PathBuf>> {
         return Ok(vec![path.into()]);
     }
     let mut paths = path.read_dir()?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
-    paths.retain(|path| path.extension().is_some_and(|extension| extension == "actrace"));
+    let ends_in = |path: &Path, end: &str| path.to_string_lossy().ends_with(end);
+    // Files beside a recording are likely its own exports, and would count twice.
+    let recorded = paths.iter().any(|path| ends_in(path, ".actrace"));
+    let ends: &[&str] =
+        if recorded { &[".actrace"] } else { &[".json", ".json.gz", ".sqlite", ".sqlite.gz"] };
+    paths.retain(|path| ends.iter().any(|end| ends_in(path, end)));
     paths.sort();
-    ensure!(!paths.is_empty(), "the folder holds no .actrace file");
+    ensure!(
+        !paths.is_empty(),
+        "the folder holds no .actrace file, and no .json or .sqlite file to import"
+    );
     Ok(paths)
 }
 
 fn open(path: &Path) -> Result<Trace> {
-    let open = || Trace::open(path).with_context(|| format!("cannot read {}", path.display()));
-    let trace = open()?;
+    let failure = || format!("cannot read {}", path.display());
+    let trace = match Trace::open(path) {
+        Err(OpenError::NotATrace) => {
+            let progress = Progress::default();
+            return with_progress(|| progress.share(), || import(path, &progress))
+                .with_context(failure);
+        }
+        opened => opened.with_context(failure)?,
+    };
     match recover(&trace) {
         Ok(Recovery::Nothing) => {}
         Ok(Recovery::StillRecording) => {
@@ -86,7 +102,7 @@ fn open(path: &Path) -> Result<Trace> {
                     "the recorder was killed and the program still runs. Read the trace again once it has ended",
                 );
             }
-            return open();
+            return Trace::open(path).with_context(failure);
         }
         Err(error) => say(format_args!(
             "cannot add what the killed recorder left to {}: {error}",

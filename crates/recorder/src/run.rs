@@ -128,7 +128,7 @@ fn prepare(options: &Options, control: &ControlPage, sink: &mut dyn Sink) -> Dec
         started_unix_ns: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64,
         rings: control.folder().display().to_string(),
         filter: options.filter.to_string(),
-        counters: Vec::new(),
+        ..Recording::default()
     });
     Decoder::new(
         writer,

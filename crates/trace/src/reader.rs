@@ -67,9 +67,14 @@ impl Trace {
             0 => return Err(OpenError::Empty),
             _ => {}
         }
-        let (path, file) = (path.into(), File::open(path)?);
+        Self::from_file(path, File::open(path)?)
+    }
+
+    /// Reads a file that is already open, and calls it `path`.
+    pub fn from_file(path: &Path, file: File) -> Result<Self, OpenError> {
+        let metadata = file.metadata()?;
         let mut trace = Self {
-            path,
+            path: path.into(),
             catalog: Catalog::default(),
             commit: Commit::default(),
             frames: Vec::new(),

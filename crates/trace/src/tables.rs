@@ -90,6 +90,9 @@ pub struct Recording {
     pub filter: String,
     /// The host counters that were read around each call.
     pub counters: Vec<String>,
+    /// It comes from another tool's file: it is a window on a run, and its calls have no handles.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub imported: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
