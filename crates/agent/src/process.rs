@@ -33,7 +33,10 @@ fn map_wiped_word() -> Option<&'static AtomicPtr<Process>> {
     extern "C" fn wipe() {
         CURRENT.get().copied().flatten().inspect(|word| word.store(null_mut(), Relaxed));
     }
-    let length = size_of::<AtomicPtr<Process>>();
+    // Each call reads the word just after storing a ring's head, which starts a page, and a load
+    // waits for an earlier store at the same place in any page.
+    const OFFSET: usize = 0xc80;
+    let length = OFFSET + size_of::<AtomicPtr<Process>>();
     // SAFETY: a fresh mapping is zeros, which is a null pointer, and it is never unmapped.
     unsafe {
         let page = mmap_anonymous(
@@ -47,7 +50,7 @@ fn map_wiped_word() -> Option<&'static AtomicPtr<Process>> {
         if madvise(page, length, Advice::LinuxWipeOnFork).is_err() {
             libc::pthread_atfork(None, None, Some(wipe));
         }
-        Some(&*page.cast())
+        Some(&*page.byte_add(OFFSET).cast())
     }
 }
 
@@ -64,6 +67,7 @@ pub struct Process {
     /// When to try again for a ring, after shared memory was full.
     pub retry_ns: AtomicU64,
     dumps: AtomicU64,
+    pub stacks: OnceLock<acceltrace_stacks::Stacks>,
     pub runtimes: runtimes::State,
     _parent: Option<&'static Process>,
 }
@@ -100,6 +104,7 @@ impl Process {
             threads: Mutex::default(),
             retry_ns: 0.into(),
             dumps: 0.into(),
+            stacks: OnceLock::new(),
             runtimes: parent.map(|parent| parent.runtimes.for_forked_child()).unwrap_or_default(),
             _parent: parent,
         }));
