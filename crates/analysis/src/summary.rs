@@ -14,7 +14,8 @@ use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use crate::durations::Durations;
-use crate::{Busy, Health, Timing};
+use crate::hardware::Hardware;
+use crate::{Busy, Health, Memory, Timing};
 
 #[derive(Serialize)]
 pub struct Summary {
@@ -26,6 +27,8 @@ pub struct Summary {
     pub device_span_ns: u64,
     pub device_busy_ns: u64,
     pub devices: Vec<DeviceRow>,
+    /// For each process that allocated any.
+    pub device_memory: Vec<Memory>,
     pub health: Health,
 }
 
@@ -150,6 +153,7 @@ impl Summary {
             device_span_ns: busy.span_ns,
             device_busy_ns: busy.busy_ns,
             devices,
+            device_memory: selections.iter().flat_map(Memory::of).collect(),
             health: Health { impossible_device_ops: impossible, ..Health::of(selections) },
         }
     }
@@ -289,27 +293,11 @@ fn tally_ops<'a>(
 }
 
 fn device_rows(selections: &[Selection]) -> (Vec<OpRow>, u64, Busy, Vec<DeviceRow>) {
-    fn hardware<'a>(selection: &Selection<'a>, frame: &Frame) -> (&'a str, Option<&'a Device>) {
-        let tables = &selection.trace.catalog.tables;
-        (
-            tables.recording.as_ref().map_or("", |recording| &recording.host),
-            tables.devices.get(&acceltrace_trace::DeviceId(frame.header.source())),
-        )
-    }
-    let (all, chunks) = (Tallies::new(), chunks_of(selections, FrameKind::DeviceOps));
-    let mut devices: Vec<_> =
-        chunks.iter().map(|(_, (selection, frame))| hardware(selection, frame)).collect();
-    devices.sort_unstable();
-    devices.dedup();
-    let (mut overall, mut each) = (Busy::default(), vec![Busy::default(); devices.len()]);
+    let (all, hardware) = (Tallies::new(), Hardware::of(selections));
+    let (mut overall, mut each) = (Busy::default(), vec![Busy::default(); hardware.count()]);
     let Ok(()) = in_time_order::<_, _, _, Infallible>(
-        chunks,
-        |&(selection, frame)| {
-            (
-                tally_ops(selection, frame, &all),
-                devices.partition_point(|device| *device < hardware(selection, frame)),
-            )
-        },
+        chunks_of(selections, FrameKind::DeviceOps),
+        |&(selection, frame)| (tally_ops(selection, frame, &all), hardware.index(selection, frame)),
         |start, &end, &device| {
             overall.add(start, end);
             each[device].add(start, end);
@@ -330,10 +318,9 @@ fn device_rows(selections: &[Selection]) -> (Vec<OpRow>, u64, Busy, Vec<DeviceRo
         bytes_per_second: (matches!(kind, OpKind::Copy | OpKind::Fill) && timing.total_ns != 0)
             .then(|| (tally.timed_bytes as f64 * 1e9 / timing.total_ns as f64) as u64),
     });
-    let device_rows = devices.into_iter().zip(each).map(|((host, device), busy)| DeviceRow {
-        host: host.into(),
-        device: device.cloned().unwrap_or_default(),
-        busy,
-    });
+    let device_rows = hardware
+        .hosts_and_devices()
+        .zip(each)
+        .map(|((host, device), busy)| DeviceRow { host, device, busy });
     (rows.collect(), impossible, overall, device_rows.collect())
 }

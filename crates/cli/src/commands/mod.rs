@@ -1,7 +1,9 @@
 //! One file for each command.
 
+pub mod check;
 pub mod doctor;
 pub mod export;
+pub mod gaps;
 pub mod print;
 pub mod record;
 pub mod summary;
