@@ -152,6 +152,7 @@ fn prepare(options: &Options, control: &ControlPage, sink: &mut dyn Sink) -> Dec
         rings: control.folder().display().to_string(),
         filter: format!("{}{}", options.filter, options.window).trim_start().into(),
         counters: counters_in(options.counters).map(|counter| counter.name.into()).collect(),
+        imported: false,
     });
     Decoder::new(
         writer,
