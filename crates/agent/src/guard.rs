@@ -9,7 +9,7 @@ use acceltrace_ring::{keeping_errno, monotonic_ns};
 use crate::process::Process;
 
 /// Runs the agent's own work: `errno` is kept, and a panic ends here and is noted in the trace.
-#[inline]
+#[inline(always)]
 pub fn guarded<T>(work: impl FnOnce() -> T) -> Option<T> {
     keeping_errno(|| catch_unwind(AssertUnwindSafe(work)).map_err(|panic| note_panic(&*panic)).ok())
 }

@@ -7,7 +7,7 @@ use std::sync::Mutex;
 use acceltrace_schema::{Arguments, FunctionId};
 use acceltrace_trace::{
     CallChunk, Damaged, Device, Direction, Exit, Frame, FrameKind, NameId, Nanos, OpKind, OpState,
-    Process, Selection, StackFrame, StackId, Tables, chunks_of, in_time_order,
+    Process, Selection, StackFrame, StackId, Tables, Window, chunks_of, in_time_order,
 };
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
@@ -189,17 +189,7 @@ fn call_rows(selections: &[Selection]) -> Vec<CallRow> {
     chunks_of(selections, FrameKind::Calls).into_par_iter().for_each(|(_, (selection, frame))| {
         let catalog = &selection.trace.catalog;
         selection.trace.read_calls(frame, |chunk| {
-            let mut tallies: Vec<Tally> = chunk.totals.iter().map(|_| Tally::default()).collect();
-            chunk.each_call(
-                &catalog.host_clock,
-                #[inline(always)]
-                |call, place| {
-                    if call.returned && selection.keeps_call(call) {
-                        tallies[place].durations.add(call.duration());
-                        tallies[place].errors += u64::from(call.failed);
-                    }
-                },
-            )?;
+            let mut tallies = tally_calls(selection, frame, chunk)?;
             add_counters(selection, chunk, &mut tallies)?;
             all.add(chunk.totals.iter().zip(tallies).map(|(total, tally)| {
                 let api = catalog
@@ -221,6 +211,41 @@ fn call_rows(selections: &[Selection]) -> Vec<CallRow> {
         counters: tally.counters,
     });
     rows.filter(|row| row.count != 0).collect()
+}
+
+/// One tally for each of the chunk's totals.
+fn tally_calls(
+    selection: &Selection,
+    frame: &Frame,
+    chunk: &CallChunk,
+) -> Result<Vec<Tally>, Damaged> {
+    let clock = &selection.trace.catalog.host_clock;
+    let mut tallies: Vec<Tally> = chunk.totals.iter().map(|_| Tally::default()).collect();
+    if selection.has_no_filter()
+        && selection.window == Window::default()
+        && frame.header.incomplete() == 0
+    {
+        tallies.iter_mut().zip(&chunk.totals).for_each(|(tally, total)| {
+            tally.errors = total.failed.min(frame.header.events().into())
+        });
+        chunk.each_duration(
+            clock,
+            #[inline(always)]
+            |nanos, place| tallies[place].durations.add(nanos),
+        )?;
+        return Ok(tallies);
+    }
+    chunk.each_call(
+        clock,
+        #[inline(always)]
+        |call, place| {
+            if call.returned && selection.keeps_call(call) {
+                tallies[place].durations.add(call.duration());
+                tallies[place].errors += u64::from(call.failed);
+            }
+        },
+    )?;
+    Ok(tallies)
 }
 
 /// A pass of its own, since it has to unpack the arguments.
@@ -252,11 +277,23 @@ fn add_counters(
 
 type OpKey<'a> = (OpKind, &'a str, Option<Direction>);
 
+#[derive(PartialEq, Eq)]
+struct Launched(NameId, FunctionId, StackId, OpKind, Option<Direction>);
+
+/// One word that nearly always tells them apart.
+impl std::hash::Hash for Launched {
+    #[inline(always)]
+    fn hash<H: std::hash::Hasher>(&self, hasher: &mut H) {
+        hasher
+            .write_u64(u64::from(self.0.0) << 32 ^ u64::from(self.1.0) << 20 ^ u64::from(self.2.0));
+    }
+}
+
 /// One thread's tallies for one trace. They stay by id until the end, as a chunk is too short to
 /// pay for looking up names.
 #[derive(Default)]
 struct OpTallies {
-    by_launch: FxHashMap<(NameId, FunctionId, StackId, OpKind, Option<Direction>), Tally>,
+    by_launch: FxHashMap<Launched, Tally>,
 }
 
 impl OpTallies {
@@ -272,7 +309,7 @@ impl OpTallies {
                     if op.state == OpState::Unfinished || !selection.keeps_op(timed) {
                         return;
                     }
-                    let key = (op.kernel, op.function, op.stack, op.kind, op.direction);
+                    let key = Launched(op.kernel, op.function, op.stack, op.kind, op.direction);
                     let tally = match self.by_launch.get_mut(&key) {
                         Some(tally) => tally,
                         None => self.by_launch.entry(key).or_default(),
@@ -292,12 +329,16 @@ impl OpTallies {
     }
 
     fn by_name<'a>(self, tables: &'a Tables) -> impl Iterator<Item = (OpKey<'a>, Tally)> {
-        self.by_launch.into_iter().map(|((kernel, function, stack, kind, direction), mut tally)| {
-            tally.sites.extend(
-                tables.site(stack).map(|site| (site.clone(), tally.durations.timing().total_ns)),
-            );
-            ((kind, tables.op_name(kernel, function), direction), tally)
-        })
+        self.by_launch.into_iter().map(
+            |(Launched(kernel, function, stack, kind, direction), mut tally)| {
+                tally.sites.extend(
+                    tables
+                        .site(stack)
+                        .map(|site| (site.clone(), tally.durations.timing().total_ns)),
+                );
+                ((kind, tables.op_name(kernel, function), direction), tally)
+            },
+        )
     }
 }
 

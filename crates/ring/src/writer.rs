@@ -94,7 +94,7 @@ impl Writer {
     }
 
     /// Writes a struct and at most [`PIECE_BYTES`] of `text`.
-    #[inline]
+    #[inline(always)]
     pub fn write_body<B: Body>(&self, body: &B, text: &[u8]) -> bool {
         self.write_joined(body, b"", text)
     }
@@ -106,18 +106,22 @@ impl Writer {
         let second = &second[..second.len().min(PIECE_BYTES - first.len())];
         let length = first.len() + second.len();
         let words = (size_of::<B>() + length).div_ceil(8);
-        self.write(Head::new(B::KIND, 0, 1 + words, length as u32), |place| {
-            // SAFETY: `place` has room for `words` words, which no reader looks at yet.
-            let place = unsafe { std::slice::from_raw_parts_mut(place, words) };
-            place[words - 1] = 0;
-            let (for_body, for_text) = place.as_mut_bytes().split_at_mut(size_of::<B>());
-            for_body.copy_from_slice(body.as_bytes());
-            if !first.is_empty() {
-                for_text[..first.len()].copy_from_slice(first);
-            }
-            for_text[first.len()..length].copy_from_slice(second);
-            true
-        })
+        self.write(
+            Head::new(B::KIND, 0, 1 + words, length as u32),
+            #[inline(always)]
+            |place| {
+                // SAFETY: `place` has room for `words` words, which no reader looks at yet.
+                let place = unsafe { std::slice::from_raw_parts_mut(place, words) };
+                place[words - 1] = 0;
+                let (for_body, for_text) = place.as_mut_bytes().split_at_mut(size_of::<B>());
+                for_body.copy_from_slice(body.as_bytes());
+                if !first.is_empty() {
+                    for_text[..first.len()].copy_from_slice(first);
+                }
+                for_text[first.len()..length].copy_from_slice(second);
+                true
+            },
+        )
     }
 
     /// Makes room for a record now, so that writing it cannot wait.
@@ -228,7 +232,7 @@ impl Writer {
 }
 
 /// Runs `work`, and leaves `errno` as the program had it.
-#[inline]
+#[inline(always)]
 pub fn keeping_errno<T>(work: impl FnOnce() -> T) -> T {
     // SAFETY: it has no preconditions.
     let errno = unsafe { libc::__errno_location() };

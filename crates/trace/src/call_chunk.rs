@@ -300,6 +300,26 @@ impl<'a> CallChunk<'a> {
         )
     }
 
+    /// Visits each call's duration alone, with its function's place in `totals`, which is twice as quick.
+    #[inline(always)]
+    pub fn each_duration(
+        &self,
+        clock: &HostClock,
+        mut visit: impl FnMut(u64, usize),
+    ) -> Result<(), Damaged> {
+        let mut clock = clock.converter();
+        self.each_timing(
+            #[inline(always)]
+            |coded, start, end| {
+                let (start, place) = (clock.convert(start), (coded >> 1) as usize);
+                self.totals
+                    .get(place)
+                    .map(|_| visit(clock.convert(end).since(start), place))
+                    .ok_or(Damaged)
+            },
+        )
+    }
+
     /// Visits each call, with the words of its arguments.
     #[inline(always)]
     pub fn each_with_arguments(
@@ -331,62 +351,74 @@ impl<'a> CallChunk<'a> {
     }
 
     #[inline(always)]
+    fn each_timing(
+        &self,
+        mut visit: impl FnMut(u64, Ticks, Ticks) -> Result<(), Damaged>,
+    ) -> Result<(), Damaged> {
+        let unpacked =
+            [self.columns[0].unpack()?, self.columns[1].unpack()?, self.columns[2].unpack()?];
+        let mut columns = unpacked.each_ref().map(|column| Cursor(column));
+        let (events, mut block, mut end) = (self.header.events() as usize, [[0; BLOCK]; 3], 0);
+        for first in (0..events).step_by(BLOCK) {
+            let count = BLOCK.min(events - first);
+            for (column, values) in columns.iter_mut().zip(&mut block) {
+                column.take_many(&mut values[..count])?;
+            }
+            let [functions, gaps, durations] = &block;
+            for ((&function, &gap), &duration) in functions[..count].iter().zip(gaps).zip(durations)
+            {
+                let start = near(gap, end);
+                end = start.wrapping_add(duration);
+                visit(function, Ticks(start), Ticks(end))?;
+            }
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
     fn decode(
         &self,
         clock: &HostClock,
         mut visit: impl FnMut(&Call, usize) -> Result<(), Damaged>,
     ) -> Result<(), Damaged> {
-        let [functions, gaps, durations, extras, _] = self.columns;
-        let unpacked = [functions.unpack()?, gaps.unpack()?, durations.unpack()?, extras.unpack()?];
-        let [mut functions, mut gaps, mut durations, mut extras] =
-            unpacked.each_ref().map(|column| Cursor(column));
-        let (mut clock, thread) = (clock.converter(), self.thread());
-        let (mut end, mut sequence, mut range) = (0, 0u64, 0);
-        let (events, mut block) = (self.header.events() as usize, [[0; BLOCK]; 3]);
-        for event in 0..events {
-            let index = event % BLOCK;
-            if index == 0 {
-                for (column, values) in
-                    [&mut functions, &mut gaps, &mut durations].into_iter().zip(&mut block)
-                {
-                    column.take_many(&mut values[..BLOCK.min(events - event)])?;
-                }
-            }
-            let coded = block[0][index];
-            let place = (coded >> 1) as usize;
-            let function = self.totals.get(place).ok_or(Damaged)?.function;
-            let start = near(block[1][index], end);
-            end = start.wrapping_add(block[2][index]);
-            let flags = if coded & 1 == 0 { 0 } else { extras.take()? };
-            sequence = if flags & JUMP == 0 {
-                sequence.wrapping_add(1)
-            } else {
-                extras.take_near(sequence)?
-            };
-            let (depth, parent) = if flags & NESTED == 0 {
-                (0, 0)
-            } else {
-                (extras.take()? as u32, extras.take_near(sequence)?)
-            };
-            let kernel = if flags & KERNEL == 0 { 0 } else { extras.take()? };
-            let stack = if flags & STACK == 0 { 0 } else { extras.take()? };
-            range = if flags & RANGE == 0 { range } else { extras.take_near(range)? };
-            let call = Call {
-                function,
-                thread,
-                sequence,
-                start: clock.convert(Ticks(start)),
-                end: clock.convert(Ticks(end)),
-                returned: flags & UNFINISHED == 0,
-                failed: flags & FAILED != 0,
-                depth,
-                parent,
-                kernel: NameId(kernel as u32),
-                stack: StackId(stack as u32),
-                range: RangeId(range as u32),
-            };
-            visit(&call, place)?;
-        }
-        Ok(())
+        let extras = self.columns[3].unpack()?;
+        let (mut extras, mut clock, thread) = (Cursor(&extras), clock.converter(), self.thread());
+        let (mut sequence, mut range) = (0u64, 0);
+        self.each_timing(
+            #[inline(always)]
+            |coded, start, end| {
+                let place = (coded >> 1) as usize;
+                let function = self.totals.get(place).ok_or(Damaged)?.function;
+                let flags = if coded & 1 == 0 { 0 } else { extras.take()? };
+                sequence = if flags & JUMP == 0 {
+                    sequence.wrapping_add(1)
+                } else {
+                    extras.take_near(sequence)?
+                };
+                let (depth, parent) = if flags & NESTED == 0 {
+                    (0, 0)
+                } else {
+                    (extras.take()? as u32, extras.take_near(sequence)?)
+                };
+                let kernel = if flags & KERNEL == 0 { 0 } else { extras.take()? };
+                let stack = if flags & STACK == 0 { 0 } else { extras.take()? };
+                range = if flags & RANGE == 0 { range } else { extras.take_near(range)? };
+                let call = Call {
+                    function,
+                    thread,
+                    sequence,
+                    start: clock.convert(start),
+                    end: clock.convert(end),
+                    returned: flags & UNFINISHED == 0,
+                    failed: flags & FAILED != 0,
+                    depth,
+                    parent,
+                    kernel: NameId(kernel as u32),
+                    stack: StackId(stack as u32),
+                    range: RangeId(range as u32),
+                };
+                visit(&call, place)
+            },
+        )
     }
 }

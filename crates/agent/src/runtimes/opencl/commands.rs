@@ -72,7 +72,11 @@ pub fn enqueue(
     if let Some((thread, signal)) = call.recorder().zip(signal).filter(|_| !call.failed()) {
         // SAFETY: the runtime accepted the command, so it wrote the event there.
         event = if borrowed { unsafe { memory::load(call.arg(signal)) } } else { own_event.get() };
-        operation = guarded(|| track(thread, route, call, work, event, borrowed)).flatten();
+        operation = guarded(
+            #[inline(always)]
+            || track(thread, route, call, work, event, borrowed),
+        )
+        .flatten();
     }
     call.exit();
     if call.blocks() {
@@ -97,15 +101,18 @@ fn track(
     let queue = queue.or_else(|| route.info(cl::clGetEventInfo, event, cl::CL_EVENT_COMMAND_QUEUE));
     let identity = queue.and_then(|queue| queues::identity(thread.process, state, route, queue));
     let operation = thread.new_operation();
-    let recorded = identity.filter(|identity| {
-        let launch = Launch {
-            operation,
-            returned: call.ended,
-            queue: identity.id,
-            ..describe(thread, state, route, call, work)
-        };
-        thread.writer.write_body(&launch, b"")
-    });
+    let recorded = identity.filter(
+        #[inline(always)]
+        |identity| {
+            let launch = Launch {
+                operation,
+                returned: call.ended,
+                queue: identity.id,
+                ..describe(thread, state, route, call, work)
+            };
+            thread.writer.write_body(&launch, b"")
+        },
+    );
     if identity.is_none() {
         thread.writer.count(Tally::Dropped, 1);
     }
