@@ -13,6 +13,11 @@ pub struct Busy {
 }
 
 impl Busy {
+    /// How long nothing would have run, if the next interval started then.
+    pub fn idle_before(&self, start: Nanos) -> u64 {
+        self.until.map_or(0, |until| start.since(until))
+    }
+
     /// Intervals have to come in order of their starts.
     pub fn add(&mut self, start: Nanos, end: Nanos) {
         let until = self.until.unwrap_or(start);

@@ -3,15 +3,27 @@
 #![forbid(unsafe_code)]
 
 mod busy;
+mod check;
 mod durations;
+mod gaps;
+mod hardware;
 mod health;
+mod lifetimes;
+mod location;
+mod memory;
 mod overview;
+mod shape;
+mod step;
 mod summary;
 mod tree;
 
 pub use busy::Busy;
+pub use check::{Check, Finding, Related, Rule, Severity, Stake};
 pub use durations::Timing;
+pub use gaps::{Cause, CauseTotal, DeviceGaps, Gaps, Split, Stall};
 pub use health::{Cost, Health, UnfinishedCall};
+pub use location::Location;
+pub use memory::{Holder, Level, Memory};
 pub use overview::{Overview, Total};
 pub use summary::{CallRow, DeviceRow, OpRow, Summary};
 pub use tree::{Branches, Grouping, Label, Node};

@@ -58,11 +58,12 @@ impl Call {
 /// Declares an enum that is stored as its variant's position, and spelt by the given names.
 macro_rules! coded {
     ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident $spelling:literal,)* }) => {
-        $(#[$doc])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+        $(#[$doc])*
         pub enum $name { $($(#[$variant_doc])* #[serde(rename = $spelling)] $variant,)* }
 
         impl $name {
+            #[inline(always)]
             pub fn from_code(code: u64) -> Option<Self> {
                 [$(Self::$variant),*].get(usize::try_from(code).ok()?).copied()
             }
@@ -93,6 +94,19 @@ coded!(HostMemory {
     Pageable "pageable",
     Pinned "pinned",
 });
+
+coded!(
+    #[derive(Default)]
+    DeviceKind {
+        /// Taken to be a GPU.
+        #[default]
+        Unknown "unknown",
+        Cpu "cpu",
+        /// A GPU that works in the host's memory.
+        Integrated "integrated",
+        Discrete "discrete",
+    }
+);
 
 coded!(RangeKind {
     /// Pushed and popped on one thread.
@@ -221,16 +235,19 @@ pub struct TimedOp {
 }
 
 impl TimedOp {
+    #[inline(always)]
     pub fn times(&self) -> Option<&DeviceTimes> {
         (self.op.state == OpState::Finished).then_some(&self.op.times)
     }
 
     /// Its times, where they can be believed.
+    #[inline(always)]
     pub fn sound_times(&self) -> Option<&DeviceTimes> {
         self.times().filter(|_| !self.impossible)
     }
 
     /// Where it stands in time order.
+    #[inline(always)]
     pub fn position(&self) -> Nanos {
         self.sound_times().map_or(self.op.launch_start, |times| times.start)
     }

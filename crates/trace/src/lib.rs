@@ -27,15 +27,15 @@ pub use catalog::Catalog;
 pub use columns::Damaged;
 pub use device_clock::{Bound, DeviceSample};
 pub use events::{
-    Call, DeviceOp, DeviceTimes, Direction, HostMemory, Metric, OpKind, OpState, Range, RangeKind,
-    RawOp, Sample, TimedOp,
+    Call, DeviceKind, DeviceOp, DeviceTimes, Direction, HostMemory, Metric, OpKind, OpState, Range,
+    RangeKind, RawOp, Sample, TimedOp,
 };
 pub use filter::{Filter, Selection, Window, chunks_of};
 pub use frame::{FORMAT_VERSION, FrameKind, Header, frames_in};
 pub use host_clock::{ClockSample, HostClock};
 pub use kernel_name::short_kernel_name;
 pub use op_chunk::{OpChunk, OpTotal};
-pub use ordered::in_time_order;
+pub use ordered::{in_order, in_time_order};
 pub use places::{RangePath, Stack, StackFrame};
 pub use reader::{Frame, OpenError, Trace};
 pub use tables::{
