@@ -9,7 +9,7 @@ class Agent:
     """The agent's functions, called with the GIL held, since they take nanoseconds."""
 
     def __init__(self, library: ctypes.CDLL) -> None:
-        text = [ctypes.c_char_p, ctypes.c_size_t]
+        text = (ctypes.c_char_p, ctypes.c_size_t)
         self.push = library.acceltrace_range_push
         self.push.argtypes = [ctypes.c_uint64, *text]
         self.metric = library.acceltrace_range_metric

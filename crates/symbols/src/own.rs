@@ -23,8 +23,10 @@ const WRAPPER_PATHS: &[&str] = &[
     "/site-packages/", "/dist-packages/", "/rustc/", "/.cargo/registry/",
 ];
 
-/// Parts of the paths of Python code that PyTorch writes as it runs.
-const GENERATED_PYTHON: &[&str] = &["<eval_with_key>", "/torchinductor_"];
+/// Parts of the paths of Python code that PyTorch and pyopencl write as they run, and of
+/// acceltrace's own decorator.
+const GENERATED_PYTHON: &[&str] =
+    &["<eval_with_key>", "/torchinductor_", "<generated", "/acceltrace/_ranges.py"];
 
 /// Whether the user wrote this frame's code: it is not a runtime's, a wrapper's, the Python
 /// standard library's or an installed package's.

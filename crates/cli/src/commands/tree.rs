@@ -12,6 +12,9 @@ use crate::inputs::Inputs;
 use crate::table::Table;
 use crate::terminal::{print_json, say};
 
+/// In columns of indentation.
+const CHAINS_FLAT_FROM: usize = 10;
+
 /// Show device time by the range or the call stack that launched it
 #[derive(clap::Args)]
 pub struct Args {
@@ -140,9 +143,11 @@ fn add_rows(
     cells.extend(metrics.iter().map(|name| rate(node.metrics.get(*name).copied())));
     table.row(&cells.iter().map(|cell| cell as _).collect::<Vec<_>>());
     for (index, child) in node.children.iter().enumerate() {
-        // A chain with no forks is drawn narrow, or a deep stack would leave no room for its names.
+        // Deep down, a chain with no forks is not indented, or it would leave no room for its names.
+        let is_chained = node.children.len() == 1 && lines.1.chars().count() >= CHAINS_FLAT_FROM;
         let (own, below) = match index + 1 == node.children.len() {
-            true if index == 0 => ("└", " "),
+            true if is_chained && child.children.len() == 1 => ("↳ ", ""),
+            true if is_chained => ("↳ ", "  "),
             true => ("└ ", "  "),
             false => ("├ ", "│ "),
         };
