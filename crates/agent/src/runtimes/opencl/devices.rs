@@ -55,7 +55,7 @@ fn details(route: &Route, platform: u64, device: u64) -> Vec<u8> {
         ("runtime_version", of_device(cl::CL_DEVICE_VERSION)),
     ];
     let pair = |(key, value): (&str, Option<Vec<u8>>)| {
-        Some([b"\0", key.as_bytes(), b"\0", &value?].concat())
+        Some([b"\0", key.as_bytes(), b"\0", value?.as_slice()].concat())
     };
     details.into_iter().filter_map(pair).flatten().collect()
 }
