@@ -81,17 +81,29 @@ impl Durations {
         self.counts.iter().sum()
     }
 
+    pub fn total(&self) -> u64 {
+        self.total
+    }
+
+    /// The duration that this share of them do not exceed.
+    pub fn quantile(&self, share: f64) -> u64 {
+        self.ranked((self.count() as f64 * share).ceil() as u64)
+    }
+
+    /// The shortest has rank one.
+    fn ranked(&self, mut rank: u64) -> u64 {
+        let index = self.counts.iter().position(|&count| {
+            rank = rank.saturating_sub(count);
+            rank == 0
+        });
+        index.map_or(self.max, |index| {
+            middle_of((self.first + index) as u64).clamp(self.min, self.max)
+        })
+    }
+
     pub fn timing(&self) -> Timing {
         let count = self.count();
-        let percentile = |percent: u64| {
-            let mut left = (count * percent).div_ceil(100);
-            let index = self.counts.iter().position(|&count| {
-                left = left.saturating_sub(count);
-                left == 0
-            });
-            index
-                .map_or(0, |index| middle_of((self.first + index) as u64).clamp(self.min, self.max))
-        };
+        let percentile = |percent: u64| self.ranked((count * percent).div_ceil(100));
         let [p50_ns, p90_ns, p99_ns] = [50, 90, 99].map(percentile);
         Timing {
             total_ns: self.total,

@@ -4,6 +4,7 @@
 
 mod busy;
 mod check;
+pub mod diff;
 mod durations;
 mod gaps;
 mod hardware;

@@ -205,7 +205,7 @@ impl Growing {
 }
 
 /// Runs `add_chunk` on each chunk, in parallel, and sums what they put in their maps.
-fn sums<Key: std::hash::Hash + Eq + Send, Value: Default + Send>(
+pub(crate) fn sums<Key: std::hash::Hash + Eq + Send, Value: Default + Send>(
     selection: &Selection,
     kind: FrameKind,
     add_chunk: impl Fn(&Frame, &mut FxHashMap<Key, Value>) + Sync,

@@ -15,6 +15,12 @@ pub struct Inputs {
     /// .actrace files, PyTorch profiler JSON or Nsight Systems SQLite exports, or folders of them
     #[arg(required = true, value_name = "TRACE")]
     pub traces: Vec<PathBuf>,
+    #[command(flatten)]
+    scope: Scope,
+}
+
+#[derive(clap::Args)]
+pub struct Scope {
     /// Only what starts this long after the recording did, or later (such as 1.5s or 200ms)
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
     from: Option<u64>,
@@ -27,20 +33,23 @@ pub struct Inputs {
 
 impl Inputs {
     pub fn read<T>(&self, show_progress: bool, work: impl FnOnce(&[Selection]) -> T) -> Result<T> {
+        self.scope.read([&self.traces], show_progress, |[selections]| work(selections))
+    }
+}
+
+impl Scope {
+    /// Gives `work` the traces of each list of paths.
+    pub fn read<T, const N: usize>(&self, lists: [&[PathBuf]; N], show_progress: bool, work: impl FnOnce([&[Selection]; N]) -> T) -> Result<T> {
         ensure!(
             self.from.zip(self.to).is_none_or(|(from, to)| from < to),
             "--from has to be earlier than --to"
         );
-        let mut paths = Vec::new();
-        for path in &self.traces {
-            paths.extend(
-                traces_at(path).with_context(|| format!("cannot read {}", path.display()))?,
-            );
+        let (mut traces, mut places) = (Vec::new(), [(); N].map(|()| 0..0));
+        for (list, place) in lists.iter().zip(&mut places) {
+            let first = traces.len();
+            traces.extend(open_all(list)?);
+            *place = first..traces.len();
         }
-        // A file that is named twice would be counted twice.
-        let mut seen = std::collections::HashSet::new();
-        paths.retain(|path| seen.insert(path.canonicalize().unwrap_or_else(|_| path.clone())));
-        let traces = paths.iter().map(|path| open(path)).collect::<Result<Vec<_>>>()?;
 
         let functions = traces.iter().flat_map(|trace| trace.catalog.tables.functions.values());
         let filter = self.filters.checked(functions.map(|function| function.name.as_str()))?;
@@ -54,12 +63,20 @@ impl Inputs {
         let selections: Vec<_> =
             traces.iter().map(|trace| Selection::new(trace, &filter, window)).collect();
         let progress = || traces.iter().map(Trace::progress).sum::<f64>() / traces.len() as f64;
-        Ok(if show_progress {
-            with_progress(progress, || work(&selections))
-        } else {
-            work(&selections)
-        })
+        let lists = places.map(|place| &selections[place]);
+        Ok(if show_progress { with_progress(progress, || work(lists)) } else { work(lists) })
     }
+}
+
+fn open_all(given: &[PathBuf]) -> Result<Vec<Trace>> {
+    let mut paths = Vec::new();
+    for path in given {
+        paths.extend(traces_at(path).with_context(|| format!("cannot read {}", path.display()))?);
+    }
+    // A file that is named twice would be counted twice.
+    let mut seen = std::collections::HashSet::new();
+    paths.retain(|path| seen.insert(path.canonicalize().unwrap_or_else(|_| path.clone())));
+    paths.iter().map(|path| open(path)).collect()
 }
 
 fn traces_at(path: &Path) -> Result<Vec<PathBuf>> {

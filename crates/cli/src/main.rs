@@ -16,7 +16,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use crate::commands::{check, doctor, export, gaps, print, record, summary, trace, tree};
+use crate::commands::{check, diff, doctor, export, gaps, print, record, summary, trace, tree};
 
 /// Traces and profiles unmodified GPU programs.
 #[derive(Parser)]
@@ -39,6 +39,7 @@ enum Command {
     Tree(tree::Args),
     Gaps(gaps::Args),
     Check(check::Args),
+    Diff(diff::Args),
     Export(export::Args),
     Doctor(doctor::Args),
 }
@@ -64,6 +65,7 @@ fn main() -> ExitCode {
         Command::Tree(args) => tree::run(args),
         Command::Gaps(args) => gaps::run(args),
         Command::Check(args) => check::run(args),
+        Command::Diff(args) => diff::run(args),
         Command::Export(args) => export::run(args),
         Command::Doctor(args) => doctor::run(args),
     };

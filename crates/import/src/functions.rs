@@ -1,7 +1,8 @@
 //! Describes imported calls, of which a file gives little more than the name.
 
 use acceltrace_schema::{
-    API_NAMES, Api, Constant, EnumSet, Function, FunctionId, Param, ParamRole, Role, SetId, Type,
+    API_NAMES, Api, Constant, EnumSet, Function, FunctionId, Param, ParamRole, Role, SetId, Trait,
+    Type,
 };
 use acceltrace_trace::{Direction, HostMemory, OpKind, Tables};
 use rustc_hash::FxHashMap;
@@ -45,6 +46,27 @@ const STATUSES: [(i64, [&str; 2]); 8] = [
     (600, ["cudaErrorNotReady", "CUDA_ERROR_NOT_READY"]),
     (700, ["cudaErrorIllegalAddress", "CUDA_ERROR_ILLEGAL_ADDRESS"]),
 ];
+
+/// Those that answer a question.
+const PROBING_STATUSES: [i64; 3] = [100, 500, 600];
+
+/// Each trait, with the role that it goes with and the parts of names that give it.
+#[rustfmt::skip]
+const TRAITS: &[(Trait, Role, &[&str])] = &[
+    (Trait::Polls, Role::Query, &["EventQuery", "StreamQuery"]),
+    (Trait::Probes, Role::Query, &["PointerGet", "GetProcAddress", "GetDriverEntryPoint", "LastError"]),
+    (Trait::HostMemory, Role::Allocate, &["Host"]),
+    (Trait::SharedMemory, Role::Allocate, &["Managed"]),
+    (Trait::Pooled, Role::Allocate, &["Async"]),
+];
+
+fn traits_of(name: &str, role: Role) -> Vec<Trait> {
+    let named = TRAITS
+        .iter()
+        .filter(|(_, with, parts)| *with == role && parts.iter().any(|part| name.contains(part)));
+    let waits_for_device = role == Role::Free && name.contains("Free") && !name.contains("Async");
+    named.map(|(found, ..)| *found).chain(waits_for_device.then_some(Trait::Blocks)).collect()
+}
 
 fn role_of(name: &str) -> Role {
     let found = ROLES.iter().find(|(_, parts)| parts.iter().any(|part| name.contains(part)));
@@ -155,6 +177,7 @@ fn bare(id: FunctionId, name: &str, role: Role) -> Function {
         status: None,
         deprecated: false,
         attachments: Vec::new(),
+        traits: traits_of(name, role),
     }
 }
 
@@ -170,8 +193,12 @@ pub fn add_no_launch(tables: &mut Tables) {
 fn status_set(api: &str, tables: &mut Tables) -> SetId {
     let column = usize::from(api == "cuda_driver");
     let id = SetId(FIRST_ID + column as u32);
-    let constant =
-        |(value, names): (i64, [&str; 2])| Constant { name: names[column].into(), value, ty: None };
+    let constant = |(value, names): (i64, [&str; 2])| Constant {
+        name: names[column].into(),
+        value,
+        ty: None,
+        traits: Vec::from_iter(PROBING_STATUSES.contains(&value).then_some(Trait::Probes)),
+    };
     tables.sets.entry(id).or_insert_with(|| EnumSet {
         id,
         name: ["cudaError_t", "CUresult"][column].into(),

@@ -1,7 +1,28 @@
 //! JSON numbers, read exactly: a time such as 1712195495505582.988 does not fit an `f64`.
 
 /// The number times ten to the `shift`, to the nearest whole one. `None` if it is no number, or too large.
-pub fn scaled(text: &str, shift: i64) -> Option<i64> {
+#[inline]
+pub fn scaled(text: &str, shift: u8) -> Option<i64> {
+    plainly_spelt(text.as_bytes(), shift).or_else(|| however_spelt(text, shift.into()))
+}
+
+/// Digits with at most one point, which need no rounding and cannot overflow a `u64`.
+#[inline]
+fn plainly_spelt(text: &[u8], shift: u8) -> Option<i64> {
+    let (mut value, mut decimals) = (0u64, None);
+    for (index, &byte) in text.iter().enumerate() {
+        match byte {
+            b'0'..=b'9' => value = value.wrapping_mul(10).wrapping_add((byte - b'0').into()),
+            b'.' if decimals.is_none() => decimals = Some(text.len() - index - 1),
+            _ => return None,
+        }
+    }
+    let zeros = usize::from(shift).checked_sub(decimals.unwrap_or(0))?;
+    let fits = (1..=19).contains(&(text.len() - usize::from(decimals.is_some())));
+    value.checked_mul(10u64.pow(zeros as u32)).filter(|_| fits)?.try_into().ok()
+}
+
+fn however_spelt(text: &str, shift: i64) -> Option<i64> {
     let (sign, text) = text.strip_prefix('-').map_or((1, text), |rest| (-1, rest));
     let (whole, rest) = split_digits(text.as_bytes());
     let (fraction, rest) = rest.strip_prefix(b".").map_or((&[][..], rest), split_digits);

@@ -2,37 +2,38 @@
 //! versions and vendors: a thread may be `7`, `"7"` or `"stream 7"`.
 
 use std::borrow::Cow;
-use std::fmt;
-
-use serde::Deserialize;
-use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
-use serde_json::value::RawValue;
 
 use super::decimal;
+use super::scanner::{Scanned, Scanner};
 
-/// A value of any type, or none.
+/// A value of any type. A missing one is the empty text.
 #[derive(Clone, Copy, Default)]
-pub struct Field<'a>(&'a str);
-
-impl<'de: 'a, 'a> Deserialize<'de> for Field<'a> {
-    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        <&RawValue>::deserialize(from).map(|raw| Self(raw.get()))
-    }
+pub struct Field<'a> {
+    /// A string's is without its quotes.
+    spelling: &'a str,
+    has_escapes: bool,
 }
 
 impl<'a> Field<'a> {
+    #[inline(always)]
+    pub fn new(spelling: &'a str, has_escapes: bool) -> Self {
+        Self { spelling, has_escapes }
+    }
+
     /// A string's content, or any other value as it is spelt.
+    #[inline(always)]
     pub fn text(self) -> Cow<'a, str> {
-        match self.0.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
-            Some(inner) if inner.contains('\\') => self.parse().map_or(inner.into(), Cow::Owned),
-            inner => inner.unwrap_or(self.0).into(),
-        }
+        if self.has_escapes { self.unescaped() } else { self.spelling.into() }
     }
 
-    pub fn parse<T: Deserialize<'a>>(self) -> Option<T> {
-        serde_json::from_str(self.0).ok()
+    /// Kineto leaves the backslashes of some paths as they are.
+    #[cold]
+    fn unescaped(self) -> Cow<'a, str> {
+        let quoted = format!("\"{}\"", self.spelling);
+        serde_json::from_str(&quoted).map_or(self.spelling.into(), Cow::Owned)
     }
 
+    #[inline]
     pub fn number<T: TryFrom<i64>>(self) -> Option<T> {
         decimal::scaled(&self.text(), 0)?.try_into().ok()
     }
@@ -48,78 +49,100 @@ impl<'a> Field<'a> {
         self.number::<i64>().or_else(after_word).unwrap_or(0) as u32
     }
 
+    /// An array's. Any other value has none.
+    pub fn elements(self) -> impl Iterator<Item = Self> {
+        let mut scanner = Scanner::new(self.spelling);
+        let mut more = scanner.enter(*b"[]").unwrap_or(false);
+        std::iter::from_fn(move || {
+            let element = more.then(|| scanner.value().ok())??;
+            more = scanner.has_next(b']').unwrap_or(false);
+            Some(element)
+        })
+    }
+
     pub fn sizes(self) -> [u32; 3] {
-        self.parse::<[Field; 3]>()
-            .map_or([0; 3], |sizes| sizes.map(|size| size.number().unwrap_or(0)))
+        let mut sizes = self.elements().map(|size| size.number().unwrap_or(0));
+        [(); 3].map(|()| sizes.next().unwrap_or(0))
+    }
+
+    pub fn members(self) -> Args<'a> {
+        let mut args = Args::default();
+        args.scan(&mut Scanner::new(self.spelling)).map_or_else(|_| Args::default(), |()| args)
     }
 }
 
-/// Declares a struct of fields. Unlike a derived one it takes a repeated key, as Kineto writes some.
-macro_rules! fields {
-    ($name:ident, $key:ident, $expected:literal { $($field:ident $spelling:literal,)* }) => {
-        #[derive(Default)]
-        pub struct $name<'a> { $(pub $field: Field<'a>,)* }
-
-        #[derive(Deserialize)]
-        #[serde(field_identifier)]
-        #[allow(non_camel_case_types)]
-        enum $key { $(#[serde(rename = $spelling)] $field,)* #[serde(other)] Other }
-
-        impl<'a> Visitor<'a> for $name<'a> {
-            type Value = Self;
-
-            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str($expected)
-            }
-
-            fn visit_map<M: MapAccess<'a>>(mut self, mut map: M) -> Result<Self, M::Error> {
-                while let Some(key) = map.next_key()? {
-                    match key {
-                        $($key::$field => self.$field = map.next_value()?,)*
-                        $key::Other => _ = map.next_value::<IgnoredAny>()?,
-                    }
-                }
-                Ok(self)
-            }
-        }
-
-        impl<'a> Deserialize<'a> for $name<'a> {
-            fn deserialize<D: Deserializer<'a>>(from: D) -> Result<Self, D::Error> {
-                from.deserialize_map(Self::default())
-            }
-        }
-    };
+#[derive(Default)]
+pub struct Event<'a> {
+    pub phase: Field<'a>,
+    pub category: Field<'a>,
+    pub name: Field<'a>,
+    pub pid: Field<'a>,
+    pub tid: Field<'a>,
+    pub time: Field<'a>,
+    pub duration: Field<'a>,
+    pub args: Args<'a>,
 }
 
-fields!(Event, EventKey, "an event" {
-    phase "ph",
-    category "cat",
-    name "name",
-    pid "pid",
-    tid "tid",
-    time "ts",
-    duration "dur",
-    args "args",
-});
-
-fields!(Args, ArgsKey, "an object" {
-    correlation "correlation",
-    device "device",
-    context "context",
-    stream "stream",
-    bytes "bytes",
-    size "size",
-    grid "grid",
-    block "block",
-    registers "registers per thread",
-    shared_bytes "shared memory",
-    name "name",
-    id "id",
-    rank "rank",
-});
-
 impl<'a> Event<'a> {
-    pub fn args(&self) -> Args<'a> {
-        self.args.parse().unwrap_or_default()
+    #[inline]
+    pub fn scan(&mut self, scanner: &mut Scanner<'a>) -> Scanned<()> {
+        scanner.object(|scanner, key| {
+            if key == "args" && scanner.peek()? == b'{' {
+                return self.args.scan(scanner);
+            }
+            let value = scanner.value()?;
+            match key {
+                "ph" => self.phase = value,
+                "cat" => self.category = value,
+                "name" => self.name = value,
+                "pid" => self.pid = value,
+                "tid" => self.tid = value,
+                "ts" => self.time = value,
+                "dur" => self.duration = value,
+                _ => {}
+            }
+            Ok(())
+        })
+    }
+}
+
+/// The keys that are read from any other object.
+#[derive(Default)]
+pub struct Args<'a> {
+    pub correlation: Field<'a>,
+    pub device: Field<'a>,
+    pub context: Field<'a>,
+    pub stream: Field<'a>,
+    pub bytes: Field<'a>,
+    pub grid: Field<'a>,
+    pub block: Field<'a>,
+    pub registers: Field<'a>,
+    pub shared_bytes: Field<'a>,
+    pub name: Field<'a>,
+    pub id: Field<'a>,
+    pub rank: Field<'a>,
+}
+
+impl<'a> Args<'a> {
+    fn scan(&mut self, scanner: &mut Scanner<'a>) -> Scanned<()> {
+        scanner.object(|scanner, key| {
+            let value = scanner.value()?;
+            match key {
+                "correlation" => self.correlation = value,
+                "device" => self.device = value,
+                "context" => self.context = value,
+                "stream" => self.stream = value,
+                "bytes" | "size" => self.bytes = value,
+                "grid" => self.grid = value,
+                "block" => self.block = value,
+                "registers per thread" => self.registers = value,
+                "shared memory" => self.shared_bytes = value,
+                "name" => self.name = value,
+                "id" => self.id = value,
+                "rank" => self.rank = value,
+                _ => {}
+            }
+            Ok(())
+        })
     }
 }

@@ -2,6 +2,7 @@
 
 mod decimal;
 mod event;
+mod scanner;
 mod window;
 
 use acceltrace_trace::{Device, Direction, HostMemory, OpKind};
@@ -10,7 +11,7 @@ use crate::ImportError;
 use crate::profile::{Correlation, HostCall, Operation, Profile, Span, Stream, TextId, Time, Work};
 use crate::source::Source;
 use event::{Args, Event, Field};
-use window::{Stop, Window, first_value};
+use window::{Stop, Window};
 
 #[derive(Clone, Copy)]
 enum Category {
@@ -81,22 +82,19 @@ pub fn read(source: Source) -> Result<Profile, ImportError> {
 
 impl Reader {
     fn read_document(&mut self, window: &mut Window) -> Result<(), Stop> {
-        if window.peek()? == b'[' {
+        if window.take(|scanner| scanner.peek())? == b'[' {
             self.read_events(window)?;
         } else {
             window.each_member(*b"{}", |window| {
-                let key: String = window.take(|text| first_value(text))?;
-                window.expect(b':')?;
+                let key = window.take(|scanner| Ok(scanner.key()?.text().into_owned()))?;
                 if key == "traceEvents" {
                     self.has_event_list = true;
                     return self.read_events(window);
                 }
-                window.take(|text| {
-                    first_value(text).map(|(value, length)| (self.add_setting(&key, value), length))
-                })
+                window.take(|scanner| scanner.value().map(|value| self.add_setting(&key, value)))
             })?;
         }
-        match window.peek() {
+        match window.take(|scanner| scanner.peek()) {
             Ok(_) => Err(window.invalid("more follows the end of the trace")),
             Err(Stop::CutShort) => Ok(()),
             Err(failure) => Err(failure),
@@ -105,8 +103,9 @@ impl Reader {
 
     fn read_events(&mut self, window: &mut Window) -> Result<(), Stop> {
         window.each_member(*b"[]", |window| {
-            window.take(|text| {
-                first_value(text).map(|(event, length)| (self.add_event(&event), length))
+            window.take(|scanner| {
+                let mut event = Event::default();
+                event.scan(scanner).map(|()| self.add_event(&event))
             })
         })
     }
@@ -119,11 +118,11 @@ impl Reader {
             "host_name" => recording.host = value.text().into(),
             // Without a host's name, the rank keeps GPU 0 of one node apart from GPU 0 of the next.
             "distributedInfo" if recording.host.is_empty() => {
-                let rank = value.parse().and_then(|info: Args| info.rank.number::<u32>());
+                let rank = value.members().rank.number::<u32>();
                 recording.host = rank.map(|rank| format!("rank {rank}")).unwrap_or_default();
             }
             "deviceProperties" => {
-                for (place, device) in (0..).zip(value.parse::<Vec<Args>>().unwrap_or_default()) {
+                for (place, device) in (0..).zip(value.elements().map(Field::members)) {
                     let (index, name) =
                         (device.id.number().unwrap_or(place), device.name.text().into());
                     self.profile
@@ -162,9 +161,9 @@ impl Reader {
                 profile.thread(thread()).python_frames.push(span);
             }
             Category::Call => {
-                let (Span { end, name, .. }, args) = (span(), event.args());
-                let correlation = correlation_of(&args);
-                let bytes = args.bytes.number().or_else(|| args.size.number::<u64>());
+                let (Span { end, name, .. }, args) = (span(), &event.args);
+                let correlation = correlation_of(args);
+                let bytes = args.bytes.number::<u64>();
                 profile.call_bytes.extend(
                     bytes.filter(|_| correlation.id != 0).map(|bytes| (correlation, bytes)),
                 );
@@ -177,21 +176,21 @@ impl Reader {
                 });
             }
             Category::Work(kind) => {
-                let args = event.args();
-                let work = work_of(kind, event, &args, profile);
+                let args = &event.args;
+                let work = work_of(kind, event, args, profile);
                 profile.operations.push(Operation {
                     start,
                     end,
-                    correlation: correlation_of(&args),
+                    correlation: correlation_of(args),
                     bytes: args.bytes.number().unwrap_or(0),
                     work: profile.works.place(work),
                 });
             }
             Category::Wait if name == "Stream Sync" => {
-                let args = event.args();
-                profile.waited_streams.extend(
-                    args.stream.number().map(|stream: u64| (correlation_of(&args), stream)),
-                );
+                let args = &event.args;
+                profile
+                    .waited_streams
+                    .extend(args.stream.number().map(|stream: u64| (correlation_of(args), stream)));
             }
             Category::Wait => {}
         }
@@ -201,7 +200,7 @@ impl Reader {
         if event.phase.text() != "M" {
             return;
         }
-        let (pid, name) = (event.pid.id(), event.args().name.text().into());
+        let (pid, name) = (event.pid.id(), event.args.name.text().into());
         match &*event.name.text() {
             "process_name" => self.profile.process_names.insert(pid, name),
             "thread_name" => self.profile.thread_names.insert((pid, event.tid.id()), name),

@@ -1,9 +1,8 @@
-//! A moving window on JSON text. `serde_json` is several times as fast on a string as on a
-//! reader, so it is given one value at a time, and given it again if the window ended inside it.
+//! A moving window on JSON text, so that no more than one event is held at a time.
 
 use encoding_rs::{Decoder, UTF_8};
-use serde::Deserialize;
 
+use super::scanner::{Fault, Scanned, Scanner};
 use crate::ImportError;
 use crate::source::Source;
 
@@ -19,13 +18,6 @@ impl From<ImportError> for Stop {
     fn from(error: ImportError) -> Self {
         Self::Failed(error)
     }
-}
-
-/// The value at the start of the text, and its length.
-pub fn first_value<'a, T: Deserialize<'a>>(text: &'a str) -> serde_json::Result<(T, usize)> {
-    let mut values = serde_json::Deserializer::from_str(text).into_iter();
-    let value = values.next().unwrap_or_else(|| serde_json::from_str(""))?;
-    Ok((value, values.byte_offset()))
 }
 
 pub struct Window<'a> {
@@ -77,80 +69,37 @@ impl<'a> Window<'a> {
         ImportError::Json { line, cause: cause.into() }.into()
     }
 
-    /// The next byte that is not white space.
-    pub fn peek(&mut self) -> Result<u8, Stop> {
+    /// Takes what `scan` takes. It runs again on more text, if the window ends too early.
+    #[inline(always)]
+    pub fn take<T>(&mut self, mut scan: impl FnMut(&mut Scanner) -> Scanned<T>) -> Result<T, Stop> {
         loop {
-            match self.text.as_bytes().get(self.position) {
-                Some(b' ' | b'\n' | b'\r' | b'\t') => self.position += 1,
-                Some(&byte) => return Ok(byte),
-                None => self.widen()?,
+            let mut scanner = Scanner::new(&self.text[self.position..]);
+            match scan(&mut scanner) {
+                Ok(value) => {
+                    self.position += scanner.position;
+                    return Ok(value);
+                }
+                Err(Fault::Incomplete) => self.widen()?,
+                Err(Fault::Expected(what)) => {
+                    self.position += scanner.position;
+                    return Err(self.invalid(&format!("expected {what}")));
+                }
             }
         }
-    }
-
-    pub fn take_if(&mut self, wanted: u8) -> Result<bool, Stop> {
-        let found = self.peek()? == wanted;
-        self.position += usize::from(found);
-        Ok(found)
-    }
-
-    pub fn expect(&mut self, wanted: u8) -> Result<(), Stop> {
-        if self.take_if(wanted)? {
-            return Ok(());
-        }
-        Err(self.invalid(&format!("expected `{}`", char::from(wanted))))
     }
 
     /// Calls `member` at each member of the array or object that starts here.
+    #[inline(always)]
     pub fn each_member(
         &mut self,
-        [open, close]: [u8; 2],
+        brackets: [u8; 2],
         mut member: impl FnMut(&mut Self) -> Result<(), Stop>,
     ) -> Result<(), Stop> {
-        self.expect(open)?;
-        if self.take_if(close)? {
-            return Ok(());
-        }
-        loop {
+        let mut more = self.take(|scanner| scanner.enter(brackets))?;
+        while more {
             member(self)?;
-            if self.take_if(close)? {
-                return Ok(());
-            }
-            self.expect(b',')?;
+            more = self.take(|scanner| scanner.has_next(brackets[1]))?;
         }
-    }
-
-    /// Takes one value. `parse` works as [`first_value`] does, and runs again only if it failed
-    /// or read a number that may go on.
-    pub fn take<T>(
-        &mut self,
-        mut parse: impl FnMut(&str) -> serde_json::Result<(T, usize)>,
-    ) -> Result<T, Stop> {
-        loop {
-            let rest = &self.text[self.position..];
-            match parse(rest) {
-                Ok((_, length))
-                    if length == rest.len()
-                        && rest.ends_with(|last: char| last.is_ascii_digit()) => {}
-                Ok((value, length)) => {
-                    self.position += length;
-                    return Ok(value);
-                }
-                Err(error) if error.is_eof() => {}
-                Err(error) => {
-                    let lines = rest.split_inclusive('\n').take(error.line().saturating_sub(1));
-                    let offset = lines.map(str::len).sum::<usize>() + error.column();
-                    // A number that is cut after its sign or its point reads as a wrong one.
-                    if offset < rest.len() || !rest.ends_with(['-', '+', '.', 'e', 'E']) {
-                        self.position += offset.saturating_sub(1).min(rest.len());
-                        let cause = error.to_string();
-                        return Err(self.invalid(
-                            cause.rsplit_once(" at line ").map_or(&cause, |(cause, _)| cause),
-                        ));
-                    }
-                }
-            }
-            self.widen()?;
-        }
+        Ok(())
     }
 }

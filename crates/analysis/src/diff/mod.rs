@@ -1,0 +1,197 @@
+//! What changed between two runs, or two sets of runs, and how much of it is more than noise.
+
+mod change;
+mod gate;
+mod measures;
+mod noise;
+mod pace;
+
+use std::collections::BTreeSet;
+
+use acceltrace_trace::Selection;
+use serde::Serialize;
+
+use crate::{Busy, Health};
+pub use change::{Change, Verdict};
+pub use gate::{Excess, Gate, Outcome};
+pub use measures::Group;
+use measures::{Key, Measures, Tally};
+use noise::Bounds;
+use pace::Pace;
+
+#[derive(Debug, Serialize)]
+pub struct Diff {
+    pub wall: Change,
+    pub device_span: Change,
+    pub device_busy: Change,
+    /// Kernels overlap, so this is no measure of how long the program took.
+    pub summed_kernel_time: Change,
+    /// By group, and then the largest change first.
+    pub rows: Vec<Row>,
+    pub before: Side,
+    pub after: Side,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Side {
+    pub runs: usize,
+    pub kernels: u64,
+    pub health: Health,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Row {
+    pub group: Group,
+    pub name: String,
+    #[serde(flatten)]
+    pub time: Change,
+    pub before: Amounts,
+    pub after: Amounts,
+}
+
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Amounts {
+    pub count: u64,
+    pub bytes: u64,
+    pub median_ns: u64,
+}
+
+/// The runs before, and those after. Neither list is empty.
+struct Runs([Vec<Measures>; 2]);
+
+impl Runs {
+    fn sorted(&self, figure: impl Fn(&Measures) -> u64) -> [Vec<u64>; 2] {
+        self.0.each_ref().map(|runs| {
+            let mut figures: Vec<u64> = runs.iter().map(&figure).collect();
+            figures.sort_unstable();
+            figures
+        })
+    }
+
+    fn medians(&self, figure: impl Fn(&Measures) -> u64) -> [u64; 2] {
+        self.sorted(figure).map(|figures| figures[figures.len() / 2])
+    }
+
+    /// `within` bounds the change from what two single runs hold.
+    fn change(
+        &self,
+        figure: impl Fn(&Measures) -> u64,
+        within: impl Fn(&Measures, &Measures) -> Bounds,
+    ) -> Change {
+        let bounds = match (&self.0[0][..], &self.0[1][..], self.sorted(&figure)) {
+            ([before], [after], _) => within(before, after),
+            (.., [before, after]) => Bounds::of_runs(&before, &after),
+        };
+        Change::new(self.medians(figure), bounds)
+    }
+
+    fn row(&self, key: &Key) -> Row {
+        let nothing = Tally::default();
+        let figure =
+            |of: fn(&Tally) -> u64| move |run: &Measures| run.tallies.get(key).map_or(0, of);
+        let mut time = self.change(figure(|tally| tally.durations.total()), |before, after| {
+            let [before, after] =
+                [before, after].map(|run| run.tallies.get(key).unwrap_or(&nothing));
+            Bounds::of_repeats(&before.durations, &after.durations)
+        });
+        let count = self.medians(figure(|tally| tally.durations.count()));
+        let bytes = self.medians(figure(|tally| tally.bytes));
+        let median = self.medians(figure(|tally| tally.durations.quantile(0.5)));
+        time.verdict = match count {
+            [0, 1..] => Verdict::Appeared,
+            [1.., 0] => Verdict::Vanished,
+            _ => time.verdict,
+        };
+        let [before, after] = [0, 1].map(|side| Amounts {
+            count: count[side],
+            bytes: bytes[side],
+            median_ns: median[side],
+        });
+        Row { group: key.0, name: key.1.clone(), time, before, after }
+    }
+}
+
+fn sum_over_kernels(figure: fn(&Tally) -> u64) -> impl Fn(&Measures) -> u64 {
+    move |run| {
+        let kernels = run.tallies.iter().take_while(|((group, _), _)| *group == Group::Kernel);
+        kernels.fold(0, |sum, (_, tally)| figure(tally).saturating_add(sum))
+    }
+}
+
+fn paced(figure: fn(&Busy) -> u64) -> impl Fn(&Measures, &Measures) -> Bounds {
+    move |Measures { pace: before, .. }, Measures { pace: after, .. }| {
+        Bounds::of_slices(
+            figure(&before.busy),
+            figure(&after.busy),
+            Pace::ratios(before, after, figure),
+        )
+    }
+}
+
+impl Diff {
+    /// With fewer on a side, their spread says too little.
+    pub const FEWEST_RUNS: usize = 3;
+
+    /// Each side's traces are the ranks of one run.
+    pub fn of(before: &[Selection], after: &[Selection]) -> Self {
+        Self::between([before, after], |traces| vec![Measures::of(traces)])
+    }
+
+    /// Each trace is a run of its own. Each side has at least [`Self::FEWEST_RUNS`].
+    pub fn of_runs(before: &[Selection], after: &[Selection]) -> Self {
+        Self::between([before, after], |traces| traces.chunks(1).map(Measures::of).collect())
+    }
+
+    fn between(sides: [&[Selection]; 2], measure: fn(&[Selection]) -> Vec<Measures>) -> Self {
+        let runs = Runs(sides.map(measure));
+        let keys: BTreeSet<&Key> =
+            runs.0.iter().flatten().flat_map(|run| run.tallies.keys()).collect();
+        let mut rows: Vec<Row> = keys.into_iter().map(|key| runs.row(key)).collect();
+        rows.sort_by_key(|row| {
+            (row.group, std::cmp::Reverse(row.time.before_ns.abs_diff(row.time.after_ns)))
+        });
+
+        let off_device = |run: &Measures| run.wall_ns.saturating_sub(run.pace.busy.span_ns);
+        let wall = runs.change(
+            |run| run.wall_ns,
+            |before, after| {
+                paced(|busy| busy.span_ns)(before, after)
+                    + Bounds::of_one_off(off_device(before), off_device(after))
+            },
+        );
+        let summed_kernel_time =
+            runs.change(sum_over_kernels(|tally| tally.durations.total()), |_, _| {
+                let kernels = rows.iter().filter(|row| row.group == Group::Kernel);
+                kernels
+                    .map(|row| Bounds {
+                        least: row.time.least_ns as f64,
+                        most: row.time.most_ns as f64,
+                    })
+                    .sum()
+            });
+        let kernels = runs.medians(sum_over_kernels(|tally| tally.durations.count()));
+        let [before, after] = [0, 1].map(|side| Side {
+            runs: runs.0[side].len(),
+            kernels: kernels[side],
+            health: Health::of(sides[side]),
+        });
+        Self {
+            wall,
+            device_span: runs.change(|run| run.pace.busy.span_ns, paced(|busy| busy.span_ns)),
+            device_busy: runs.change(|run| run.pace.busy.busy_ns, paced(|busy| busy.busy_ns)),
+            summed_kernel_time,
+            rows,
+            before,
+            after,
+        }
+    }
+
+    pub fn totals(&self) -> [(&str, &Change); 4] {
+        [
+            ("wall time", &self.wall),
+            ("device span", &self.device_span),
+            ("device busy time", &self.device_busy),
+            ("summed kernel time", &self.summed_kernel_time),
+        ]
+    }
+}
