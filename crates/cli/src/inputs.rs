@@ -39,7 +39,12 @@ impl Inputs {
 
 impl Scope {
     /// Gives `work` the traces of each list of paths.
-    pub fn read<T, const N: usize>(&self, lists: [&[PathBuf]; N], show_progress: bool, work: impl FnOnce([&[Selection]; N]) -> T) -> Result<T> {
+    pub fn read<T, const N: usize>(
+        &self,
+        lists: [&[PathBuf]; N],
+        show_progress: bool,
+        work: impl FnOnce([&[Selection]; N]) -> T,
+    ) -> Result<T> {
         ensure!(
             self.from.zip(self.to).is_none_or(|(from, to)| from < to),
             "--from has to be earlier than --to"
@@ -129,7 +134,7 @@ fn open(path: &Path) -> Result<Trace> {
     Ok(trace)
 }
 
-fn parse_time(text: &str) -> Result<u64, String> {
+pub fn parse_time(text: &str) -> Result<u64, String> {
     const UNITS: [(&str, f64); 9] = [
         ("ns", 1.0),
         ("us", 1e3),

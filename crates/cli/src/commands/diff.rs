@@ -47,8 +47,10 @@ struct Report<'a> {
 
 /// A bare 0.05 could mean either 5% or 0.05%.
 fn parse_percent(text: &str) -> Result<f64, &'static str> {
-    let (number, has_sign) = text.trim().strip_suffix('%').map_or((text, false), |number| (number, true));
-    let is_clear = |percent: &f64| percent.is_finite() && (*percent >= 1.0 || has_sign && *percent >= 0.0);
+    let (number, has_sign) =
+        text.trim().strip_suffix('%').map_or((text, false), |number| (number, true));
+    let is_clear =
+        |percent: &f64| percent.is_finite() && (*percent >= 1.0 || has_sign && *percent >= 0.0);
     number.trim().parse().ok().filter(is_clear).ok_or("give a percentage, such as 5% or 0.5%")
 }
 
@@ -93,7 +95,9 @@ fn in_words(change: &Change) -> String {
 /// Only elapsed time says whether a program gained.
 fn headline(diff: &Diff) -> String {
     let verdict = match diff.wall.verdict {
-        _ if diff.before.health.cut_short || diff.after.health.cut_short => "Not comparable, since a trace was cut short",
+        _ if diff.before.health.cut_short || diff.after.health.cut_short => {
+            "Not comparable, since a trace was cut short"
+        }
         Verdict::More | Verdict::Appeared => "Slower",
         Verdict::Less | Verdict::Vanished => "Faster",
         Verdict::Same => "No change in elapsed time",
@@ -118,17 +122,29 @@ fn write_report(out: &mut impl Write, report: &Report, top: usize) -> io::Result
     writeln!(out, "{}", bold(&report.headline))?;
     if diff.before.kernels != diff.after.kernels {
         let (before, after) = (Count(diff.before.kernels), Count(diff.after.kernels));
-        writeln!(out, "The traces hold different work: {before} kernels before, and {after} after.")?;
+        writeln!(
+            out,
+            "The traces hold different work: {before} kernels before, and {after} after."
+        )?;
     }
     if diff.summed_kernel_time.percent.is_some_and(|percent| percent < 0.0)
         && diff.summed_kernel_time.verdict != Verdict::Same
         && diff.wall.verdict == Verdict::Same
     {
-        writeln!(out, "Summed kernel time fell and elapsed time did not, so the run is no shorter.")?;
+        writeln!(
+            out,
+            "Summed kernel time fell and elapsed time did not, so the run is no shorter."
+        )?;
     }
     let mut totals = Table::new(&["Total", "change", "verdict", "before", "after"]);
     for (name, change) in diff.totals() {
-        totals.row(&[&name, &percent(change), &word(change.verdict), &Time(change.before_ns), &Time(change.after_ns)]);
+        totals.row(&[
+            &name,
+            &percent(change),
+            &word(change.verdict),
+            &Time(change.before_ns),
+            &Time(change.after_ns),
+        ]);
     }
     totals.write(out)?;
     for rows in diff.rows.chunk_by(|one, other| one.group == other.group) {
@@ -147,10 +163,14 @@ fn write_group(out: &mut impl Write, rows: &[Row], top: usize) -> io::Result<()>
         Group::Line => "Line, in its calls",
         Group::LineOnDevice => "Line, on the device",
     };
-    let work_differs = |Row { before, after, .. }: &Row| (before.count, before.bytes) != (after.count, after.bytes);
-    let mut changed: Vec<&Row> = rows.iter().filter(|row| row.time.verdict != Verdict::Same || work_differs(row)).collect();
+    let work_differs = |Row { before, after, .. }: &Row| {
+        (before.count, before.bytes) != (after.count, after.bytes)
+    };
+    let mut changed: Vec<&Row> =
+        rows.iter().filter(|row| row.time.verdict != Verdict::Same || work_differs(row)).collect();
     changed.sort_by_key(|row| matches!(row.time.verdict, Verdict::Noise | Verdict::Same));
-    let mut table = Table::new(&[heading, "change", "verdict", "before", "after", "count", "bytes", "median"]);
+    let mut table =
+        Table::new(&[heading, "change", "verdict", "before", "after", "count", "bytes", "median"]);
     for Row { name, time, before, after, .. } in changed.iter().take(top) {
         let pair = |before: u64, after: u64, spell: fn(u64) -> String| match before {
             _ if before != after => format!("{} to {}", spell(before), spell(after)),
@@ -176,8 +196,13 @@ fn write_gate(out: &mut impl Write, gate: &Gate, top: usize) -> io::Result<()> {
     let (limit, none) = (gate.limit_percent, &Vec::new());
     let (verdict, listed) = match gate.outcome {
         Outcome::Pass => (format!("Passed: nothing takes over {limit}% longer"), none),
-        Outcome::Fail => (format!("Failed: these take over {limit}% longer, beyond noise"), &gate.regressions),
-        Outcome::TooNoisy => (format!("Too noisy to judge: these take over {limit}% longer, perhaps by chance"), &gate.unsure),
+        Outcome::Fail => {
+            (format!("Failed: these take over {limit}% longer, beyond noise"), &gate.regressions)
+        }
+        Outcome::TooNoisy => (
+            format!("Too noisy to judge: these take over {limit}% longer, perhaps by chance"),
+            &gate.unsure,
+        ),
         Outcome::Incomplete => ("Not judged: a trace is incomplete. Record it again".into(), none),
     };
     writeln!(out, "\n{}", bold(&verdict))?;

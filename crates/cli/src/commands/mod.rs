@@ -6,6 +6,8 @@ pub mod doctor;
 pub mod export;
 pub mod gaps;
 pub mod print;
+pub mod query;
+pub mod rcprof;
 pub mod record;
 pub mod summary;
 pub mod trace;
