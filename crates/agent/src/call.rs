@@ -254,10 +254,12 @@ impl<'a> Call<'a> {
     pub fn filled(&self, extent: Extent) -> u64 {
         let Extent::Filled { capacity, written, width, .. } = extent else { return 0 };
         // SAFETY: the runtime accepted the pointer and wrote there, or it points to the scratch.
-        let count = match (self.passed[written], width) {
-            (0, _) => 0,
-            (address, 4) => unsafe { memory::load::<u32>(address) }.into(),
-            (address, _) => unsafe { memory::load::<u64>(address) },
+        let count = unsafe {
+            match (self.passed[written], width) {
+                (0, _) => 0,
+                (address, 4) => memory::load::<u32>(address).into(),
+                (address, _) => memory::load::<u64>(address),
+            }
         };
         count.min(self.arg(capacity))
     }

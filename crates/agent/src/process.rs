@@ -133,7 +133,9 @@ impl Process {
     }
 
     fn with_definitions(&'static self, write: impl FnOnce(&Writer) -> bool) -> bool {
-        let Some((control, mut definitions)) = self.control().zip(lock(&self.definitions)) else {
+        let Some(control) = self.control() else { return false };
+        let Some(mut definitions) = lock(&self.definitions) else {
+            control.count_ringless();
             return false;
         };
         if definitions.is_none() {

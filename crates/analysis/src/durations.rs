@@ -46,7 +46,9 @@ impl Durations {
     #[inline(always)]
     pub fn add(&mut self, nanos: u64) {
         self.total = self.total.saturating_add(nanos);
-        (self.min, self.max) = (self.min.min(nanos), self.max.max(nanos));
+        if !(self.min..=self.max).contains(&nanos) {
+            (self.min, self.max) = (self.min.min(nanos), self.max.max(nanos));
+        }
         self.count_in(bucket_of(nanos), 1);
     }
 

@@ -213,7 +213,7 @@ impl Converter {
                 } else {
                     format!("{name} (GPU {index})")
                 };
-                Device { name, pci, index, uses_ticks: true }
+                Device { name, pci, index, uses_ticks: true, ..Device::default() }
             });
             tables.queues.insert(
                 queue,

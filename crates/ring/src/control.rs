@@ -10,7 +10,7 @@ use std::time::Duration;
 use rustix::thread::futex;
 
 use crate::mapping::{self, Mapping};
-use crate::{Clock, monotonic_ns};
+use crate::{Clock, keeping_errno, monotonic_ns};
 
 /// The environment variable that gives the agent the recording's folder.
 pub const FOLDER_VARIABLE: &str = "ACCELTRACE_RINGS";
@@ -22,6 +22,9 @@ const FUNCTION_IDS: usize = 1 << 14;
 
 /// How long a full ring waits for a recorder that shows no sign of life.
 const PATIENCE: Duration = Duration::from_secs(1);
+/// The same for one that is only kept from a core by other work, or waits for a disk.
+const PATIENCE_IF_RUNNABLE: Duration = Duration::from_secs(30);
+const PATIENCE_IF_ON_DISK: Duration = Duration::from_secs(5);
 
 /// Things whose ids are unique in the recording, so that nothing needs renumbering later.
 #[derive(Clone, Copy)]
@@ -66,6 +69,7 @@ pub struct Control {
     // What follows changes often, and lies far from the bits that each call reads.
     _gap: [u64; 512 - FUNCTION_IDS / 64],
     closed: AtomicU32,
+    recorder_pid: AtomicU32,
     /// Set to ask the recorder for a round.
     wanted: AtomicU32,
     heartbeat: AtomicU32,
@@ -95,6 +99,7 @@ impl ControlPage {
         page.dump_kernels.store(settings.dump_kernels.into(), Relaxed);
         page.stacks.store(settings.stacks as u32, Relaxed);
         page.counters.store(settings.counters, Relaxed);
+        page.recorder_pid.store(std::process::id(), Relaxed);
         page.layout.store(LAYOUT, Release);
         Ok(page)
     }
@@ -234,6 +239,18 @@ impl Control {
         }
     }
 
+    /// By what the system says that the recorder is doing.
+    fn patience(&self) -> Duration {
+        let path = format!("/proc/{}/stat", self.recorder_pid.load(Relaxed));
+        let stat = keeping_errno(|| std::fs::read(path)).unwrap_or_default();
+        // The state follows the name, which is in brackets and may hold any character.
+        match stat.rsplit(|&byte| byte == b')').next().and_then(|rest| rest.get(1)) {
+            Some(b'R') => PATIENCE_IF_RUNNABLE,
+            Some(b'D') => PATIENCE_IF_ON_DISK,
+            _ => PATIENCE,
+        }
+    }
+
     /// Waits until `has_room`, for as long as the recorder makes progress.
     pub(crate) fn wait_for_recorder(&self, mut has_room: impl FnMut() -> bool) -> bool {
         let mut last_sign: Option<(u32, u64)> = None;
@@ -248,7 +265,8 @@ impl Control {
             let now = monotonic_ns();
             match last_sign {
                 Some((seen, since)) if seen == heartbeat => {
-                    if now - since > PATIENCE.as_nanos() as u64 {
+                    let waited = Duration::from_nanos(now - since);
+                    if waited > PATIENCE && waited > self.patience() {
                         self.given_up.store(u64::from(heartbeat) + 1, Relaxed);
                         return false;
                     }

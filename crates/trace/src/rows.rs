@@ -45,10 +45,12 @@ pub fn decode<const N: usize>(
     if columns.is_empty() {
         return Err(Damaged);
     }
-    let (mut before, mut block) = ([0; N], [[0; BLOCK]; N]);
+    // The padding keeps the columns from sharing one set of the cache.
+    let (mut before, mut block) = ([0; N], vec![[0; BLOCK + 8]; N]);
+    let block: &mut [_; N] = block.first_chunk_mut().ok_or(Damaged)?;
     for first in (0..rows).step_by(BLOCK) {
         let count = (rows - first).min(BLOCK as u64) as usize;
-        for (column, coded) in columns.iter_mut().zip(&mut block) {
+        for (column, coded) in columns.iter_mut().zip(block.iter_mut()) {
             column.take_many(&mut coded[..count])?;
         }
         for index in 0..count {
