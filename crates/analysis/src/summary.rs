@@ -138,8 +138,9 @@ impl<Key: Ord> Tallies<Key> {
 
 impl Summary {
     pub fn of(selections: &[Selection]) -> Self {
-        let calls = call_rows(selections);
-        let (device, impossible, busy, devices) = device_rows(selections);
+        // The calls fill the time in which the operations' pass is down to one thread.
+        let ((device, impossible, busy, devices), calls) =
+            rayon::join(|| device_rows(selections), || call_rows(selections));
         let all_tables = || selections.iter().map(|selection| &selection.trace.catalog.tables);
         let processes = all_tables().flat_map(|tables| {
             tables.processes.iter().collect::<BTreeMap<_, _>>().into_values().cloned()

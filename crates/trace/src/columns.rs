@@ -35,26 +35,8 @@ pub fn near(coded: u64, base: u64) -> u64 {
     base.wrapping_add(coded >> 1 ^ (coded & 1).wrapping_neg())
 }
 
-/// How many bytes are searched at a time for the ends of values.
-const WINDOW: usize = 32;
-
-/// A bit for each byte of the window that ends a value.
-#[inline(always)]
-fn last_bytes(window: &[u8; WINDOW + 4]) -> u64 {
-    let of_word = |word: &[u8; 8]| {
-        (!u64::from_le_bytes(*word) & 0x8080_8080_8080_8080).wrapping_mul(0x0002_0408_1020_4081)
-            >> 56
-    };
-    window.as_chunks().0.iter().rev().fold(0, |bits, word| bits << 8 | of_word(word))
-}
-
-#[inline(always)]
-fn has_run_of_four(bits: u64) -> bool {
-    bits & bits >> 1 & bits >> 2 & bits >> 3 != 0
-}
-
 /// How many rows are decoded at a time, column by column.
-pub const BLOCK: usize = 512;
+pub const BLOCK: usize = 128;
 
 #[derive(Clone, Copy, Default)]
 pub struct Cursor<'a>(pub &'a [u8]);
@@ -92,34 +74,15 @@ impl<'a> Cursor<'a> {
             self.0 = &self.0[values.len()..];
             return Ok(());
         }
-        let mut left = values.iter_mut();
-        // A window that cannot hold more values than are left, with room to read past its end.
-        while left.len() >= WINDOW
-            && let Some(window) = self.0.first_chunk::<{ WINDOW + 4 }>()
-        {
-            let (mut ends, mut start) = (last_bytes(window), 0);
-            if has_run_of_four(!ends & ((1 << WINDOW) - 1)) {
-                *left.next().ok_or(Damaged)? = self.take()?;
-                continue;
-            }
-            while ends != 0 {
-                let (end, at) = (ends.trailing_zeros() + 1, start as usize % WINDOW);
-                let bytes = u64::from(u32::from_le_bytes([
-                    window[at],
-                    window[at + 1],
-                    window[at + 2],
-                    window[at + 3],
-                ]));
-                let bytes = bytes & ((1 << (8 * (end - start))) - 1);
-                let pairs = bytes & 0x007f_007f | (bytes & 0x7f00_7f00) >> 1;
-                *left.next().ok_or(Damaged)? = pairs & 0xffff | (pairs >> 16) << 14;
-                (ends, start) = (ends & (ends - 1), end);
-            }
-            self.0 = &self.0[start as usize..];
+        let (mut bytes, mut index, mut so_far, mut shift) = (self.0.iter(), 0, 0u64, 0u32);
+        while let Some(value) = values.get_mut(index) {
+            let byte = u64::from(*bytes.next().ok_or(Damaged)?);
+            let goes_on = (byte >> 7).wrapping_neg();
+            *value = so_far | (byte & 0x7f).wrapping_shl(shift);
+            (so_far, shift) = (*value & goes_on, shift.wrapping_add(7) & goes_on as u32);
+            index += (1 - (byte >> 7)) as usize;
         }
-        for value in left {
-            *value = self.take()?;
-        }
+        self.0 = bytes.as_slice();
         Ok(())
     }
 
@@ -209,7 +172,7 @@ mod tests {
             let values: Vec<u64> = (0..3000).map(value).collect();
             let mut column = Vec::new();
             values.iter().for_each(|&value| put(&mut column, value));
-            for at_once in [1, 31, 32, 33, BLOCK] {
+            for at_once in [1, 33, BLOCK] {
                 let (mut cursor, mut taken) = (Cursor(&column), vec![0; values.len()]);
                 taken.chunks_mut(at_once).for_each(|some| cursor.take_many(some).unwrap());
                 assert!(
