@@ -63,11 +63,7 @@ fn with_no_recorder_records_are_counted_as_dropped_and_open_calls_still_exit() {
     let written = (0..400_000).filter(|_| writer.write_body(&Note { missing: 0 }, b"")).count();
     (0..DEEPEST).for_each(|_| writer.write_exit(SUCCEEDED, 0, 0, 0));
     let (mut notes, mut exits) = (0, 0);
-    reader
-        .read_to(
-            reader.head(),
-            |head, _, _| if head.kind() == EXIT { exits += 1 } else { notes += 1 },
-        )
+    visit_all(&mut reader, |head, _| if head.kind() == EXIT { exits += 1 } else { notes += 1 })
         .unwrap();
     assert!(written < 400_000);
     assert_eq!((notes, exits), (written, DEEPEST));
