@@ -138,8 +138,9 @@ impl<Key: Ord> Tallies<Key> {
 
 impl Summary {
     pub fn of(selections: &[Selection]) -> Self {
-        let calls = call_rows(selections);
-        let (device, impossible, busy, devices) = device_rows(selections);
+        // The calls fill the time in which the operations' pass is down to one thread.
+        let ((device, impossible, busy, devices), calls) =
+            rayon::join(|| device_rows(selections), || call_rows(selections));
         let all_tables = || selections.iter().map(|selection| &selection.trace.catalog.tables);
         let processes = all_tables().flat_map(|tables| {
             tables.processes.iter().collect::<BTreeMap<_, _>>().into_values().cloned()
@@ -159,7 +160,7 @@ impl Summary {
     }
 }
 
-fn run_of(Selection { trace, .. }: &Selection) -> Option<Run> {
+pub(crate) fn run_of(Selection { trace, .. }: &Selection) -> Option<Run> {
     let recording = trace.catalog.tables.recording.as_ref()?;
     let exit = trace.commit.ending.as_ref().and_then(|ending| ending.exit);
     // The last commit of a trace that was recovered is from whenever that happened.

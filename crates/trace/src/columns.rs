@@ -158,3 +158,28 @@ impl Packed<'_> {
             .map_err(|_| Damaged)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn values_of_every_length_come_back_however_many_are_taken_at_once() {
+        for longest in [7, 14, 28, 35, 64] {
+            let value = |index: u64| {
+                index.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (63 - index * 31 % 97 % longest)
+            };
+            let values: Vec<u64> = (0..3000).map(value).collect();
+            let mut column = Vec::new();
+            values.iter().for_each(|&value| put(&mut column, value));
+            for at_once in [1, 33, BLOCK] {
+                let (mut cursor, mut taken) = (Cursor(&column), vec![0; values.len()]);
+                taken.chunks_mut(at_once).for_each(|some| cursor.take_many(some).unwrap());
+                assert!(
+                    taken == values && cursor.0.is_empty(),
+                    "{longest} bits, {at_once} at once"
+                );
+            }
+        }
+    }
+}
