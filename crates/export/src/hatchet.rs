@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use acceltrace_analysis::{Label, Node};
+use acceltrace_schema::Json;
 use serde_json::{Map, Value, json};
 
 const COUNT: &str = "count";
@@ -22,7 +23,7 @@ pub fn write_hatchet(root: &Node, out: &mut impl Write) -> io::Result<()> {
         .chain([COUNT.into(), TIME.into()])
         .map(|name| (name, json!(0)))
         .collect();
-    Ok(serde_json::to_writer(out, &(tree, devices))?)
+    writeln!(out, "{}", Json::harden(&serde_json::to_string(&(tree, devices))?))
 }
 
 /// Keeps the program's metrics apart from those that the format has itself.

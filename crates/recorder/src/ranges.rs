@@ -75,19 +75,20 @@ impl Enclosing {
     }
 
     #[inline]
-    fn remove(&mut self, index: usize, writer: &mut Writer) -> Open {
-        let removed = self.open.remove(index);
-        let mut parent = removed.path.parent;
+    fn remove(&mut self, index: usize, writer: &mut Writer) {
+        if index + 1 == self.open.len() {
+            return self.open.truncate(index);
+        }
+        let mut parent = self.open.remove(index).path.parent;
         for inner in &mut self.open[index..] {
             inner.path.parent = parent;
             inner.id = writer.range_path(inner.path);
             parent = inner.id;
         }
-        removed
     }
 
     /// `path` has the parent that `at` gave. False if a limit was passed.
-    #[inline]
+    #[inline(always)]
     pub fn begin(
         &mut self,
         process: ProcessId,
@@ -140,11 +141,12 @@ impl Enclosing {
         else {
             return false;
         };
-        let open = self.remove(index, writer);
+        let open = &self.open[index];
         writer.range(
             &Range { end: end.max(open.range.start), ended: true, ..open.range },
             &open.metrics,
         );
+        self.remove(index, writer);
         true
     }
 

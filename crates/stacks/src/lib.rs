@@ -7,7 +7,7 @@
 //! - **Faults.** Only the thread's own stack and its own Python frames are read directly. The
 //!   kernel copies all else, so bad unwind tables cut a stack short and do no more. Fibers and
 //!   signal stacks have no known bounds, and cost a system call for each KiB walked.
-//! - **Memory.** Tables of 2.4 MiB in all, touched as they fill, and about 200 bytes for each
+//! - **Memory.** Tables of 2.7 MiB in all, touched as they fill, and about 200 bytes for each
 //!   loaded module met. A full table forgets, and what it forgot is defined again under a new id.
 //! - **Identity.** A stack is known by a 63-bit hash. Among 30,000 stacks, the chance that any two
 //!   are confused is below one in ten billion.

@@ -35,20 +35,21 @@ impl Step {
     }
 }
 
-/// The first frame that a call site keeps, unless the walk ends before it.
+/// The first frame that a call site keeps, and its caller's address or zero, unless the walk ends before it.
 #[inline(always)]
 pub fn first_user_frame(
     stacks: &Stacks,
     mut frame: Registers,
     stack: &mut Reader,
-) -> Option<Registers> {
+) -> Option<(Registers, u64)> {
     let generation = stacks.generation();
     for _ in 0..MAX_DEPTH {
         let step = stacks.step(generation, frame.pc)?;
+        let caller = Rule(step.0).step(frame, stack);
         if step.is(Owner::User) {
-            return Some(frame);
+            return Some((frame, caller.map_or(0, |caller| caller.pc)));
         }
-        frame = Rule(step.0).step(frame, stack).ok()?;
+        frame = caller.ok()?;
     }
     None
 }

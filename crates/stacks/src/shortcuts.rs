@@ -14,7 +14,7 @@ use crate::table::{Table, Zeroable, zeroed};
 use crate::thread_stack::Reader;
 use crate::x86_64::{Registers, Rule};
 
-const GUESS_BITS: u32 = 12;
+const GUESS_BITS: u32 = 13;
 const MAX_READS: usize = 30;
 
 /// A tag for the frame, the number of reads, and each as a count of words above the stack pointer.
@@ -36,15 +36,22 @@ impl Shortcuts {
         Shortcuts { guesses: zeroed(1 << GUESS_BITS), sites: Table::new() }
     }
 
+    /// The frame's caller counts too: one wrapper is reached along many paths, often at one depth.
     #[inline(always)]
-    fn guess(&self, from: &Registers) -> (&Guess, u16) {
-        let hash = pair(from.pc, from.sp);
+    fn guess(&self, from: &Registers, caller: u64) -> (&Guess, u16) {
+        let hash = pair(from.pc ^ caller.rotate_left(32), from.sp);
         (&self.guesses[(hash >> (64 - GUESS_BITS)) as usize], hash as u16)
     }
 
     #[inline(always)]
-    pub fn get(&self, generation: u64, from: &Registers, stack: &Reader) -> Option<StackId> {
-        let ([tag, head, reads @ ..], wanted) = self.guess(from);
+    pub fn get(
+        &self,
+        generation: u64,
+        from: &Registers,
+        caller: u64,
+        stack: &Reader,
+    ) -> Option<StackId> {
+        let ([tag, head, reads @ ..], wanted) = self.guess(from, caller);
         if tag.load(Relaxed) != wanted {
             return None;
         }
@@ -58,6 +65,7 @@ impl Shortcuts {
         &self,
         generation: u64,
         trail: &Trail,
+        caller: u64,
         stack: &Reader,
         id: StackId,
     ) -> Option<()> {
@@ -65,7 +73,7 @@ impl Shortcuts {
         let head = reads.len() as u16 | if trail.uses_first_bp { USES_FIRST_BP } else { 0 };
         let key = key(generation, &trail.from, head, reads.iter().copied(), stack)?;
         self.sites.get_or_make(key, || Some(id.0.into()));
-        let (guess, tag) = self.guess(&trail.from);
+        let (guess, tag) = self.guess(&trail.from, caller);
         for (slot, &value) in guess.iter().zip([tag, head].iter().chain(reads)) {
             slot.store(value, Relaxed);
         }

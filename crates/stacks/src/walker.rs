@@ -76,14 +76,15 @@ impl Take<'_> {
     #[inline(always)]
     fn native_site(&mut self) -> Option<StackId> {
         let (stacks, generation) = (self.stacks, self.stacks.generation());
-        let Some(first) = native::first_user_frame(stacks, self.from, &mut self.stack) else {
+        let Some((first, caller)) = native::first_user_frame(stacks, self.from, &mut self.stack)
+        else {
             return self.walk(None);
         };
-        stacks.shortcuts.get(generation, &first, &self.stack).or_else(|| {
+        stacks.shortcuts.get(generation, &first, caller, &self.stack).or_else(|| {
             self.from = first;
             let mut trail = Trail::new(first);
             let id = self.walk(Some(&mut trail))?;
-            stacks.shortcuts.insert(generation, &trail, &self.stack, id);
+            stacks.shortcuts.insert(generation, &trail, caller, &self.stack, id);
             Some(id)
         })
     }

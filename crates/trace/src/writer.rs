@@ -26,9 +26,15 @@ pub struct Writer {
     chunks: Vec<u8>,
     name_ids: FxHashMap<Box<[u8]>, NameId>,
     frame_ids: FxHashMap<StackFrame, FrameId>,
-    range_ids: FxHashMap<RangePath, RangeId>,
+    range_ids: FxHashMap<u128, RangeId>,
     /// How many more bytes this segment takes.
     segment_left: usize,
+}
+
+/// It stays in registers, where the struct would be written in parts and read whole, which stalls.
+#[inline(always)]
+fn key_of(path: RangePath) -> u128 {
+    u128::from(path.domain.0) << 64 | u128::from(path.parent.0) << 32 | u128::from(path.name.0)
 }
 
 impl Writer {
@@ -41,7 +47,7 @@ impl Writer {
                 .map(|(id, name)| (name.as_bytes().into(), *id))
                 .collect(),
             frame_ids: written.frames.iter().map(|(id, frame)| (frame.clone(), *id)).collect(),
-            range_ids: written.ranges.iter().map(|(id, path)| (*path, *id)).collect(),
+            range_ids: written.ranges.iter().map(|(id, path)| (key_of(*path), *id)).collect(),
             written,
             ..Self::default()
         }
@@ -50,9 +56,14 @@ impl Writer {
     /// The empty name has the id zero. Bytes that are not UTF-8 are replaced.
     #[inline]
     pub fn name(&mut self, name: &[u8]) -> NameId {
-        if let Some(&id) = self.name_ids.get(name).or(name.is_empty().then_some(&NameId(0))) {
-            return id;
+        if name.is_empty() {
+            return NameId(0);
         }
+        self.name_ids.get(name).copied().unwrap_or_else(|| self.new_name(name))
+    }
+
+    #[cold]
+    fn new_name(&mut self, name: &[u8]) -> NameId {
         let id = NameId((self.written.names.len() + self.new.names.len()) as u32 + 1);
         self.name_ids.insert(name.into(), id);
         self.new.names.insert(id, String::from_utf8_lossy(name).into());
@@ -67,13 +78,20 @@ impl Writer {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn range_path(&mut self, path: RangePath) -> RangeId {
-        let next = RangeId(self.range_ids.len() as u32 + 1);
-        *self.range_ids.entry(path).or_insert_with(|| {
-            self.new.ranges.insert(next, path);
-            next
-        })
+        let RangePath { parent, name, domain } = path;
+        let known = self.range_ids.get(&key_of(path)).copied();
+        known.unwrap_or_else(|| self.new_range_path(parent, name, domain))
+    }
+
+    #[cold]
+    fn new_range_path(&mut self, parent: RangeId, name: NameId, domain: NameId) -> RangeId {
+        let (id, path) =
+            (RangeId(self.range_ids.len() as u32 + 1), RangePath { parent, name, domain });
+        self.range_ids.insert(key_of(path), id);
+        self.new.ranges.insert(id, path);
+        id
     }
 
     #[inline]

@@ -79,7 +79,7 @@ fn cpp_calls_skip_the_bindings_inlined_or_not() {
         let function = last_named(&calls, "clFinish")["site"].text("function");
         assert!(function.starts_with("simulation::Stepper::step"), "{function}");
 
-        let full = "void physics::scale<float, 4>(float*, int)";
+        let full = "physics::scale<float, 4>(float*, int)";
         assert_eq!(trace.kernel_counts(), counts([(full, 1)]));
         for command in ["summary", "tree"] {
             assert!(trace.output(&[command, "--full-names"]).contains(full));

@@ -8,19 +8,21 @@ use std::process::Command;
 use anyhow::Result;
 
 use crate::bench::harness::Harness;
-use crate::bench::table::{Table, Target};
+use crate::bench::table::{Table, Target::AtMost};
 use crate::bench::tracer::{Kind, Tracer};
 use crate::command::CommandExt;
 use crate::install::catalog::NVTX;
 use crate::workspace;
 
 const WAITS: &str = "500000";
-const RANGES: &str = "10000000";
+const RANGES: f64 = 1e7;
 
 /// A program's own CPU time for each repeat, and the time from its end to the tracer's.
 struct Figures {
     each_ns: f64,
     closing_ms: f64,
+    /// Of the tracer and the program.
+    all_cpu_ns: f64,
 }
 
 type Figure = fn(&Figures) -> f64;
@@ -37,34 +39,48 @@ pub fn measure(harness: &Harness) -> Result<Table> {
     let run = |tracer: &Tracer, program: &[&str]| -> Result<Figures> {
         let finished = harness.run_program(tracer, program)?;
         let (each_ns, ended_ns): (f64, f64) = serde_json::from_slice(&fs::read(report)?)?;
-        Ok(Figures { each_ns, closing_ms: (finished.ended_ns - ended_ns) / 1e6 })
+        Ok(Figures {
+            each_ns,
+            closing_ms: (finished.ended_ns - ended_ns) / 1e6,
+            all_cpu_ns: finished.cpu_ns,
+        })
     };
     let waits = |program, count, paths| vec![program, report.as_str(), "waits", count, paths];
     let in_python = vec!["python3", script, library, report, WAITS];
     let (each, closing): (Figure, Figure) = (|run| run.each_ns, |run| run.closing_ms);
+    let native = |paths| waits(small, WAITS, paths);
     let rows = [
-        ("ns a call site, 1 path", 100.0, "site", waits(small, WAITS, "1"), each),
-        ("ns a call site, 512 paths", 100.0, "site", waits(small, WAITS, "512"), each),
-        ("ns a 40-frame Python stack", 300.0, "site", in_python, each),
-        ("ns a 40-frame native stack, 512 paths", 1200.0, "full", waits(small, WAITS, "512"), each),
-        ("ms at the end, to name frames", 1000.0, "full", waits(large, "1", "512"), closing),
+        ("ns a call site, 1 path", AtMost(100.0), "site", native("1"), each),
+        ("ns a call site, 32 paths", AtMost(100.0), "site", native("32"), each),
+        ("ns a call site, 512 paths", AtMost(100.0), "site", native("512"), each),
+        ("ns a 40-frame Python stack", AtMost(300.0), "site", in_python, each),
+        ("ns a 40-frame native stack, 512 paths", AtMost(1200.0), "full", native("512"), each),
+        (
+            "ms at the end, to name frames",
+            AtMost(1000.0),
+            "full",
+            waits(large, "1", "512"),
+            closing,
+        ),
     ];
 
     let mut table = Table::new("Call sites, stacks and ranges");
-    for (label, limit, stacks, program, figure) in rows {
+    for (label, target, stacks, program, figure) in rows {
         let added = harness.repeat(harness.rounds, |tracer| {
             let with = |stacks| run(&tracer.with_options(&["--stacks", stacks]), &program);
             let added = || Ok(figure(&with(stacks)?) - figure(&with("none")?));
             (tracer.kind == Kind::Acceltrace).then(added).transpose()
         })?;
-        table.row(label, Target::AtMost(limit), added.each(|&added| added));
+        table.row(label, target, added.each(|&added| added));
     }
     let ranges = harness.repeat(harness.rounds, |tracer| {
-        let ranges = || run(tracer, &[small, report, "ranges", RANGES]);
+        let ranges = || run(tracer, &[small, report, "ranges", &RANGES.to_string()]);
         matches!(tracer.kind, Kind::Untraced | Kind::Acceltrace).then(ranges).transpose()
     })?;
-    let ranges = ranges.each(|run| run.as_ref().map(each));
-    table.row("ns an NVTX push and pop", Target::AtMost(80.0), ranges);
+    let in_thread = ranges.each(|run| run.as_ref().map(each));
+    table.row("ns an NVTX push and pop", AtMost(80.0), in_thread);
+    let outside = ranges.each(|run| run.as_ref().map(|run| run.all_cpu_ns / RANGES - run.each_ns));
+    table.row("recorder's CPU ns a push and pop", AtMost(80.0), outside);
     fs::remove_dir_all(&folder)?;
 
     table.note(
@@ -72,6 +88,7 @@ pub fn measure(harness: &Harness) -> Result<Table> {
          their figures are what they add to `--stacks none`. Frames are named in a library of \
          500 MB and a million symbols, for a program that ends as soon as it has shown them.",
     );
+    table.note("A loop of nothing but ranges runs at the pace of the slower, thread or recorder.");
     Ok(table)
 }
 
