@@ -2,7 +2,7 @@
 
 use super::layout::ObjectFields;
 use crate::MAX_NAME;
-use crate::hash::{pair, stir};
+use crate::hash::pair;
 use crate::memory::{Checked, Memory};
 
 /// Offsets from the end of the object's header.
@@ -74,8 +74,9 @@ pub fn text_print<const BYTES: u64>(
     }
     let len: u64 = memory.field(text, fields.header + LENGTH)?;
     let end = text.wrapping_add(fields.ascii).wrapping_add(len);
-    let print = add_16_before(memory, end, print.wrapping_add(len))?;
-    if BYTES > 16 { add_16_before(memory, end.wrapping_sub(16), print) } else { Some(print) }
+    let print = print.wrapping_add(len).wrapping_add(print_16_before(memory, end, 0)?);
+    let earlier = if BYTES > 16 { print_16_before(memory, end.wrapping_sub(16), 1)? } else { 0 };
+    Some(print.wrapping_add(earlier))
 }
 
 #[cold]
@@ -95,14 +96,18 @@ fn rare_text_print(
 pub fn bytes_print(memory: &mut impl Memory, fields: &ObjectFields, bytes: u64) -> Option<u64> {
     let len: u64 = memory.field(bytes, fields.header + LENGTH)?;
     let start = bytes.wrapping_add(fields.header + BYTES_DATA);
-    add_16_before(memory, start.wrapping_add(len.min(16)), len)
+    Some(print_16_before(memory, start.wrapping_add(len.min(16)), 0)?.wrapping_add(len))
 }
 
 /// Reading backwards needs no branch for short data: it takes in the object's own length, hash and
 /// state, which change once at most.
+///
+/// It is a sum of products, since a chain of them would leave no room to overlap one frame with
+/// the next. The factors are odd and fit in an instruction, a pair for each `block` of a text.
 #[inline(always)]
-fn add_16_before(memory: &mut impl Memory, end: u64, print: u64) -> Option<u64> {
+fn print_16_before(memory: &mut impl Memory, end: u64, block: usize) -> Option<u64> {
+    let factors = [[1_664_525_029, 1_103_515_247], [1_597_334_677, 1_812_433_253]][block];
     let (first, second): (u64, u64) =
         (memory.read(end.wrapping_sub(16))?, memory.read(end.wrapping_sub(8))?);
-    Some(stir(stir(print, first), second))
+    Some(first.wrapping_mul(factors[0]).wrapping_add(second.wrapping_mul(factors[1])))
 }
