@@ -20,9 +20,16 @@ pub fn take(thread: &Thread) -> u32 {
     let take = || {
         let stacks = thread.process.stacks.get().unwrap_or_else(|| start(thread.process));
         let mut definer = Definer { process: thread.process, control: thread.control };
-        thread.walker.try_borrow_mut().ok()?.take(stacks, mode, &mut definer)
+        let id = thread.walker.try_borrow_mut().ok()?.take(stacks, mode, &mut definer);
+        id.or_else(|| note_loss(thread.process))
     };
     guarded(take).flatten().map_or(0, |id| id.0)
+}
+
+#[cold]
+fn note_loss(process: &'static Process) -> Option<StackId> {
+    process.note_missing("some calls have no call site: their stacks could not be taken or stored");
+    None
 }
 
 #[cold]

@@ -5,8 +5,9 @@ use std::sync::{Mutex, MutexGuard, TryLockError};
 use std::time::{Duration, Instant};
 
 /// The holder may be stopped, or be this very thread under a signal handler. A call without a
-/// stack is better than a program that hangs.
-const PATIENCE: Duration = Duration::from_millis(500);
+/// stack is better than a program that hangs. On a busy machine, a holder can also go a long while
+/// without the processor.
+const PATIENCE: Duration = Duration::from_secs(5);
 
 /// A mutex whose waiters give up.
 pub struct Lock<T>(Mutex<T>);

@@ -33,7 +33,7 @@ impl Walker {
 
     /// The id of the calling thread's stack. `errno` is kept.
     ///
-    /// `None` if `definitions` refused, or another thread kept the lock for half a second.
+    /// `None` if `definitions` refused, or another thread kept the lock for five seconds.
     #[inline(never)]
     pub fn take(
         &mut self,

@@ -42,8 +42,7 @@ fn assert_sites_of_each_kind(trace: &Trace) {
 #[test]
 fn c_calls_have_their_file_and_line_however_the_program_was_built() {
     for flags in [&[][..], &["-O0"], &["-O2", "-fomit-frame-pointer", "-no-pie"]] {
-        let trace = &Recording::of(&sites_c(flags).program().arg("kinds"));
-        assert_sites_of_each_kind(&trace.trace);
+        assert_sites_of_each_kind(&Recording::of(&sites_c(flags).program().arg("kinds")).trace);
     }
 }
 
