@@ -114,3 +114,11 @@ pub extern "C" fn probe_libraries_changed() {
 pub extern "C" fn probe_set_room(definitions: i32) {
     ROOM.store(definitions, Relaxed);
 }
+
+/// Takes the caller's stack until the process ends.
+#[unsafe(no_mangle)]
+pub extern "C" fn probe_take_for_ever(full: i32) {
+    loop {
+        probe_take(full);
+    }
+}

@@ -182,8 +182,7 @@ def merged():
 
 def shutdown():
     # A daemon thread goes on taking stacks while the interpreter frees its frames.
-    probe.probe_time.restype = ctypes.c_double
-    threading.Thread(target=probe.probe_time, args=(SITE, 2**31 - 1), daemon=True).start()
+    threading.Thread(target=probe.probe_take_for_ever, args=(SITE,), daemon=True).start()
     check()
     time.sleep(0.05)
 
