@@ -98,8 +98,9 @@ impl Runs {
         let bytes = self.medians(figure(|tally| tally.bytes));
         let median = self.medians(figure(|tally| tally.durations.quantile(0.5)));
         time.verdict = match count {
-            [0, 1..] => Verdict::Appeared,
-            [1.., 0] => Verdict::Vanished,
+            [0, 0] => time.verdict,
+            [0, _] => Verdict::Appeared,
+            [_, 0] => Verdict::Vanished,
             _ => time.verdict,
         };
         let [before, after] = [0, 1].map(|side| Amounts {

@@ -3,6 +3,7 @@
 
 mod compile;
 mod counting_layer;
+pub mod foreign;
 mod json;
 mod program;
 mod recording;
