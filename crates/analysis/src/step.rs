@@ -72,8 +72,8 @@ impl<'a, 'trace: 'a> Step<'a, 'trace> {
 
     /// Whether the function has the trait, or a flag that it was passed does.
     pub fn has(&self, wanted: Trait) -> bool {
-        let is_flagged = |index| {
-            let Type::Flags(set, _) = self.shape.function.params[index as usize].ty else {
+        let is_flagged = |index: usize| {
+            let Type::Flags(set, _) = self.shape.function.params[index].ty else {
                 return false;
             };
             let passed = self.param(Some(index)).unwrap_or(0) as i64;

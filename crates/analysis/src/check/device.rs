@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 use std::sync::Mutex;
 
-use acceltrace_schema::{ParamRole, Trait};
+use acceltrace_schema::Trait;
 use acceltrace_trace::{
     DeviceKind, DeviceOp, Frame, FrameKind, HostMemory, Nanos, OpKind, OpState, Selection, Tables,
     TimedOp, in_time_order,
@@ -147,13 +147,12 @@ fn check_op(
         (OpKind::Copy, _) if has_own_launch && (1..=TINY_COPY_BYTES).contains(&op.bytes) => {
             add(Problem::TinyCopies, launch_ns);
         }
-        (OpKind::Copy, _) if op.host_memory == HostMemory::Pageable && op.bytes > STAGED_BYTES => {
-            let function = tables.functions.get(&op.function);
-            if function.is_some_and(|it| {
-                !it.has(Trait::Blocks) && it.param_with(ParamRole::Blocking).is_none()
-            }) {
-                add(Problem::PageableCopy, launch_ns);
-            }
+        (OpKind::Copy, _)
+            if op.host_memory == HostMemory::Pageable
+                && op.bytes > STAGED_BYTES
+                && tables.functions.get(&op.function).is_some_and(|it| !it.has(Trait::Blocks)) =>
+        {
+            add(Problem::PageableCopy, launch_ns);
         }
         _ => {}
     }

@@ -174,7 +174,10 @@ impl Waits {
         if queue.is_some_and(|queue| self.emptied.contains(&(queue, call.thread))) {
             log.add(Problem::WaitForNothing, step, Stake::of(step));
         }
-        let mut is_for_batch = step.shape.queue.is_none() || queue == batch.sole_queue;
+        let mut is_for_batch = match step.shape.queue {
+            Some(_) => queue == batch.sole_queue,
+            None => step.shape.wait_list.is_some() || self.backlogs.len() == 1,
+        };
         if let Some(list) = step.shape.wait_list {
             step.each_value(list, |event| is_for_batch &= Some(event) == batch.last_event);
             self.waits += 1;

@@ -3,16 +3,19 @@
 //! They are one binary so that they link once and share compiled programs. Each module is a topic.
 
 mod arguments;
+mod check;
 mod damage;
 mod death;
 mod device;
 mod doctor;
 mod extensions;
 mod filters;
+mod gaps;
 mod launching;
 mod live;
 mod loaders;
 mod loss;
+mod memory;
 mod privacy;
 mod processes;
 mod reading;
