@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 
 use zstd::bulk::{Compressor, Decompressor};
+use zstd::zstd_safe::{CParameter, ParamSwitch};
 
 /// The most that one column may unpack to. Writers stay far below it.
 const LARGEST: usize = 256 << 20;
@@ -28,12 +29,25 @@ pub fn put_near(column: &mut Vec<u8>, value: u64, base: u64) {
     put(column, (distance << 1 ^ distance >> 63) as u64);
 }
 
+/// Undoes [`put_near`].
+#[inline(always)]
+pub fn near(coded: u64, base: u64) -> u64 {
+    base.wrapping_add(coded >> 1 ^ (coded & 1).wrapping_neg())
+}
+
+/// How many rows are decoded at a time, column by column.
+pub const BLOCK: usize = 128;
+
 #[derive(Clone, Copy, Default)]
 pub struct Cursor<'a>(pub &'a [u8]);
 
 impl<'a> Cursor<'a> {
     #[inline(always)]
     pub fn take(&mut self) -> Result<u64, Damaged> {
+        if let [byte @ ..0x80, rest @ ..] = self.0 {
+            self.0 = rest;
+            return Ok((*byte).into());
+        }
         let mut value = 0;
         for shift in (0..64).step_by(7) {
             let (&byte, rest) = self.0.split_first().ok_or(Damaged)?;
@@ -48,8 +62,28 @@ impl<'a> Cursor<'a> {
 
     #[inline(always)]
     pub fn take_near(&mut self, base: u64) -> Result<u64, Damaged> {
-        let coded = self.take()?;
-        Ok(base.wrapping_add(coded >> 1 ^ (coded & 1).wrapping_neg()))
+        Ok(near(self.take()?, base))
+    }
+
+    /// Fills `values`. Measured times have lengths that no branch predictor can guess, so the
+    /// loop has no branch on them.
+    pub fn take_many(&mut self, values: &mut [u64]) -> Result<(), Damaged> {
+        let short = self.0.get(..values.len()).ok_or(Damaged)?;
+        if short.iter().fold(0, |all, byte| all | byte) < 0x80 {
+            values.iter_mut().zip(short).for_each(|(value, &byte)| *value = byte.into());
+            self.0 = &self.0[values.len()..];
+            return Ok(());
+        }
+        let (mut bytes, mut index, mut so_far, mut shift) = (self.0.iter(), 0, 0u64, 0u32);
+        while let Some(value) = values.get_mut(index) {
+            let byte = u64::from(*bytes.next().ok_or(Damaged)?);
+            let goes_on = (byte >> 7).wrapping_neg();
+            *value = so_far | (byte & 0x7f).wrapping_shl(shift);
+            (so_far, shift) = (*value & goes_on, shift.wrapping_add(7) & goes_on as u32);
+            index += (1 - (byte >> 7)) as usize;
+        }
+        self.0 = bytes.as_slice();
+        Ok(())
     }
 
     pub fn take_bytes(&mut self, length: u64) -> Result<&'a [u8], Damaged> {
@@ -68,14 +102,33 @@ impl<'a> Cursor<'a> {
 }
 
 thread_local! {
-    static COMPRESSOR: RefCell<(Compressor<'static>, Vec<u8>)> =
-        RefCell::new((Compressor::new(1).expect("level 1 exists"), Vec::new()));
+    static COMPRESSOR: RefCell<Compressor<'static>> = compressor(1).into();
+    static NOISE_COMPRESSOR: RefCell<Compressor<'static>> = compressor(-1000).into();
+    static PACKED: RefCell<Vec<u8>> = RefCell::default();
     static DECOMPRESSOR: RefCell<Decompressor<'static>> = RefCell::default();
+}
+
+fn compressor(level: i32) -> Compressor<'static> {
+    let mut compressor = Compressor::new(level).expect("the level exists");
+    compressor
+        .set_parameter(CParameter::LiteralCompressionMode(ParamSwitch::Enable))
+        .expect("the mode exists");
+    compressor
 }
 
 /// Appends the column's length, its stored length, and its bytes. Equal lengths mean no compression.
 pub fn pack(out: &mut Vec<u8>, column: &[u8]) {
-    COMPRESSOR.with_borrow_mut(|(compressor, packed)| {
+    COMPRESSOR.with_borrow_mut(|compressor| pack_with(compressor, out, column));
+}
+
+/// The same for measured times. They have few different bytes and no true repeats, so looking for
+/// repeats takes several times as long and saves nothing.
+pub fn pack_noise(out: &mut Vec<u8>, column: &[u8]) {
+    NOISE_COMPRESSOR.with_borrow_mut(|compressor| pack_with(compressor, out, column));
+}
+
+fn pack_with(compressor: &mut Compressor, out: &mut Vec<u8>, column: &[u8]) {
+    PACKED.with_borrow_mut(|packed| {
         packed.clear();
         packed.reserve(column.len());
         let shrank = column.len() >= WORTH_COMPRESSING
