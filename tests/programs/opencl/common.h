@@ -199,14 +199,3 @@ static inline void wait_for_test(void) {
     puts("ready");
     for (int c = 0; c != '\n' && c != EOF;) c = getchar();
 }
-
-// For the programs that are layers.
-#ifdef LAYER
-cl_int clGetLayerInfo(cl_uint name, size_t size, void *value, size_t *size_ret) {
-    enum { LAYER_API_VERSION = 0x4240 };
-    if (name != LAYER_API_VERSION || (value && size < sizeof(cl_uint))) return CL_INVALID_VALUE;
-    if (value) *(cl_uint *)value = 100;
-    if (size_ret) *size_ret = sizeof(cl_uint);
-    return CL_SUCCESS;
-}
-#endif

@@ -1,7 +1,6 @@
 // An OpenCL layer that counts calls, as a witness that shares no code with the tracer. The tests
 // write `functions.h` from the dispatch table in cl_icd.h: one `FUNCTION(index, name)` a line.
 // Counts go straight into the file $COUNTS, as one 64-bit number for each function.
-#define LAYER
 #include "common.h"
 
 #include <CL/cl_icd.h>
@@ -20,6 +19,14 @@ static _Atomic uint64_t *counts;
     }
 #include "functions.h"
 #undef FUNCTION
+
+cl_int clGetLayerInfo(cl_uint name, size_t size, void *value, size_t *size_ret) {
+    enum { LAYER_API_VERSION = 0x4240 };
+    if (name != LAYER_API_VERSION || (value && size < sizeof(cl_uint))) return CL_INVALID_VALUE;
+    if (value) *(cl_uint *)value = 100;
+    if (size_ret) *size_ret = sizeof(cl_uint);
+    return CL_SUCCESS;
+}
 
 cl_int clInitLayer(cl_uint entries, const any_function *target, cl_uint *entries_ret,
                    const any_function **table_ret) {

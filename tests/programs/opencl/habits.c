@@ -1,8 +1,8 @@
 // One scenario for each way to break a rule of `acceltrace check`. With the further argument
 // "fixed" it does the same job properly. A comment in brackets marks the line to be reported.
-#include "common.h"
+#include "card.h"
 
-enum { LARGE = 1 << 20, PERSISTENT_MEM_AMD = 1 << 6 };
+enum { LARGE = 1 << 20 };
 
 static struct setup s;
 static int fixed;
@@ -55,14 +55,14 @@ static void used_after_release(void) {
     if (fixed) MUST(clRetainProgram, QUERY(cl_program, clGetKernelInfo, s.add, CL_KERNEL_PROGRAM));
     cl_kernel kernel = MAKE(clCreateKernel, s.program, "negate");  // [used_after_release]
     MUST(clReleaseKernel, kernel);
-    if (!fixed) MUST(clRetainProgram, s.program);
+    if (!fixed) exit(0);
 }
 
 static void released_twice(void) {
     cl_mem buffer = new_buffer(0, BYTES);
     MAKE(clCreateSubBuffer, buffer, 0, CL_BUFFER_CREATE_TYPE_REGION, &(cl_buffer_region){0, 128});
     MUST(clReleaseMemObject, buffer);
-    if (!fixed) CALL(clReleaseMemObject, buffer);
+    if (!fixed) CALL(clReleaseMemObject, buffer);  // [released_twice]
 }
 
 static void freed_twice(void) {
@@ -282,6 +282,7 @@ static const struct {
 
 int main(int argc, char **argv) {
     fixed = argc > 2;
+    if (!getenv("AS_CPU")) be_a_card();
     s = set_up();
     size_t chosen = 0;
     while (strcmp(HABITS[chosen].name, argv[1])) require(++chosen == LENGTH(HABITS), "choosing");

@@ -1,6 +1,6 @@
 // Leaves the device idle in known ways. For each it shows the least that the stall can have lasted,
 // and the most: the time from before the work ahead of it to after the work behind it.
-#include "common.h"
+#include "card.h"
 
 static struct setup s;
 
@@ -8,11 +8,6 @@ static long long now(void) {
     struct timespec time;
     clock_gettime(CLOCK_MONOTONIC, &time);
     return time.tv_sec * 1000000000LL + time.tv_nsec;
-}
-
-// The next build, allocation, launch or finish takes this long: see card_layer.c.
-static void slow_down(int ms) {
-    *(int *)dlsym(dlopen(getenv("CARD_LAYER"), RTLD_NOW | RTLD_NOLOAD), "stall_ms") = ms;
 }
 
 static void host(int ms) {
@@ -24,23 +19,23 @@ static void host(int ms) {
 }
 
 static void blocking_call(int ms) {
-    slow_down(ms);
+    stall_ms = ms;
     MUST(clFinish, s.queue);  // [blocking_call]
 }
 
 static void compilation(int ms) {
-    slow_down(ms);
+    stall_ms = ms;
     // It is refused at once, so that the real compiler's time does not add to the stall.
     CALL(clBuildProgram, s.program, 1, NULL, NULL, NULL, NULL);  // [compilation]
 }
 
 static void allocation(int ms) {
-    slow_down(ms);
+    stall_ms = ms;
     MAKE(clCreateBuffer, s.context, 0, BYTES, NULL);  // [allocation]
 }
 
 static void launch_latency(int ms) {
-    slow_down(ms);
+    stall_ms = ms;
     size_t global = ITEMS, local = 64;
     MUST(clEnqueueNDRangeKernel, s.queue, s.add, 1, NULL, &global, &local, 0, NULL, NULL);  // [launch_latency]
 }
@@ -53,15 +48,16 @@ static void other_queue(int ms) {
     MUST(clSetUserEventStatus, gate, CL_COMPLETE);
 }
 
-static void plant(const char *cause, void (*stall)(int), int ms) {
+static void plant(const char *cause, void (*cause_stall)(int), int ms) {
     long long start = now();
     launch_and_finish(&s, 1);
-    stall(ms);
+    cause_stall(ms);
     launch_and_finish(&s, 1);
     printf("least_%s=%lld\nmost_%s=%lld\n", cause, ms * 1000000LL, cause, now() - start);
 }
 
 static void every_cause(char **args) {
+    be_a_card();
     s = set_up();
     launch_and_finish(&s, 1);
     plant("host", host, 300);

@@ -96,10 +96,8 @@ fn plan(function: &Described, cheap: bool) -> String {
         None if matches!(schema.role, Role::Wait | Role::Build) => "Always".into(),
         None => "Never".into(),
     };
-    let site = !matches!(
-        schema.role,
-        Role::Query | Role::Set | Role::Retain | Role::Release | Role::Other
-    );
+    let site = schema.deprecated
+        || !matches!(schema.role, Role::Query | Role::Set | Role::Retain | Role::Other);
     let is_narrow = |index: &usize| schema.params[*index].ty.size() == Some(4);
     let narrow: u32 = (0..schema.params.len()).filter(is_narrow).map(|index| 1 << index).sum();
     let reads = |output: bool| {

@@ -1,12 +1,13 @@
 //! Calls that fail, and objects and memory that are used wrongly or never given back.
 
 use acceltrace_schema::{Role, Trait};
-use acceltrace_trace::{StackFrame, StackId, Tables};
+use acceltrace_trace::{StackFrame, Tables};
 use rustc_hash::FxHashMap;
 
 use super::findings::{Case, Log, Stake};
 use super::problem::Problem;
 use crate::lifetimes::{Lifetimes, Object};
+use crate::location::Place;
 use crate::shape::Operand;
 use crate::step::Step;
 
@@ -126,7 +127,7 @@ pub(super) fn check_leaks(lifetimes: &Lifetimes, log: &mut Log) -> bool {
     let tables = &log.selection.trace.catalog.tables;
     let (mut verdicts, mut passed_over) = (FxHashMap::default(), false);
     for &Object { made, time, bytes, .. } in lifetimes.live() {
-        if *verdicts.entry(made.stack).or_insert_with(|| is_by_a_library(tables, made.stack)) {
+        if *verdicts.entry(made).or_insert_with(|| is_by_a_library(tables, made)) {
             passed_over = true;
         } else if log.selection.keeps_function_at(made.function, time) {
             log.cases.add(
@@ -139,7 +140,7 @@ pub(super) fn check_leaks(lifetimes: &Lifetimes, log: &mut Log) -> bool {
 }
 
 /// Frameworks keep what they make until the process ends, and the user's line cannot release it.
-fn is_by_a_library(tables: &Tables, stack: StackId) -> bool {
+fn is_by_a_library(tables: &Tables, Place { function, stack, .. }: Place) -> bool {
     let (Some(site), Some(whole)) = (tables.site(stack), tables.stacks.get(&stack)) else {
         return false;
     };
@@ -147,6 +148,14 @@ fn is_by_a_library(tables: &Tables, stack: StackId) -> bool {
         let name = frame.function.as_deref().unwrap_or_default().to_lowercase();
         CACHES.iter().any(|part| name.contains(part))
     };
-    let mut up_to_site = tables.frames_of(stack).take(whole.site as usize + 1);
-    site.module.is_none() || up_to_site.any(|frame| frame.module != site.module || is_cache(frame))
+    // The frames from the function that was called inward are the runtime's own.
+    let is_entry = |frame: &StackFrame| {
+        frame
+            .function
+            .as_deref()
+            .is_some_and(|name| name.starts_with(tables.function_name(function)))
+    };
+    let up_to_site: Vec<_> = tables.frames_of(stack).take(whole.site as usize + 1).collect();
+    let mut callers = up_to_site.into_iter().rev().take_while(|frame| !is_entry(frame));
+    site.module.is_none() || callers.any(|frame| frame.module != site.module || is_cache(frame))
 }

@@ -9,19 +9,22 @@ use super::events::{Handle, Op};
 
 /// At least this many of the latest events are remembered, and as many waits in each queue.
 const REMEMBERED: usize = 1 << 17;
+/// An event from further back in its queue is taken to have been over in good time.
+const LATEST_OPS: usize = 32;
 
 #[derive(Clone, Copy)]
-enum Signal {
-    Queue(u64),
-    Host(Nanos),
+struct Signal {
+    /// The start of the call that named it.
+    time: Nanos,
+    queue: Option<u64>,
 }
 
 #[derive(Default)]
 struct Queue {
     /// Events, each with the start of the call that named it.
     waits: VecDeque<(Nanos, u64)>,
-    /// The ends of the last operation to start, and of the one before.
-    ends: [Nanos; 2],
+    /// The launch and the end of the last operations to start.
+    latest: VecDeque<(Nanos, Nanos)>,
 }
 
 #[derive(Default)]
@@ -36,7 +39,7 @@ impl Dependencies {
         if self.signals.len() >= REMEMBERED {
             self.older_signals = std::mem::take(&mut self.signals);
         }
-        self.signals.insert(event, queue.map_or(Signal::Host(time), Signal::Queue));
+        self.signals.insert(event, Signal { time, queue });
     }
 
     pub fn depend(&mut self, time: Nanos, queue: Handle, event: u64) {
@@ -51,7 +54,8 @@ impl Dependencies {
     /// another queue held it back.
     pub fn start(&mut self, now: Nanos, op: &Op) -> Nanos {
         let queue = self.queues.entry(op.queue).or_default();
-        queue.ends = [op.end, queue.ends[0]];
+        queue.latest.truncate(LATEST_OPS - 1);
+        queue.latest.push_front((op.launch.map_or(now, |launch| launch.start), op.end));
         let Some(launch) = op.launch.filter(|_| !queue.waits.is_empty()) else { return Nanos(0) };
         let first =
             if op.in_order { 0 } else { queue.waits.partition_point(|wait| wait.0 < launch.start) };
@@ -59,13 +63,10 @@ impl Dependencies {
         let (process, handle) = op.queue;
         let released = self.queues[&op.queue].waits.range(own.clone()).filter_map(|&(_, event)| {
             let event = (process, event);
-            match *self.signals.get(&event).or_else(|| self.older_signals.get(&event))? {
-                Signal::Host(time) => Some(time),
-                Signal::Queue(other) if other == handle => None,
-                Signal::Queue(other) => {
-                    self.queues.get(&(process, other))?.ends.into_iter().find(|&end| end <= now)
-                }
-            }
+            let signal = self.signals.get(&event).or_else(|| self.older_signals.get(&event))?;
+            let Some(other) = signal.queue else { return Some(signal.time) };
+            let other = self.queues.get(&(process, other)).filter(|_| other != handle)?;
+            other.latest.iter().find(|(launch, _)| *launch <= signal.time).map(|&(_, end)| end)
         });
         let released = released.max().unwrap_or_default();
         self.queues.entry(op.queue).or_default().waits.drain(own);

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::support::*;
 
 fn habit(name: &str) -> Program {
-    on_a_card(c_program("habits").arg(name))
+    c_program("habits").arg(name)
 }
 
 /// Also checks that the exit status tells whether there is an error.
@@ -17,11 +17,15 @@ fn findings(trace: &Trace) -> Vec<Value> {
     findings
 }
 
-/// Those of a rule, apart from any in the set-up that all programs share.
+/// Apart from the deprecated call in the set-up that all programs share.
+fn breaks(finding: &Value, rule: &str) -> bool {
+    finding["rule"] == rule
+        && (rule != "deprecated" || finding["site"]["function"] != "set_up_platform")
+}
+
 #[track_caller]
 fn of_rule(trace: &Trace, rule: &str) -> Vec<Value> {
-    let in_set_up = |site: &Value| site["function"] == "set_up_platform" && rule == "deprecated";
-    findings(trace).into_iter().filter(|it| it["rule"] == rule && !in_set_up(&it["site"])).collect()
+    findings(trace).into_iter().filter(|finding| breaks(finding, rule)).collect()
 }
 
 #[track_caller]
@@ -36,8 +40,8 @@ fn trips(name: &str, rule: &str, mark: &str, expected: Value) {
     assert!((0..=run.int("wall_ns")).contains(&(found[0].int("at_ns") - run.int("start_ns"))));
 
     let fixed = Recording::of(&habit(name).arg("fixed"));
-    assert_eq!(of_rule(&fixed.trace, rule), [] as [Value; 0]);
-    assert!(findings(&fixed.trace).iter().all(|finding| finding["severity"] != "error"));
+    let left = findings(&fixed.trace);
+    assert!(!left.iter().any(|it| breaks(it, rule) || it["severity"] == "error"), "{left:#?}");
 }
 
 macro_rules! rules {
@@ -57,7 +61,7 @@ rules! {
     leaked_block: "leak" at "leaked_block" {"count": 1, "bytes": 5000}
     used_after_release: "use-after-release" at "used_after_release"
         {"related": [{"call": "clCreateProgramWithSource"}, {"call": "clReleaseProgram"}]}
-    released_twice: "double-release" at "new_buffer" {"count": 1, "call": "clReleaseMemObject"}
+    released_twice: "double-release" at "released_twice" {"count": 1, "call": "clReleaseMemObject"}
     freed_twice: "bad-free" at "freed_twice" {"related": [{"relation": "made"}, {"relation": "released"}]}
     freed_inside: "bad-free" at "freed_inside" {"related": [{"call": "clSVMAlloc"}]}
     freed_unknown: "bad-free" at "freed_unknown" {"related": []}
@@ -95,7 +99,7 @@ fn rules_for_graphics_cards_leave_a_cpu_alone() {
     for (name, rule) in
         [("odd_group", "work-group-size"), ("kernel_on_host_memory", "memory-placement")]
     {
-        assert!(of_rule(&Recording::of(&c_program("habits").arg(name)).trace, rule).is_empty());
+        assert!(of_rule(&Recording::of(&habit(name).env("AS_CPU", "1")).trace, rule).is_empty());
     }
 }
 

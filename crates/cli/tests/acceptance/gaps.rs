@@ -30,7 +30,7 @@ fn is_in(stall: &Value, function: &str) -> bool {
 
 #[test]
 fn planted_stalls_come_back_by_cause_within_five_percent() {
-    let recording = Recording::of(&on_a_card(c_program("stalls").arg("every_cause")));
+    let recording = Recording::of(&c_program("stalls").arg("every_cause"));
     let gaps = gaps_of(&recording.trace);
     let stalls = gaps["devices"][0].list("stalls");
     for cause in
@@ -74,8 +74,9 @@ fn the_first_line_names_the_line_that_the_host_went_quiet_after() {
 
 #[test]
 fn a_device_that_waits_for_another_says_so() {
-    let recording =
-        Recording::of(&c_program("stalls").arg("two_devices").env("POCL_DEVICES", "basic pthread"));
+    let recording = Recording::of(
+        &c_program("stalls").arg("two_devices").env("POCL_DEVICES", "pthread pthread"),
+    );
     let (gaps, ops) = (gaps_of(&recording.trace), recording.trace.device_ops());
     let mut stalls = gaps.list("devices").iter().flat_map(|device| device.list("stalls"));
     let stall = stalls.find(|stall| stall["cause"] == "other_queue").expect("no such stall");

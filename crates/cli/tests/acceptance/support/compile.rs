@@ -59,7 +59,9 @@ impl Build {
     fn compile(self) -> String {
         let main = source(&format!("{}.c", self.name));
         let mut hasher = DefaultHasher::new();
-        (&self, fs::read(&main).unwrap(), fs::read(source("common.h")).unwrap()).hash(&mut hasher);
+        let headers =
+            ["common.h", "driver.h", "card.h"].map(|name| fs::read(source(name)).unwrap());
+        (&self, fs::read(&main).unwrap(), headers).hash(&mut hasher);
         // The hash names the folder, so that the process has the program's plain name.
         let folder = format!("{}/programs/{:016x}", env!("CARGO_TARGET_TMPDIR"), hasher.finish());
         let output = format!("{folder}/{}", self.name);

@@ -15,7 +15,7 @@ use std::collections::BTreeMap;
 pub use compile::{Build, c_program, python_script};
 pub use counting_layer::CountingLayer;
 pub use json::{Fields, assert_has, json_lines, last_named, named, names};
-pub use marks::{assert_at_mark, on_a_card};
+pub use marks::assert_at_mark;
 pub use program::{Folder, Outcome, Program, Running, acceltrace, wait_until};
 pub use recording::{Recording, Session};
 pub use trace::Trace;

@@ -1,14 +1,12 @@
-// An OpenCL layer that passes the CPU off as a graphics card, and makes a call slow on request:
-// the program sets `stall_ms`, and the next build, allocation, launch or finish takes that long.
-#define LAYER
-#include "common.h"
+// Passes PoCL off as a graphics card, and makes a call slow on request: with `stall_ms` set, the
+// next build, allocation, launch or finish takes that long.
+#pragma once
 
-#include <CL/cl_icd.h>
+#include "driver.h"
 
 enum { PERSISTENT_MEM_AMD = 1 << 6 };
 
-static cl_icd_dispatch next, table;
-int stall_ms;
+static int stall_ms;
 
 static void stall(void) {
     if (stall_ms) usleep(stall_ms * 1000);
@@ -17,7 +15,7 @@ static void stall(void) {
 
 static cl_int device_info(cl_device_id device, cl_device_info name, size_t size, void *value,
                           size_t *size_ret) {
-    cl_int status = next.clGetDeviceInfo(device, name, size, value, size_ret);
+    cl_int status = real.clGetDeviceInfo(device, name, size, value, size_ret);
     if (status || !value) return status;
     if (name == CL_DEVICE_TYPE) *(cl_device_type *)value = CL_DEVICE_TYPE_GPU;
     if (name == CL_DEVICE_HOST_UNIFIED_MEMORY) *(cl_bool *)value = CL_FALSE;
@@ -27,39 +25,34 @@ static cl_int device_info(cl_device_id device, cl_device_info name, size_t size,
 static cl_mem create_buffer(cl_context context, cl_mem_flags flags, size_t size, void *host,
                             cl_int *status) {
     stall();
-    return next.clCreateBuffer(context, flags & ~PERSISTENT_MEM_AMD, size, host, status);
+    return real.clCreateBuffer(context, flags & ~PERSISTENT_MEM_AMD, size, host, status);
 }
 
 static cl_int build(cl_program program, cl_uint count, const cl_device_id *devices,
                     const char *options, void (*notify)(cl_program, void *), void *data) {
     stall();
-    return next.clBuildProgram(program, count, devices, options, notify, data);
+    return real.clBuildProgram(program, count, devices, options, notify, data);
 }
 
 static cl_int enqueue(cl_command_queue queue, cl_kernel kernel, cl_uint dimensions,
                       const size_t *offset, const size_t *global, const size_t *local,
                       cl_uint count, const cl_event *after, cl_event *event) {
     stall();
-    return next.clEnqueueNDRangeKernel(queue, kernel, dimensions, offset, global, local, count,
+    return real.clEnqueueNDRangeKernel(queue, kernel, dimensions, offset, global, local, count,
                                        after, event);
 }
 
 static cl_int finish(cl_command_queue queue) {
-    cl_int status = next.clFinish(queue);
+    cl_int status = real.clFinish(queue);
     stall();
     return status;
 }
 
-cl_int clInitLayer(cl_uint entries, const cl_icd_dispatch *target, cl_uint *entries_ret,
-                   const cl_icd_dispatch **table_ret) {
-    const cl_uint slots = sizeof table / sizeof(void *);
-    *entries_ret = entries < slots ? entries : slots;
-    memcpy(&next, target, *entries_ret * sizeof(void *));
-    table.clGetDeviceInfo = device_info;
-    table.clCreateBuffer = create_buffer;
-    table.clBuildProgram = build;
-    table.clEnqueueNDRangeKernel = enqueue;
-    table.clFinish = finish;
-    *table_ret = &table;
-    return CL_SUCCESS;
+static void be_a_card(void) {
+    cl_icd_dispatch *table = driver();
+    table->clGetDeviceInfo = device_info;
+    table->clCreateBuffer = create_buffer;
+    table->clBuildProgram = build;
+    table->clEnqueueNDRangeKernel = enqueue;
+    table->clFinish = finish;
 }
