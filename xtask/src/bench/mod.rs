@@ -25,9 +25,9 @@ use tracer::Tracer;
 use crate::install::apt;
 use crate::workspace;
 
-/// For the baseline and its reader, and `taskset`.
+/// For the baseline and its reader, `taskset` and `time`.
 const PACKAGES: &[&str] =
-    &["build-essential", "liblttng-ust-dev", "lttng-tools", "babeltrace2", "util-linux"];
+    &["build-essential", "liblttng-ust-dev", "lttng-tools", "babeltrace2", "util-linux", "time"];
 
 #[derive(clap::Args)]
 pub struct Args {

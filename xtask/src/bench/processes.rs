@@ -1,10 +1,20 @@
 //! What the kernel says about other processes: the same yardstick for every tracer.
 
+use std::ffi::OsStr;
+use std::process::Command;
 use std::{fs, io, mem};
 
 use anyhow::{Context, Result, ensure};
 
 pub type Pid = libc::pid_t;
+
+/// The program, held to two of the cores that we may use.
+pub fn on_two_cores(program: impl AsRef<OsStr>) -> Result<Command> {
+    let cores: Vec<_> = allowed_cores()?.iter().take(2).map(u32::to_string).collect();
+    let mut command = Command::new("taskset");
+    command.args(["--cpu-list", &cores.join(",")]).arg(program);
+    Ok(command)
+}
 
 /// `root` and all below it.
 pub fn family(root: Pid) -> Result<Vec<Pid>> {

@@ -47,7 +47,7 @@ impl Venv {
         workspace::target("runtimes").join(self.name)
     }
 
-    fn python(&self) -> PathBuf {
+    pub fn python(&self) -> PathBuf {
         self.folder().join("bin/python")
     }
 }

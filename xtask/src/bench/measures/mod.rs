@@ -1,5 +1,7 @@
 //! The benchmarks. Each states its targets and its method, and returns one table.
 
+mod answers;
+mod breakdown;
 mod calls;
 mod idle;
 mod latency;
@@ -27,6 +29,8 @@ pub const ALL: &[(&str, Measure)] = &[
     ("idle", idle::measure),
     ("startup", startup::measure),
     ("reading", reading::measure),
+    ("answers", answers::measure),
+    ("breakdown", breakdown::measure),
 ];
 
 pub fn names() -> impl Iterator<Item = &'static str> {

@@ -1,5 +1,6 @@
 //! Reading a trace that does not compress unfairly well, from the page cache, on two cores.
 
+use std::path::Path;
 use std::process::Command;
 
 use anyhow::Result;
@@ -52,18 +53,12 @@ pub fn measure(harness: &Harness) -> Result<Table> {
 }
 
 fn reader(harness: &Harness, tracer: &Tracer) -> Result<Option<Command>> {
-    let cores: Vec<_> = processes::allowed_cores()?.iter().take(2).map(u32::to_string).collect();
-    let mut command = Command::new("taskset");
-    command.args(["--cpu-list", &cores.join(",")]);
-    let out = harness.out();
-    match tracer.kind {
-        Kind::Acceltrace => {
-            command.arg(harness.acceltrace).arg("summary").arg(out.join(TRACE_FILE))
-        }
-        Kind::Baseline => {
-            command.args(["babeltrace2", "--output-format=dummy"]).arg(out.join("trace"))
-        }
+    let (program, argument, trace) = match tracer.kind {
+        Kind::Acceltrace => (harness.acceltrace, "summary", TRACE_FILE),
+        Kind::Baseline => (Path::new("babeltrace2"), "--output-format=dummy", "trace"),
         Kind::Untraced | Kind::Peer => return Ok(None),
     };
+    let mut command = processes::on_two_cores(program)?;
+    command.arg(argument).arg(harness.out().join(trace));
     Ok(Some(command))
 }
