@@ -3,6 +3,7 @@
 //! They are one binary so that they link once and share compiled programs. Each module is a topic.
 
 mod arguments;
+mod check;
 mod damage;
 mod death;
 mod device;
@@ -10,11 +11,13 @@ mod diff;
 mod doctor;
 mod extensions;
 mod filters;
+mod gaps;
 mod imports;
 mod launching;
 mod live;
 mod loaders;
 mod loss;
+mod memory;
 mod privacy;
 mod processes;
 mod reading;
