@@ -39,6 +39,8 @@ pub struct Run {
     pub start_ns: u64,
     pub wall_ns: u64,
     pub exit: Option<Exit>,
+    /// It comes from another tool's file.
+    pub imported: bool,
 }
 
 #[derive(Serialize)]
@@ -174,6 +176,7 @@ pub(crate) fn run_of(Selection { trace, .. }: &Selection) -> Option<Run> {
         start_ns: recording.started.0,
         wall_ns,
         exit,
+        imported: recording.imported,
     })
 }
 

@@ -13,13 +13,15 @@ const MOST_FRAMES: usize = 256;
 const PACKAGES: &[&str] = &[
     "accelerate", "apex", "cupy", "deepspeed", "diffusers", "einops", "flash_attn", "flashinfer",
     "IPython", "ipykernel", "lightning", "megatron", "numpy", "peft", "pytorch_lightning", "ray",
-    "sglang", "timm", "torch", "torchaudio", "torchrec", "torchvision", "tqdm",
-    "transformer_engine", "transformers", "triton", "vllm", "xformers",
+    "sglang", "timm", "torchaudio", "torchrec", "torchvision", "tqdm",
+    "transformer_engine", "transformers", "vllm", "xformers",
 ];
+/// These are never the program, even where their frames are the outermost.
 #[rustfmt::skip]
-const STANDARD_MODULES: &[&str] = &[
+const MACHINERY: &[&str] = &[
     "asyncio", "collections", "concurrent", "contextlib.py", "copy.py", "functools.py", "importlib",
     "logging", "multiprocessing", "queue.py", "runpy.py", "threading.py", "typing.py", "unittest",
+    "<string>", "torch", "triton",
 ];
 
 /// A chain of calls from a thread's outermost.
@@ -88,7 +90,7 @@ fn as_installed(frame: &StackFrame) -> Option<Frame> {
     let file = frame.file.as_deref()?;
     let folder = match file.split('/').next()? {
         top if PACKAGES.contains(&top) => "/site-packages/",
-        top if STANDARD_MODULES.contains(&top) || top == "<string>" => "/lib/python3.x/",
+        top if MACHINERY.contains(&top) => "/lib/python3.x/",
         _ => "",
     };
     let path = [folder, file].concat();

@@ -36,8 +36,8 @@ impl Change {
         let (seen, negligible) =
             (after_ns as f64 - before_ns as f64, NEGLIGIBLE * before_ns as f64);
         let verdict = match () {
-            _ if least > negligible => Verdict::More,
-            _ if most < -negligible => Verdict::Less,
+            _ if least.min(seen) > negligible => Verdict::More,
+            _ if most.max(seen) < -negligible => Verdict::Less,
             _ if seen.abs() <= negligible => Verdict::Same,
             _ => Verdict::Noise,
         };

@@ -50,9 +50,9 @@ impl Gate {
         let (mut regressions, mut unsure) = (Vec::new(), Vec::new());
         for (name, &change) in figures {
             let limit = limit_percent / 100.0 * change.before_ns as f64;
-            if change.least_ns as f64 > limit {
+            if change.seen_ns().min(change.least_ns as f64) > limit {
                 regressions.push(Excess { name: name.into(), change });
-            } else if change.seen_ns() > limit {
+            } else if change.seen_ns().max(change.least_ns as f64) > limit {
                 unsure.push(Excess { name: name.into(), change });
             }
         }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
+use std::hash::BuildHasher;
 use std::sync::Mutex;
 
 use acceltrace_schema::FunctionId;
@@ -9,7 +10,7 @@ use acceltrace_trace::{
     Direction, Frame, FrameKind, NameId, Nanos, OpKind, OpState, RangeId, RangeKind, Selection,
     StackId, Tables, in_time_order,
 };
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use serde::Serialize;
 
 use super::pace::Pace;
@@ -42,12 +43,22 @@ pub type Key = (Group, String);
 pub struct Tally {
     pub durations: Durations,
     pub bytes: u64,
+    /// The same durations, kept apart by what ran and at what size, where that is known.
+    pub parts: BTreeMap<Part, Durations>,
 }
+
+/// A name's hash, and the number of bits in a size.
+type Part = (u64, u32);
 
 impl Tally {
     fn merge(&mut self, other: &Self) {
         self.durations.merge(&other.durations);
         self.add_bytes(other.bytes);
+    }
+
+    fn add_part(&mut self, part: Part, other: &Self) {
+        self.merge(other);
+        self.parts.entry(part).or_default().merge(&other.durations);
     }
 
     fn add_bytes(&mut self, bytes: u64) {
@@ -63,7 +74,7 @@ pub struct Measures {
     pub tallies: BTreeMap<Key, Tally>,
 }
 
-type OpKey = (OpKind, NameId, FunctionId, Option<Direction>, StackId, RangeId);
+type OpKey = (OpKind, NameId, FunctionId, Option<Direction>, StackId, RangeId, u32);
 
 impl Measures {
     pub fn of(run: &[Selection]) -> Self {
@@ -159,7 +170,7 @@ impl Measures {
     }
 
     fn name_operations(&mut self, tables: &Tables, key: OpKey, tally: &Tally) {
-        let (kind, kernel, function, direction, stack, range) = key;
+        let (kind, kernel, function, direction, stack, range, size) = key;
         let (group, name) = (
             if kind == OpKind::Kernel { Group::Kernel } else { Group::Command },
             tables.op_name(kernel, function),
@@ -168,17 +179,18 @@ impl Measures {
             Some(direction) => format!("{name} ({})", direction.name().replace('_', " ")),
             None => name.into(),
         };
-        self.at(group, name).merge(tally);
+        let part = (FxBuildHasher.hash_one(&name), size);
+        self.at(group, name).add_part(part, tally);
         if let Some(call) =
             self.tallies.get_mut(&(Group::Call, tables.function_name(function).into()))
         {
             call.add_bytes(tally.bytes);
         }
         if let Some(line) = line_name(tables, stack) {
-            self.at(Group::LineOnDevice, line).merge(tally);
+            self.at(Group::LineOnDevice, line).add_part(part, tally);
         }
         for name in range_names(tables, range).collect::<BTreeSet<_>>() {
-            self.at(Group::RangeOnDevice, name).merge(tally);
+            self.at(Group::RangeOnDevice, name).add_part(part, tally);
         }
     }
 }
@@ -194,7 +206,9 @@ fn tally_operations(
         chunk.each(&selection.trace.catalog, |timed| {
             let (op, times) = (&timed.op, timed.sound_times());
             if op.state != OpState::Unfinished && selection.keeps_op(timed) {
-                let key = (op.kind, op.kernel, op.function, op.direction, op.stack, op.range);
+                let sizes = op.global_size.iter().chain([&op.bytes]);
+                let size = sizes.map(|size| size.checked_ilog2().unwrap_or(0)).sum();
+                let key = (op.kind, op.kernel, op.function, op.direction, op.stack, op.range, size);
                 let tally = some.entry(key).or_default();
                 tally.durations.add(times.map_or(0, |times| times.end.since(times.start)));
                 tally.add_bytes(op.bytes);

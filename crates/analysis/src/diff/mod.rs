@@ -92,7 +92,7 @@ impl Runs {
         let mut time = self.change(figure(|tally| tally.durations.total()), |before, after| {
             let [before, after] =
                 [before, after].map(|run| run.tallies.get(key).unwrap_or(&nothing));
-            Bounds::of_repeats(&before.durations, &after.durations)
+            Bounds::of_tallies(before, after)
         });
         let count = self.medians(figure(|tally| tally.durations.count()));
         let bytes = self.medians(figure(|tally| tally.bytes));

@@ -1,9 +1,11 @@
 //! How much of a difference is sure. With one run on each side, the only evidence of noise is how
 //! much the repeats within each run vary; `docs/commands/diff.md` gives the method.
 
+use std::collections::BTreeSet;
 use std::iter::Sum;
 use std::ops::Add;
 
+use super::measures::Tally;
 use crate::durations::Durations;
 
 /// Even on a quiet machine, whole runs differ by this share. It also covers the histograms' error.
@@ -56,9 +58,28 @@ impl Bounds {
         Self { least: least_after - most_before, most: most_after - least_before }
     }
 
+    /// A mix of unlike things varies much as a whole and little in each part; but where the parts
+    /// themselves have changed, the whole says more.
+    pub fn of_tallies(before: &Tally, after: &Tally) -> Self {
+        let (whole, nothing) =
+            (Self::of_repeats(&before.durations, &after.durations), Durations::default());
+        let parts: BTreeSet<_> = before.parts.keys().chain(after.parts.keys()).collect();
+        if parts.len() < 2 {
+            return whole;
+        }
+        let of_part = |part| {
+            let [before, after] =
+                [before, after].map(|side| side.parts.get(part).unwrap_or(&nothing));
+            Self::of_repeats(before, after)
+        };
+        let summed: Self = parts.into_iter().map(of_part).sum();
+        let (least, most) = (whole.least.max(summed.least), whole.most.min(summed.most));
+        if least <= most { Self { least, most } } else { summed }
+    }
+
     /// For the total of something that repeats. It goes by the typical repeat, since a few
     /// that the system interrupted can outweigh all the others.
-    pub fn of_repeats(before: &Durations, after: &Durations) -> Self {
+    fn of_repeats(before: &Durations, after: &Durations) -> Self {
         let (counts, totals) =
             ([before.count(), after.count()], [before, after].map(|side| side.total() as f64));
         let fewest = counts[0].min(counts[1]);

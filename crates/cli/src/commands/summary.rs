@@ -222,6 +222,10 @@ fn write_health(out: &mut impl Write, summary: &Summary) -> io::Result<()> {
     for notice in health::notices(health) {
         writeln!(out, "  {}", printable(&notice))?;
     }
+    // Another tool's file tells of neither its clock error nor its cost.
+    if summary.runs.iter().any(|run| run.imported) {
+        return Ok(());
+    }
     if !summary.devices.is_empty() {
         writeln!(out, "  device times are right to within {}", Time(health.clock_error_ns))?;
     }

@@ -130,6 +130,22 @@ fn one_slower_kernel_fails_the_gate_though_the_totals_hide_it() {
 }
 
 #[test]
+fn a_kernel_that_slows_only_at_its_largest_size_fails_the_gate() {
+    let folder = Folder::new();
+    let with_largest = |length: f64| {
+        let launch = |number: u32| {
+            let (groups, length) =
+                if number.is_multiple_of(10) { (4096, length) } else { (1, 10.0) };
+            let args = json!({"device": 0, "grid": [groups, 1, 1], "block": [64, 1, 1]});
+            event("kernel", "attention", [f64::from(number) * 5000.0, length], args)
+        };
+        let events: Vec<_> = (1..=200).map(launch).collect();
+        folder.write(&format!("{length}.json"), kineto_file(&events).to_string())
+    };
+    gate(&with_largest(1000.0), &with_largest(1300.0)).assert_exit(1);
+}
+
+#[test]
 fn a_slower_host_fails_the_gate_by_elapsed_time_alone() {
     let (diff, outcome) = compare(BASE, Steps { pause: 400.0, ..BASE });
     outcome.assert_exit(1);

@@ -54,6 +54,7 @@ pub fn read(path: &Path, source: Source) -> Result<Profile, ImportError> {
     let mut profile = Profile { has_statuses: true, cut_short, ..Profile::default() };
     events::read(&mut database, &strings, &mut profile)?;
     system::read(&mut database, &strings, &mut profile)?;
+    database.damaged.dedup();
     if !database.damaged.is_empty() {
         profile.note_missing(format!(
             "tables that could not be read to their end: {}",

@@ -1,11 +1,13 @@
-//! `gaps` and `check` on one very long trace, from the page cache, on two cores.
+//! `gaps`, `check` and `diff` on one very long trace, from the page cache, on two cores.
 
 use std::fs;
+use std::path::Path;
 
 use anyhow::{Context, Result};
 use serde::Deserialize;
 
 use crate::bench::harness::{Harness, Scenario};
+use crate::bench::launch::Finished;
 use crate::bench::processes::on_two_cores;
 use crate::bench::table::{Table, Target};
 use crate::bench::tracer::{Kind, TRACE_FILE};
@@ -29,17 +31,15 @@ pub fn measure(harness: &Harness) -> Result<Table> {
     let events = report.figures.calls + report.kernels;
 
     let mut table = Table::new(format!("Answers: {:.0} million calls and kernels", events / 1e6));
-    let peak_file = harness.out().join("peak");
-    for name in ["gaps", "check"] {
+    let trace = harness.out().join(TRACE_FILE);
+    // `diff` reads the trace twice, once for each side.
+    for (name, traces) in [("gaps", 1), ("check", 1), ("diff", 2)] {
+        let events = events * traces as f64;
         let runs = harness.repeat(harness.rounds, |tracer| {
             if tracer.kind != Kind::Acceltrace {
                 return Ok(None);
             }
-            let mut command = on_two_cores("time")?;
-            command.args(["--format=%M", "--output"]).arg(&peak_file);
-            command.arg(harness.acceltrace).arg(name).arg(harness.out().join(TRACE_FILE));
-            let finished = harness.run_reader(&mut command)?;
-            Ok(Some((finished, fs::read_to_string(&peak_file)?.trim().parse::<f64>()? * 1024.0)))
+            run_with_peak(harness, name, &vec![trace.as_path(); traces]).map(Some)
         })?;
         let speed = runs.each(|run| Some(events / run.as_ref()?.0.wall_ns * 1e3));
         table.row(&format!("{name}: million events a second"), Target::AtLeast(10.0), speed);
@@ -49,4 +49,12 @@ pub fn measure(harness: &Harness) -> Result<Table> {
         table.row(&format!("{name}: peak MB"), Target::AtMost(500.0), peak);
     }
     Ok(table)
+}
+
+/// Runs one of acceltrace's commands on two cores, and also gives its peak memory in bytes.
+pub fn run_with_peak(harness: &Harness, name: &str, traces: &[&Path]) -> Result<(Finished, f64)> {
+    let (mut command, peak_file) = (on_two_cores("time")?, harness.out().join("peak"));
+    command.args(["--format=%M", "--output"]).arg(&peak_file);
+    let finished = harness.run_reader(command.arg(harness.acceltrace).arg(name).args(traces))?;
+    Ok((finished, fs::read_to_string(&peak_file)?.trim().parse::<f64>()? * 1024.0))
 }

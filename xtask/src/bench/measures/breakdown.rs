@@ -6,6 +6,7 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use serde::Deserialize;
 
+use super::answers::run_with_peak;
 use crate::bench::harness::Harness;
 use crate::bench::processes::on_two_cores;
 use crate::bench::table::{Table, Target};
@@ -46,12 +47,8 @@ pub fn measure(harness: &Harness) -> Result<Table> {
         .arg(&file)
         .arg(MEGABYTES.to_string())
         .run()?;
-    let gaps = || -> Result<Command> {
-        let mut command = on_two_cores(harness.acceltrace)?;
-        command.args(["gaps", "--json"]).arg(&file);
-        Ok(command)
-    };
-    let answer: Gaps = serde_json::from_str(&gaps()?.read()?)?;
+    let answer = Command::new(harness.acceltrace).args(["gaps", "--json"]).arg(&file).read()?;
+    let answer: Gaps = serde_json::from_str(&answer)?;
     let idle_ns = answer.devices.first().context("`gaps` found no device")?.idle_ns;
 
     let runs = harness.repeat(harness.rounds, |tracer| {
@@ -63,7 +60,8 @@ pub fn measure(harness: &Harness) -> Result<Table> {
             on_two_cores(PEER.python())?.arg(scripts.join("breakdown.py")).args([&file, &report]),
         )?;
         let theirs: Breakdown = serde_json::from_slice(&fs::read(report)?)?;
-        Ok(Some((harness.run_reader(&mut gaps()?)?.wall_ns, theirs)))
+        let (ours, peak_bytes) = run_with_peak(harness, "gaps", &[&file])?;
+        Ok(Some((ours.wall_ns, theirs, peak_bytes)))
     })?;
 
     let mut table = Table::new(format!("Breakdown: a PyTorch profiler file of {MEGABYTES} MB"));
@@ -71,15 +69,20 @@ pub fn measure(harness: &Harness) -> Result<Table> {
         table.row(
             label,
             target,
-            runs.each(|run| run.as_ref().map(|(ours, theirs)| figure(*ours, theirs))),
+            runs.each(|run| run.as_ref().map(|(ours, theirs, _)| figure(*ours, theirs))),
         );
     };
     row("seconds", Target::None, &|ours, _| ours / 1e9);
+    row("MB of JSON a second", Target::AtLeast(300.0), &|ours, _| {
+        f64::from(MEGABYTES) / ours * 1e9
+    });
     row("HolisticTraceAnalysis's seconds", Target::None, &|_, theirs| theirs.elapsed_ns / 1e9);
     row("times as fast", Target::AtLeast(15.0), &|ours, theirs| theirs.elapsed_ns / ours);
     row("idle time differs by, %", Target::AtMost(0.0), &|_, theirs| {
         (theirs.idle_ns - idle_ns).abs() / idle_ns * 100.0
     });
+    let peak = runs.each(|run| Some(run.as_ref()?.2 / 1e6));
+    table.row("peak MB", Target::AtMost(f64::from(MEGABYTES) / 2.0), peak);
     table.note("All of `acceltrace gaps`, against loading and `get_temporal_breakdown` without Python's imports.");
     Ok(table)
 }
