@@ -51,7 +51,7 @@ pub enum Format {
 }
 
 pub struct Source<'a> {
-    reader: Box<dyn Read + 'a>,
+    reader: Box<dyn Read + Send + 'a>,
     /// The bytes at hand. There are none once the content has ended.
     pub block: Vec<u8>,
     pub is_gzip: bool,
@@ -63,7 +63,7 @@ impl<'a> Source<'a> {
         progress.length.store(file.metadata()?.len(), Relaxed);
         let is_gzip = file.read_exact_at(&mut magic, 0).is_ok() && magic == [0x1f, 0x8b];
         let file = Watched(file, progress);
-        let reader: Box<dyn Read> =
+        let reader: Box<dyn Read + Send> =
             if is_gzip { Box::new(MultiGzDecoder::new(file)) } else { Box::new(file) };
         let mut source = Self { reader, block: Vec::with_capacity(BLOCK as usize), is_gzip };
         source.advance()?;
@@ -82,6 +82,19 @@ impl<'a> Source<'a> {
             Err(error) => return Err(error.into()),
         }
         Ok(())
+    }
+
+    /// The content as text. A byte order mark is heeded, and what is not valid is replaced.
+    pub fn into_texts(mut self) -> impl Iterator<Item = Result<String, ImportError>> + Send {
+        let mut decoder = encoding_rs::UTF_8.new_decoder();
+        std::iter::from_fn(move || {
+            let room = decoder
+                .max_utf8_buffer_length(self.block.len())
+                .filter(|_| !self.block.is_empty())?;
+            let mut text = String::with_capacity(room);
+            let _ = decoder.decode_to_string(&self.block, &mut text, false);
+            Some(self.advance().map(|()| text))
+        })
     }
 
     /// Judges by the first block.

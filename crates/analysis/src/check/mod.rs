@@ -143,6 +143,13 @@ fn check_calls(log: &mut Log, unchecked: &mut BTreeSet<String>) {
         if process.lifetimes.overflowed {
             unchecked.insert(format!("objects made while {MOST_LIVE} others were alive"));
         }
+        if trace.catalog.tables.recording.as_ref().is_some_and(|recording| recording.imported) {
+            unchecked.insert(
+                "leaks, uses after release and unwaited work: an imported trace holds no handles"
+                    .into(),
+            );
+            continue;
+        }
         if !was_seen_to_exit(trace, *id) {
             unchecked.insert("leak, unwaited-work: a process was not seen to exit normally".into());
             continue;

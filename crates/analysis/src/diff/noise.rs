@@ -64,6 +64,11 @@ impl Bounds {
         let (whole, nothing) =
             (Self::of_repeats(&before.durations, &after.durations), Durations::default());
         let parts: BTreeSet<_> = before.parts.keys().chain(after.parts.keys()).collect();
+        let counts = [before, after].map(|side| side.durations.count());
+        // With no parts it is the host's time, and what the host does once varies as start-up does.
+        if parts.is_empty() && counts.iter().all(|count| (1..FEWEST_REPEATS).contains(count)) {
+            return Self::of_one_off(before.durations.total(), after.durations.total());
+        }
         if parts.len() < 2 {
             return whole;
         }

@@ -48,7 +48,7 @@ struct Reader {
 
 pub fn read(source: Source) -> Result<Profile, ImportError> {
     let mut reader = Reader::default();
-    let cut_short = match reader.read_document(&mut Window::new(source)) {
+    let cut_short = match Window::over(source, |window| reader.read_document(window)) {
         Ok(()) => false,
         Err(Stop::CutShort) => true,
         Err(Stop::Failed(error)) => return Err(error),

@@ -1,12 +1,13 @@
 //! A moving window on JSON text, so that no more than one event is held at a time.
 
-use encoding_rs::{Decoder, UTF_8};
+use std::sync::mpsc::{Receiver, sync_channel};
 
 use super::scanner::{Fault, Scanned, Scanner};
 use crate::ImportError;
 use crate::source::Source;
 
 const LONGEST_VALUE: usize = 256 << 20;
+const BLOCKS_AHEAD: usize = 4;
 
 /// Why reading does not go on.
 pub enum Stop {
@@ -20,9 +21,8 @@ impl From<ImportError> for Stop {
     }
 }
 
-pub struct Window<'a> {
-    source: Source<'a>,
-    decoder: Decoder,
+pub struct Window {
+    ahead: Receiver<Result<String, ImportError>>,
     text: String,
     position: usize,
     /// Those before `text`.
@@ -33,33 +33,30 @@ fn count_lines(text: &[u8]) -> usize {
     memchr::memchr_iter(b'\n', text).count()
 }
 
-impl<'a> Window<'a> {
-    pub fn new(source: Source<'a>) -> Self {
-        Self {
-            source,
-            decoder: UTF_8.new_decoder(),
-            text: String::new(),
-            position: 0,
-            lines_dropped: 0,
-        }
+impl Window {
+    /// Runs `read`, while another thread reads, unpacks and decodes what comes next.
+    pub fn over<T>(source: Source, read: impl FnOnce(&mut Self) -> T) -> T {
+        std::thread::scope(|scope| {
+            let (sender, ahead) = sync_channel(BLOCKS_AHEAD);
+            scope.spawn(move || source.into_texts().all(|text| sender.send(text).is_ok()));
+            read(&mut Self { ahead, text: String::new(), position: 0, lines_dropped: 0 })
+        })
     }
 
     /// At least doubles what is unread, so that a long value is parsed only a few times over.
     fn widen(&mut self) -> Result<(), Stop> {
-        if self.source.block.is_empty() {
-            return Err(Stop::CutShort);
-        }
         self.lines_dropped += count_lines(&self.text.as_bytes()[..self.position]);
         self.text.drain(..std::mem::take(&mut self.position));
         let unread = self.text.len();
         if unread > LONGEST_VALUE {
             return Err(self.invalid("one value is longer than the limit of 256 MiB"));
         }
-        while self.text.len() <= 2 * unread && !self.source.block.is_empty() {
-            let block = &self.source.block;
-            self.text.reserve(self.decoder.max_utf8_buffer_length(block.len()).unwrap_or(0));
-            let _ = self.decoder.decode_to_string(block, &mut self.text, false);
-            self.source.advance()?;
+        while self.text.len() <= 2 * unread {
+            match self.ahead.recv() {
+                Ok(text) => self.text.push_str(&text?),
+                Err(_) if self.text.len() == unread => return Err(Stop::CutShort),
+                Err(_) => break,
+            }
         }
         Ok(())
     }
