@@ -27,7 +27,7 @@ pub fn shared_trace(name: &str) -> Option<Trace> {
     let found = Path::new(&path).exists().then(|| Trace::at(&path));
     if found.is_none() {
         // Not `eprintln`, which the test harness hides.
-        writeln!(std::io::stderr(), "NOT CHECKED: {path} is absent").unwrap();
+        let _ = writeln!(std::io::stderr(), "NOT CHECKED: {path} is absent");
     }
     found
 }
