@@ -136,7 +136,7 @@ static void held(char **args) {
     launch_and_finish(&s, 1);
     wait_for_test();
     launch_and_finish(&s, 2);
-    MUST(clFinish, s.queue); // @afterwards
+    MUST(clFinish, s.queue); // [afterwards]
     nvtxRangePop();
     nvtxRangeEnd(id);
     puts("done");

@@ -4,9 +4,9 @@
 
 void wait_in_plugin(cl_command_queue queue) {
 #ifdef FIRST
-    clFinish(queue); // @first
+    clFinish(queue); // [first]
 #else
-    clFinish(queue); // @second
+    clFinish(queue); // [second]
 #endif
     asm volatile("");
 }

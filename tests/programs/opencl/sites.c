@@ -1,4 +1,4 @@
-// Calls from known lines. A comment that starts with @ names its line for the tests.
+// Calls from known lines. A comment in brackets names its line for the tests.
 #include "common.h"
 
 #define FRAME __attribute__((noinline, noclone))
@@ -6,17 +6,17 @@
 static const size_t GLOBAL = ITEMS, LOCAL = 64;
 
 static FRAME void inner(const struct setup *s, cl_kernel kernel) {
-    MUST(clEnqueueNDRangeKernel, s->queue, kernel, 1, 0, &GLOBAL, &LOCAL, 0, 0, 0); // @launch
+    MUST(clEnqueueNDRangeKernel, s->queue, kernel, 1, 0, &GLOBAL, &LOCAL, 0, 0, 0); // [launch]
     asm volatile("");
 }
 
 static FRAME void outer(const struct setup *s, cl_kernel kernel) {
-    inner(s, kernel); // @outer
+    inner(s, kernel); // [outer]
     asm volatile("");
 }
 
 static FRAME void descend(const struct setup *s, int depth) {
-    depth ? descend(s, depth - 1) : inner(s, s->add); // @descend
+    depth ? descend(s, depth - 1) : inner(s, s->add); // [descend]
     asm volatile("");
 }
 
@@ -24,20 +24,20 @@ static FRAME void descend(const struct setup *s, int depth) {
 static void kinds(char **args) {
     struct setup s = set_up();
     cl_int items[ITEMS];
-    cl_mem buffer = MAKE(clCreateBuffer, s.context, CL_MEM_COPY_HOST_PTR, BYTES, items); // @create
-    void *shared = CALL(clSVMAlloc, s.context, CL_MEM_READ_WRITE, BYTES, 0); // @allocate
+    cl_mem buffer = MAKE(clCreateBuffer, s.context, CL_MEM_COPY_HOST_PTR, BYTES, items); // [create]
+    void *shared = CALL(clSVMAlloc, s.context, CL_MEM_READ_WRITE, BYTES, 0); // [allocate]
     cl_kernel negate = negate_kernel(&s, buffer);
-    for (volatile int i = 0; i < 3; i++) outer(&s, s.add); // @loop
-    for (volatile int i = 0; i < 2; i++) inner(&s, negate); // @direct
-    MUST(clEnqueueReadBuffer, s.queue, buffer, CL_TRUE, 0, BYTES, items, 0, NULL, NULL); // @copy
-    MUST(clFinish, s.queue); // @wait
-    SHOW(CALL(clSetKernelArg, s.add, 99, sizeof buffer, &buffer)); // @fail
+    for (volatile int i = 0; i < 3; i++) outer(&s, s.add); // [loop]
+    for (volatile int i = 0; i < 2; i++) inner(&s, negate); // [direct]
+    MUST(clEnqueueReadBuffer, s.queue, buffer, CL_TRUE, 0, BYTES, items, 0, NULL, NULL); // [copy]
+    MUST(clFinish, s.queue); // [wait]
+    SHOW(CALL(clSetKernelArg, s.add, 99, sizeof buffer, &buffer)); // [fail]
     CALL(clSVMFree, s.context, shared);
 }
 
 static void deep(char **args) {
     struct setup s = set_up();
-    descend(&s, atoi(args[0])); // @deep
+    descend(&s, atoi(args[0])); // [deep]
     MUST(clFinish, s.queue);
 }
 
@@ -54,7 +54,7 @@ static void plugins(char **args) {
 }
 
 static FRAME void make_failing_call(void) {
-    CALL(clRetainContext, NULL); // @shared
+    CALL(clRetainContext, NULL); // [shared]
     asm volatile("");
 }
 
@@ -65,7 +65,7 @@ static void forked(char **args) {
         pid_t child = turn ? fork() : -1;
         make_failing_call();
         if (child == 0) {
-            CALL(clRetainContext, NULL); // @child
+            CALL(clRetainContext, NULL); // [child]
             _exit(0);
         }
     }

@@ -1,4 +1,4 @@
-"""Calls from a second thread. A comment that starts with @ names its line for the tests."""
+"""Calls from a second thread. A comment in brackets names its line for the tests."""
 
 import json
 import sys
@@ -17,9 +17,9 @@ def frames():
 
 
 def step():
-    add(*arguments)  # @launch
-    cl.enqueue_copy(queue, items, buffer)  # @copy
-    return queue.finish() or frames()  # @wait
+    add(*arguments)  # [launch]
+    cl.enqueue_copy(queue, items, buffer)  # [copy]
+    return queue.finish() or frames()  # [wait]
 
 
 def train():

@@ -162,7 +162,7 @@ fn a_killed_recorder_loses_no_range_or_site() {
     assert_eq!(trace.leaves(), counts([("run/step/add", 3)]));
     let ended = json!([{"name": "run", "ended": true}, {"name": "step", "ended": true}]);
     assert_has(&json!(trace.ranges()), ended);
-    assert_at(&last_named(&trace.calls(), "clFinish")["site"], "nvtx.c", "afterwards");
+    assert_at_mark(&last_named(&trace.calls(), "clFinish")["site"], "nvtx.c", "afterwards");
     assert!(trace.device_ops().iter().all(|op| op["site"]["function"] == "launch_after"));
 }
 

@@ -22,7 +22,7 @@ fn functions(call: &Value) -> Vec<&str> {
 fn assert_sites(trace: &Trace, file: &str, marked: &[(&str, &str)]) {
     let calls = trace.calls();
     for (function, marker) in marked {
-        assert_at(&last_named(&calls, function)["site"], file, marker);
+        assert_at_mark(&last_named(&calls, function)["site"], file, marker);
     }
 }
 
@@ -50,8 +50,8 @@ fn c_calls_have_their_file_and_line_however_the_program_was_built() {
 fn a_kernel_has_the_site_of_its_launch_and_a_cheap_call_has_none() {
     let Recording { trace, .. } = &Recording::of(&c_program("sites").arg("kinds"));
     assert_eq!(named(&trace.calls(), "clSetKernelArg")[0]["site"], Value::Null);
-    assert_at(&last_named(&trace.device_ops(), "add")["site"], "sites.c", "launch");
-    assert_at(&last_named(trace.summary().list("device"), "add")["site"], "sites.c", "launch");
+    assert_at_mark(&last_named(&trace.device_ops(), "add")["site"], "sites.c", "launch");
+    assert_at_mark(&last_named(trace.summary().list("device"), "add")["site"], "sites.c", "launch");
     for command in ["summary", "print"] {
         assert_mentions(
             &trace.output(&[command]),
@@ -109,7 +109,7 @@ fn a_full_stack_has_python_and_native_frames_in_order() {
         &Recording::with(&["--stacks", "full"], &python_script("sites"));
     let calls = with_stacks(trace);
     let finish = last_named(&calls, "clFinish");
-    assert_at(&finish["site"], "sites.py", "wait");
+    assert_at_mark(&finish["site"], "sites.py", "wait");
     let is_python =
         |frame: &&Value| frame["file"].as_str().is_some_and(|file| file.ends_with(".py"));
     let stack = finish.list("stack");
@@ -153,7 +153,7 @@ fn libraries_that_were_unloaded_keep_their_own_lines() {
     let waits = named(&calls, "clFinish");
     assert_eq!(waits.len(), 3);
     for (wait, marker) in waits.iter().zip(["first", "second", "first"]) {
-        assert_at(&wait["site"], "plugin.c", marker);
+        assert_at_mark(&wait["site"], "plugin.c", marker);
     }
 }
 
@@ -216,7 +216,7 @@ fn a_forked_child_has_sites_of_its_own() {
         failed.iter().partition(|call| call["pid"] == calls[0]["pid"]);
     assert_eq!((parent.len(), child.len()), (2, 2));
     for (call, marker) in parent.iter().chain(&child).zip(["shared", "shared", "shared", "child"]) {
-        assert_at(&call["site"], "sites.c", marker);
+        assert_at_mark(&call["site"], "sites.c", marker);
     }
 }
 

@@ -3,7 +3,9 @@
 
 mod compile;
 mod counting_layer;
+pub mod foreign;
 mod json;
+mod marks;
 mod places;
 mod program;
 mod recording;
@@ -15,7 +17,8 @@ use std::collections::BTreeMap;
 pub use compile::{Build, c_program, python_script, source};
 pub use counting_layer::CountingLayer;
 pub use json::{Fields, assert_has, json_lines, last_named, named, names};
-pub use places::{assert_at, line_of, nvtx_program, python_ranges};
+pub use marks::{assert_at_mark, line_of};
+pub use places::{nvtx_program, python_ranges};
 pub use program::{Folder, Outcome, Program, Running, acceltrace, wait_until};
 pub use recording::{Recording, Session};
 pub use trace::Trace;

@@ -1,26 +1,9 @@
-//! For tests of call sites and ranges: marked lines, the programs that make ranges, and trees.
-
-use std::fs;
+//! For tests of ranges: the programs that make them, and what the commands show of them.
 
 use serde_json::Value;
 
-use super::compile::source;
 use super::runtimes::{self, WORKSPACE};
 use super::{Build, Counts, Fields, Program, Trace, json_lines, python_script};
-
-/// The number of the line that ends in a comment with `@marker`.
-#[track_caller]
-pub fn line_of(file: &str, marker: &str) -> usize {
-    let text = fs::read_to_string(source(file)).unwrap();
-    1 + text.lines().position(|line| line.ends_with(&format!(" @{marker}"))).expect(marker)
-}
-
-#[track_caller]
-pub fn assert_at(frame: &Value, file: &str, marker: &str) {
-    let real = |path: &str| fs::canonicalize(path).ok();
-    assert_eq!(real(frame.text("file")), real(&source(file)), "{marker}: {frame}");
-    assert_eq!(frame["line"], line_of(file, marker), "{marker}: {frame}");
-}
 
 pub fn nvtx_program(scenario: &str) -> Program {
     let headers = runtimes::site_packages("nvtx").join("nvidia/cu13/include");
