@@ -35,19 +35,21 @@ pub fn capture_code(
     functions: &[Described],
     headers: &Headers,
     overlay: &Overlay,
+    callbacks: &[String],
     hand_written: &str,
 ) -> Result<String> {
     let mut code = format!("// {NOTICE}\n\nuse super::prelude::*;\n\nwrappers! {{\n");
     for (index, function) in functions.iter().enumerate() {
         let cheap = overlay.cheap.contains(&function.schema.name);
-        let words: Vec<String> = (0..function.forwarded).map(|index| format!("a{index}")).collect();
+        let carriers = function.forwarded.iter().enumerate();
+        let words: Vec<String> = carriers.map(|(index, ty)| format!("a{index}: {ty}")).collect();
         writeln!(
             code,
             "    {index} {} {:?} {} ({}) {}, Hook::{};",
             function.identifier,
-            function.schema.name,
+            function.symbol,
             if cheap { "inlined" } else { "shared" },
-            words.join(" "),
+            words.join(", "),
             plan(function, cheap),
             function.hook,
         )?;
@@ -66,6 +68,11 @@ pub fn capture_code(
             fields.len(),
             slots.collect::<Vec<_>>()
         )?;
+    }
+    if !callbacks.is_empty() {
+        writeln!(code, "/// In order of API and number.")?;
+        writeln!(code, "pub static CALLBACKS: [Callback; {}] = [", callbacks.len())?;
+        writeln!(code, "    {},\n];\n", callbacks.join(",\n    "))?;
     }
     let names = hand_written
         .split("::")

@@ -11,9 +11,11 @@ pub struct Described {
     pub schema: Function,
     /// Its name in the generated code, which tells an older signature from the current one.
     pub identifier: String,
-    /// How many words the wrapper passes on. An older signature passes as many as the current
-    /// one, so that taking one for the other cannot harm the program.
-    pub forwarded: usize,
+    /// Its name in its library.
+    pub symbol: String,
+    /// The type in which the wrapper passes on each parameter. An older signature passes on what
+    /// the current one does, so that taking one for the other cannot harm the program.
+    pub forwarded: Vec<String>,
     /// The agent's `Extent` for each parameter whose target it copies.
     pub extents: Vec<(usize, String)>,
     pub hook: String,
@@ -46,7 +48,9 @@ pub fn describe_all(headers: &Headers, overlay: &Overlay, types: &Types) -> Resu
                     .describe(id)
                     .with_context(|| format!("in {}", prototype.name))?;
             function.identifier += suffix;
-            function.forwarded = current.params.len();
+            let carriers = current.params.iter().map(|(_, ty)| carrier(&types.convert(ty)?));
+            function.forwarded =
+                carriers.collect::<Result<_>>().with_context(|| format!("in {}", current.name))?;
             described.push(function);
         }
     }
@@ -56,6 +60,23 @@ pub fn describe_all(headers: &Headers, overlay: &Overlay, types: &Types) -> Resu
         unexplained.join("\n")
     );
     Ok(described)
+}
+
+/// A Rust type that travels in the same registers, or the same place on the stack.
+fn carrier(ty: &Type) -> Result<String> {
+    fn has_float(ty: &Type) -> bool {
+        match ty {
+            Type::Struct(_, fields) => fields.iter().any(|field| has_float(&field.ty)),
+            Type::Array(element) => has_float(element),
+            _ => matches!(ty, Type::Float(_)),
+        }
+    }
+    Ok(match ty {
+        Type::Float(_) => "f64".into(),
+        Type::Struct(..=16, _) if has_float(ty) => bail!("a small struct of floats is passed by value"),
+        Type::Struct(size, _) => format!("Words<{}>", size.div_ceil(8)),
+        _ => "u64".into(),
+    })
 }
 
 struct Describer<'a> {
@@ -82,7 +103,8 @@ impl Describer<'_> {
         let schema = Function {
             id,
             api: overlay.api.clone(),
-            name: name.clone(),
+            // What a compiler calls in a function's place goes by that function's name.
+            name: name.trim_start_matches('_').into(),
             role: overlay
                 .roles
                 .iter()
@@ -99,7 +121,8 @@ impl Describer<'_> {
         Ok(Described {
             schema,
             identifier: name.clone(),
-            forwarded: 0,
+            symbol: name.clone(),
+            forwarded: Vec::new(),
             extents,
             hook: self.hook()?,
         })
@@ -127,26 +150,32 @@ impl Describer<'_> {
         let role =
             overlay.param_roles.iter().find(|(_, names)| names.contains_param(function, name));
         let ty = self.types.member(function, name, c_type)?;
-        ensure!(
-            !matches!(ty, Type::Float(_) | Type::Struct(..)),
-            "`{name}` is not passed as one integer word"
-        );
         let mut param =
             Param { name: name.into(), ty, output: false, role: role.map(|(role, _)| *role) };
+        // The agent knows a struct that is passed by value by its address.
+        if let Type::Struct(size, _) = param.ty {
+            param.ty = Type::Pointer(Box::new(param.ty));
+            return Ok((param, Some(format!("Fixed({size})"))));
+        }
         let CType::Pointer { to, mutable } = c_type else { return Ok((param, None)) };
         if param.role == Some(ParamRole::Status) {
             return Ok((Param { output: true, ..param }, None));
         }
         let rule = overlay.pointers.iter().find(|(names, _)| names.contains_param(function, name));
+        // A rule for every pointer cannot know how much a `void *` or a `char *` points to.
+        let points_to = |wanted| matches!(&**to, CType::Named(ty) if ty == wanted);
+        let is_catch_all = rule.is_some_and(|(names, _)| names.contains(""));
+        if is_catch_all && (points_to("c_void") || *mutable && points_to("c_char")) {
+            return Ok((param, None));
+        }
+        let rule = rule.filter(|_| !(is_catch_all && points_to("c_char")));
         let (target, extent) = match rule {
             _ if overlay.opaque.contains_param(function, name) => return Ok((param, None)),
             Some((_, rule)) => {
                 param.output = *mutable && !rule.input;
                 self.target(rule, to).with_context(|| format!("in `{name}`"))?
             }
-            None if matches!(&**to, CType::Named(ty) if ty == "c_char") => {
-                (Type::Text, "Text".into())
-            }
+            None if points_to("c_char") => (Type::Text, "Text".into()),
             None => {
                 self.unexplained.push(format!("{function}.{name}"));
                 return Ok((param, None));

@@ -1,11 +1,12 @@
 //! The declarations in a runtime's headers, as bindgen sees them.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
+use bindgen::CodegenConfig as Kinds;
 use indexmap::IndexMap;
-use syn::{Expr, FnArg, ForeignItem, Item, Lit, Pat, ReturnType, UnOp};
+use syn::{Expr, FnArg, ForeignItem, Item, Lit, Pat, ReturnType, UnOp, UseTree};
 
 use crate::overlay::Overlay;
 
@@ -27,28 +28,42 @@ pub struct Prototype {
 pub struct Headers {
     pub prototypes: Vec<Prototype>,
     pub typedefs: HashMap<String, CType>,
-    /// A union stands as a struct with its first member alone.
+    /// Unions too.
     pub structs: HashMap<String, Vec<(String, CType)>>,
+    pub unions: HashSet<String>,
+    /// Macros and the members of enums.
     pub constants: IndexMap<String, i64>,
+    /// Each C enum's members.
+    pub enums: IndexMap<String, Vec<(String, i64)>>,
     /// The headers' text, for the comments that group constants.
     pub text: String,
 }
 
 impl Headers {
+    /// Headers are looked for in the folder, and in those directly inside it.
     pub fn read(folder: &Path, overlay: &Overlay) -> Result<Self> {
         let mut headers = Self::default();
         let mut includes = String::new();
+        let mut places = vec![folder.to_owned()];
+        for entry in std::fs::read_dir(folder)? {
+            places.extend(Some(entry?.path()).filter(|path| path.is_dir()));
+        }
         for name in &overlay.headers {
-            let path = folder.join(name);
-            headers.text += &std::fs::read_to_string(&path)
-                .with_context(|| format!("reading {}", path.display()))?;
+            let text =
+                places.iter().find_map(|place| std::fs::read_to_string(place.join(name)).ok());
+            headers.text += &text.with_context(|| format!("no {name} in {}", folder.display()))?;
             includes += &format!("#include <{name}>\n");
         }
+        includes += &overlay.declarations;
+        let runtime = folder.file_name().context("the folder has a name")?.display();
         let bindings = bindgen::builder()
             .header_contents("all.h", &includes)
-            .clang_arg(format!("-I{}", folder.display()))
+            .clang_args(places.iter().map(|place| format!("-I{}", place.display())))
             .clang_args(overlay.defines.iter().map(|define| format!("-D{define}")))
-            .allowlist_file(format!(".*/{}/.*", overlay.api))
+            .allowlist_file(format!(".*/{runtime}/.*|.*all\\.h"))
+            .prepend_enum_name(false)
+            .generate_comments(false)
+            .with_codegen_config(Kinds::FUNCTIONS | Kinds::TYPES | Kinds::VARS)
             .layout_tests(false)
             .formatter(bindgen::Formatter::None)
             .generate()?;
@@ -76,9 +91,25 @@ impl Headers {
             ))
         };
         match item {
-            Item::Const(constant) => self
-                .constants
-                .extend(integer(&constant.expr).map(|value| (constant.ident.to_string(), value))),
+            Item::Const(constant) => {
+                let Some(value) = integer(&constant.expr) else { return Ok(()) };
+                self.constants.insert(constant.ident.to_string(), value);
+                // A macro's type is one of Rust's own.
+                if let CType::Named(ty) = c_type(&constant.ty)?
+                    && !matches!(&*ty, "u8" | "u32" | "u64" | "i32" | "i64")
+                {
+                    self.enums.entry(ty).or_default().push((constant.ident.to_string(), value));
+                }
+            }
+            // This is how bindgen writes an enum's typedef.
+            Item::Use(item) => {
+                if let UseTree::Path(path) = item.tree
+                    && let UseTree::Rename(alias) = *path.tree
+                {
+                    let target = CType::Named(alias.ident.to_string());
+                    self.typedefs.insert(alias.rename.to_string(), target);
+                }
+            }
             Item::Type(alias) => {
                 drop(self.typedefs.insert(alias.ident.to_string(), c_type(&alias.ty)?))
             }
@@ -87,8 +118,9 @@ impl Headers {
                 item.fields.iter().map(field).collect::<Result<_>>()?,
             )),
             Item::Union(item) => {
-                let first = item.fields.named.iter().take(1).map(field).collect::<Result<_>>()?;
-                self.structs.insert(item.ident.to_string(), first);
+                let members = item.fields.named.iter().map(field).collect::<Result<_>>()?;
+                self.structs.insert(item.ident.to_string(), members);
+                self.unions.insert(item.ident.to_string());
             }
             Item::ForeignMod(block) => {
                 for item in block.items {
@@ -108,7 +140,8 @@ fn prototype(signature: &syn::Signature) -> Result<Prototype> {
     for input in &signature.inputs {
         let FnArg::Typed(typed) = input else { bail!("a C function has no receiver") };
         let Pat::Ident(name) = &*typed.pat else { bail!("a C parameter has a plain name") };
-        params.push((name.ident.to_string(), c_type(&typed.ty)?));
+        // bindgen puts an underscore after a name that Rust reserves.
+        params.push((name.ident.to_string().trim_end_matches('_').into(), c_type(&typed.ty)?));
     }
     let returns = match &signature.output {
         ReturnType::Default => None,
@@ -128,9 +161,19 @@ fn c_type(ty: &syn::Type) -> Result<CType> {
             integer(&array.len).context("an array's length")? as u32,
         ),
         syn::Type::Path(path) => {
-            match path.path.segments.last().context("an empty path")?.ident.to_string() {
-                name if name == "Option" => CType::Function,
-                name => CType::Named(name),
+            let last = path.path.segments.last().context("an empty path")?;
+            match (last.ident.to_string(), &last.arguments) {
+                (name, _) if name == "Option" => CType::Function,
+                // Bit fields stand as the bytes that hold them.
+                (name, syn::PathArguments::AngleBracketed(generic))
+                    if name == "__BindgenBitfieldUnit" =>
+                {
+                    let Some(syn::GenericArgument::Type(bytes)) = generic.args.first() else {
+                        bail!("bit fields are held in an array")
+                    };
+                    c_type(bytes)?
+                }
+                (name, _) => CType::Named(name),
             }
         }
         _ => bail!("bindgen wrote a kind of type that is not handled"),

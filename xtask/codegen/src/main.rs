@@ -1,6 +1,7 @@
 //! Reads each runtime's headers and overlay, and writes the agent's capture code and the schema's
 //! tables. Run it through `cargo xtask generate`, which gets the headers.
 
+mod callbacks;
 mod emit;
 mod functions;
 mod headers;
@@ -13,9 +14,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use crate::functions::Described;
 use crate::headers::Headers;
-use crate::overlay::Overlay;
 use crate::types::Types;
 
 fn main() -> Result<()> {
@@ -46,11 +45,20 @@ fn main() -> Result<()> {
     Ok(())
 }
 
-fn generate(root: &Path, runtime: &Path, headers: &Path) -> Result<[(PathBuf, String); 2]> {
-    let overlay: Overlay = toml::from_str(&fs::read_to_string(runtime.join("overlay.toml"))?)?;
-    let headers = Headers::read(&headers.join(&overlay.api), &overlay)?;
-    let types = Types::new(&headers, &overlay)?;
-    let functions: Vec<Described> = functions::describe_all(&headers, &overlay, &types)?;
+fn generate(root: &Path, runtime: &Path, headers: &Path) -> Result<Vec<(PathBuf, String)>> {
+    let overlays = overlay::parse(&fs::read_to_string(runtime.join("overlay.toml"))?)?;
+    let first = overlays.first().context("the overlay names no API")?;
+    let name = runtime.file_name().context("a runtime's folder has a name")?;
+    let headers = Headers::read(&headers.join(name), first)?;
+    let (mut files, mut functions, mut callbacks) = (Vec::new(), Vec::new(), Vec::new());
+    for (place, overlay) in overlays.iter().enumerate() {
+        let types = Types::new(&headers, overlay)?;
+        let own = functions::describe_all(&headers, overlay, &types)?;
+        let tables = root.join(format!("crates/schema/src/generated/{}.json", overlay.api));
+        files.push((tables, emit::tables(&own, &types)?));
+        callbacks.extend(callbacks::entries(place, &own, &headers, overlay, &types)?);
+        functions.extend(own);
+    }
     let mut hand_written = String::new();
     for entry in fs::read_dir(runtime)? {
         let path = entry?.path();
@@ -58,14 +66,7 @@ fn generate(root: &Path, runtime: &Path, headers: &Path) -> Result<[(PathBuf, St
             hand_written += &fs::read_to_string(path)?;
         }
     }
-    Ok([
-        (
-            runtime.join("generated/mod.rs"),
-            emit::capture_code(&functions, &headers, &overlay, &hand_written)?,
-        ),
-        (
-            root.join(format!("crates/schema/src/generated/{}.json", overlay.api)),
-            emit::tables(&functions, &types)?,
-        ),
-    ])
+    let code = emit::capture_code(&functions, &headers, first, &callbacks, &hand_written)?;
+    files.push((runtime.join("generated/mod.rs"), code));
+    Ok(files)
 }

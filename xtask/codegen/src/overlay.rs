@@ -28,13 +28,28 @@ pub struct Overlay {
     pub api: String,
     pub headers: Vec<String>,
     pub defines: Vec<String>,
+    /// C text for what the headers lack.
+    #[serde(default)]
+    pub declarations: String,
     pub functions: Names,
     pub ignored: Names,
+    /// The C enums that are spelt by name.
+    #[serde(default)]
+    pub enums: Names,
+    /// Integer types that hold addresses.
+    #[serde(default)]
+    pub addresses: Names,
+    /// Fields that are left out of structs.
+    #[serde(default)]
+    pub reserved: Names,
+    pub callbacks: Option<Callbacks>,
     /// The struct whose fields are the loader's table of functions.
     pub dispatch_table: Option<String>,
     pub status_type: String,
     pub status_set: String,
+    #[serde(default)]
     pub bool_type: String,
+    #[serde(default)]
     pub flags_type: String,
     pub deprecated: Names,
     /// Functions called in tight loops, whose capture is compiled for each by itself.
@@ -48,13 +63,17 @@ pub struct Overlay {
     pub pointers: IndexMap<Names, Pointer>,
     /// Rust expressions, in which `$name` is that parameter's index.
     pub hooks: IndexMap<Names, String>,
+    #[serde(default)]
     pub attachments: IndexMap<String, Names>,
+    #[serde(default)]
     pub older: Vec<Older>,
     /// For a set: the headings in the headers that it takes, where not just its own name.
     pub sets: IndexMap<String, Names>,
     /// Constants under those headings that are no members.
+    #[serde(default)]
     pub not_constants: Names,
     /// For a set: the type of value that goes with each of its constants.
+    #[serde(default)]
     pub values: IndexMap<String, IndexMap<Names, String>>,
 }
 
@@ -63,6 +82,30 @@ impl Overlay {
         let block = API_NAMES.iter().position(|name| *name == self.api).context("unknown api")?;
         Ok(block as u32 * Api::IDS)
     }
+}
+
+/// An overlay for each of the file's APIs. Each `[[apis]]` table adds to what the file says of all.
+pub fn parse(text: &str) -> Result<Vec<Overlay>> {
+    let mut common: toml::Table = toml::from_str(text)?;
+    let apis: Vec<toml::Table> = match common.remove("apis") {
+        Some(apis) => apis.try_into()?,
+        None => vec![toml::Table::new()],
+    };
+    // Through text, since a table's own conversion forgets the order of its keys.
+    let merged = |own| toml::to_string(&toml::Table::from_iter(common.clone().into_iter().chain(own)));
+    apis.into_iter().map(|own| Ok(toml::from_str(&merged(own)?)?)).collect()
+}
+
+/// A vendor's tool interface that reports each call by a number, with its parameters in a struct.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Callbacks {
+    /// A constant's name is this, then the function's, then perhaps a variant and a release.
+    pub prefix: String,
+    /// Suffixes that mark another variant of the same function.
+    pub variants: Vec<String>,
+    /// The struct's name is the constant's, without the prefix and with this suffix.
+    pub params: String,
 }
 
 pub fn first_match<'a, T>(table: &'a IndexMap<Names, T>, name: &str) -> Option<&'a T> {

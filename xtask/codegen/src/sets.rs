@@ -1,4 +1,4 @@
-//! Groups `#define`d constants into sets, by the comment that they stand under.
+//! Groups constants into sets: an enum's members, and macros by the comment that they stand under.
 
 use indexmap::IndexMap;
 
@@ -19,6 +19,8 @@ pub fn group(headers: &Headers, overlay: &Overlay) -> IndexMap<String, Vec<(Stri
             sets.entry(set.clone()).or_default().push((name.clone(), value));
         }
     }
+    let enums = headers.enums.iter().filter(|(name, _)| overlay.enums.contains(name));
+    sets.extend(enums.map(|(name, members)| (name.clone(), members.clone())));
     for constants in sets.values_mut() {
         constants.sort_by_key(|(_, value)| *value);
         constants.dedup_by_key(|(_, value)| *value);

@@ -48,12 +48,13 @@ impl<'a> Types<'a> {
         Ok(sets)
     }
 
-    /// A C type's name, `T[]`, `text`, `bytes`, `address`, `keys SET` or `enum SET`.
+    /// A C type's name, `T[]`, `text`, `bytes`, `address`, `keys SET`, `enum SET` or `flags SET`.
     pub fn parse(&self, spelt: &str) -> Result<Type> {
         Ok(match (spelt.strip_suffix("[]"), spelt.split_once(' ')) {
             (Some(element), _) => Type::Array(Box::new(self.parse(element)?)),
             (_, Some(("keys", set))) => Type::Properties(self.set_id(set)?),
             (_, Some(("enum", set))) => Type::Enum(self.set_id(set)?, 4),
+            (_, Some(("flags", set))) => Type::Flags(self.set_id(set)?, 4),
             _ => match spelt {
                 "text" => Type::Text,
                 "bytes" => Type::Bytes,
@@ -83,6 +84,9 @@ impl<'a> Types<'a> {
     }
 
     fn named(&self, name: &str) -> Result<Type> {
+        if self.overlay.addresses.contains(name) {
+            return Ok(Type::Address);
+        }
         if let Some(target) = self.headers.typedefs.get(name) {
             if matches!(target, CType::Pointer { to, .. } if self.is_opaque_struct(to)) {
                 return Ok(Type::Handle(name.into()));
@@ -105,10 +109,11 @@ impl<'a> Types<'a> {
             "i16" | "c_short" => Type::Signed(2),
             "i32" | "c_int" => Type::Signed(4),
             "i64" | "isize" | "c_long" | "c_longlong" => Type::Signed(8),
+            "bool" => Type::Bool(1),
             "f32" => Type::Float(4),
             "f64" => Type::Float(8),
             _ => match self.headers.structs.get(name) {
-                Some(fields) => self.lay_out(name.trim_start_matches('_'), fields)?,
+                Some(fields) => self.lay_out(name, fields)?,
                 None => bail!("`{name}` is no type that the headers define"),
             },
         })
@@ -128,33 +133,54 @@ impl<'a> Types<'a> {
     }
 
     fn lay_out(&self, owner: &str, members: &[(String, CType)]) -> Result<Type> {
-        let (mut fields, mut end, mut widest) = (Vec::new(), 0u32, 1);
-        for (name, c_type) in members.iter().map(|member| self.headers.unwrapped(member)) {
-            let ty = self.member(owner, name, c_type)?;
-            let (size, alignment) = self.size_and_alignment(c_type)?;
-            let offset = end.next_multiple_of(alignment);
-            (end, widest) = (offset + size, widest.max(alignment));
+        let (offsets, size, _) = self.offsets(owner, members)?;
+        let mut fields = Vec::new();
+        for (member, offset) in members.iter().zip(offsets) {
+            let (name, c_type) = self.headers.unwrapped(member);
+            let ty = match c_type {
+                _ if self.overlay.reserved.contains(name) => continue,
+                // Nothing says which member counts.
+                CType::Named(ty) if self.is_union(ty) => Type::Bytes,
+                _ => self.member(owner.trim_start_matches('_'), name, c_type)?,
+            };
+            let size = self.size_and_alignment(c_type)?.0;
             fields.push(Field { name: name.trim_end_matches('_').into(), offset, size, ty });
         }
-        Ok(Type::Struct(end.next_multiple_of(widest), fields))
+        Ok(Type::Struct(size, fields))
     }
 
-    fn size_and_alignment(&self, ty: &CType) -> Result<(u32, u32)> {
-        fn alignment(ty: &Type) -> u32 {
-            match ty {
-                Type::Struct(_, fields) => {
-                    fields.iter().map(|field| alignment(&field.ty)).max().unwrap_or(1)
-                }
-                Type::Array(element) => alignment(element),
-                scalar => scalar.size().unwrap_or(1) as u32,
+    fn is_union(&self, name: &str) -> bool {
+        self.headers.unions.contains(name)
+            || matches!(self.headers.typedefs.get(name), Some(CType::Named(target)) if self.is_union(target))
+    }
+
+    /// Each member's offset, and the size and alignment of the whole.
+    pub fn offsets(&self, owner: &str, members: &[(String, CType)]) -> Result<(Vec<u32>, u32, u32)> {
+        let (mut offsets, mut end, mut widest) = (Vec::new(), 0u32, 1);
+        for (_, c_type) in members {
+            let (size, alignment) = self.size_and_alignment(c_type)?;
+            let offset = if self.is_union(owner) { 0 } else { end.next_multiple_of(alignment) };
+            (end, widest) = (end.max(offset + size), widest.max(alignment));
+            offsets.push(offset);
+        }
+        Ok((offsets, end.next_multiple_of(widest), widest))
+    }
+
+    pub fn size_and_alignment(&self, ty: &CType) -> Result<(u32, u32)> {
+        match ty {
+            CType::Array(element, length) => {
+                self.size_and_alignment(element).map(|(size, alignment)| (size * length, alignment))
+            }
+            CType::Named(name) if let Some(target) = self.headers.typedefs.get(name) => {
+                self.size_and_alignment(target)
+            }
+            CType::Named(name) if let Some(members) = self.headers.structs.get(name) => {
+                self.offsets(name, members).map(|(_, size, alignment)| (size, alignment))
+            }
+            scalar => {
+                let size = self.convert(scalar)?.size().context("a field has a fixed size")? as u32;
+                Ok((size, size))
             }
         }
-        if let CType::Array(element, length) = ty {
-            return self
-                .size_and_alignment(element)
-                .map(|(size, alignment)| (size * length, alignment));
-        }
-        let ty = self.convert(ty)?;
-        Ok((ty.size().context("a field has a fixed size")? as u32, alignment(&ty)))
     }
 }

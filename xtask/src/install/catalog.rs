@@ -48,8 +48,20 @@ pub const LARGE_TESTS: &[Needs] = &[
 pub const GENERATOR_PACKAGES: &[&str] = &["libclang-dev"];
 
 /// The generator's input.
-pub const HEADERS: &[Headers] =
-    &[Headers { folder: "opencl/CL", wheel: INTEL_SYCL, files: "*/include/CL/cl*.h" }];
+pub const HEADERS: &[Headers] = &[
+    Headers { folder: "opencl/CL", wheel: INTEL_SYCL, files: "*/include/CL/cl*.h" },
+    Headers {
+        folder: "cuda/runtime",
+        wheel: "nvidia-cuda-runtime==13.0.96",
+        files: "*/include/cuda*.h */include/*_types.h",
+    },
+    Headers { folder: "cuda/crt", wheel: "nvidia-cuda-crt==13.0.88", files: "*/crt/host_*.h" },
+    Headers {
+        folder: "cuda/cupti",
+        wheel: "nvidia-cuda-cupti==13.0.85",
+        files: "*/include/cu*.h */include/generated_*.h",
+    },
+];
 
 /// The linter, and a pip that downloads wheels.
 pub const TOOLS: Venv = Venv { name: "tools", requirements: &["ruff==0.17.8"] };
