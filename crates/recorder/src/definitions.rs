@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use acceltrace_ring::record::{self, Body, Head, StackEntry};
 use acceltrace_symbols::demangle;
 use acceltrace_trace::{
-    Device, DeviceId, Process, ProcessId, Queue, QueueId, StackId, Thread, ThreadId, Ticks,
+    Device, DeviceId, DeviceKind, Process, ProcessId, Queue, QueueId, StackId, Thread, ThreadId, Ticks,
 };
 use zerocopy::FromBytes;
 
@@ -94,9 +94,10 @@ impl Decoder {
                     .then(|| format!("{domain:04x}:{bus:02x}:{slot:02x}.{function:x}"));
                 // The same card has another place in the list when others are hidden from a process.
                 let index = if pci.is_some() { 0 } else { device.index };
+                let kind = DeviceKind::from_code(device.kind.into()).unwrap_or_default();
                 new.devices.insert(
                     DeviceId(device.id),
-                    Device { name: text(name), pci, index, uses_ticks: false },
+                    Device { name: text(name), pci, index, kind, uses_ticks: false },
                 );
             }
             record::Queue::KIND => {

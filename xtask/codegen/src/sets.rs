@@ -21,6 +21,9 @@ pub fn group(headers: &Headers, overlay: &Overlay) -> IndexMap<String, Vec<(Stri
     }
     let enums = headers.enums.iter().filter(|(name, _)| overlay.enums.contains(name));
     sets.extend(enums.map(|(name, members)| (name.clone(), members.clone())));
+    for (set, added) in &overlay.added {
+        sets.entry(set.clone()).or_default().extend(added.clone());
+    }
     for constants in sets.values_mut() {
         constants.sort_by_key(|(_, value)| *value);
         constants.dedup_by_key(|(_, value)| *value);
