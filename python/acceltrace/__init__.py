@@ -1,5 +1,6 @@
-"""Ranges and marks for acceltrace. Outside a recording they do nothing."""
+"""Recordings, ranges and marks for acceltrace. Outside a recording, the last two do nothing."""
 
 from ._ranges import mark, range
+from ._record import RecordingError, record
 
-__all__ = ["mark", "range"]
+__all__ = ["RecordingError", "mark", "range", "record"]

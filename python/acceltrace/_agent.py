@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import os
 
 
 class Agent:
@@ -18,6 +19,10 @@ class Agent:
         self.pop.argtypes = [ctypes.c_uint64]
         self.mark = library.acceltrace_mark
         self.mark.argtypes = text
+        self.is_recording = library.acceltrace_is_recording
+        # These two wait for the GPU, whose host callbacks may need the GIL.
+        self.attach = ctypes.CFUNCTYPE(ctypes.c_int, *text)(("acceltrace_attach", library))
+        self.detach = ctypes.CFUNCTYPE(None)(("acceltrace_detach", library))
 
 
 def _find() -> Agent | None:
@@ -28,3 +33,13 @@ def _find() -> Agent | None:
 
 
 agent = _find()
+
+
+def load(path: str) -> Agent:
+    """Loads the agent, unless the process has it."""
+    global agent
+    if agent is None:
+        # Global, since that is how it hears of libraries that are loaded later.
+        agent = Agent(ctypes.PyDLL(path, mode=ctypes.RTLD_GLOBAL))
+        os.environ.setdefault("NVTX_INJECTION64_PATH", path)
+    return agent

@@ -7,6 +7,7 @@ mod generate;
 mod install;
 mod ruff;
 mod test;
+mod test_gpu;
 mod workspace;
 
 use std::process::ExitCode;
@@ -21,6 +22,8 @@ enum Task {
     Demo,
     /// Run the tests
     Test(test::Args),
+    /// Run the tests that need an NVIDIA GPU, or pack them for another machine
+    TestGpu(test_gpu::Args),
     /// Measure speed, size and memory against their targets and against other tracers
     Bench(bench::Args),
     /// Regenerate the capture code and API tables from the vendors' headers
@@ -33,6 +36,7 @@ fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::Demo => demo::run(),
         Task::Test(args) => test::run(&args),
+        Task::TestGpu(args) => test_gpu::run(&args),
         Task::Bench(args) => bench::run(&args),
         Task::Generate(args) => generate::run(&args),
         Task::Ruff => ruff::run(),

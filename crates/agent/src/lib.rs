@@ -4,7 +4,12 @@
 //! keeps no descriptor, never panics into its host, and until a runtime is called it does no more
 //! than look at the names of the libraries that are loaded.
 
+#[macro_use]
+mod wrappers;
+
 mod arch;
+mod attach;
+mod autograd;
 mod background;
 mod call;
 mod guard;
@@ -39,8 +44,13 @@ extern "C" fn on_library_loaded() {
         if process::recording_folder().is_some() && libraries::some_are_new() {
             let stacks = process::Process::existing().and_then(|process| process.stacks.get());
             stacks.inspect(|stacks| stacks.libraries_changed());
-            runtimes::on_libraries_loaded();
-            ranges::on_libraries_loaded();
+            take_over_libraries();
         }
     });
+}
+
+fn take_over_libraries() {
+    runtimes::on_libraries_loaded();
+    ranges::on_libraries_loaded();
+    autograd::on_libraries_loaded();
 }

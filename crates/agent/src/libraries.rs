@@ -62,9 +62,13 @@ pub fn pin(address: u64) {
 }
 
 impl Library<'_> {
-    pub fn file_name(&self) -> &[u8] {
+    pub fn path(&self) -> &[u8] {
         // SAFETY: the name is a C string, empty for the program itself.
-        let path = unsafe { CStr::from_ptr(self.0.dlpi_name) }.to_bytes();
+        unsafe { CStr::from_ptr(self.0.dlpi_name) }.to_bytes()
+    }
+
+    pub fn file_name(&self) -> &[u8] {
+        let path = self.path();
         path.rsplit(|&byte| byte == b'/').next().unwrap_or(path)
     }
 

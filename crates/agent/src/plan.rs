@@ -14,6 +14,8 @@ pub struct Plan {
     /// It returns something other than its status.
     pub returns: bool,
     pub status: Status,
+    /// It only asks, and changes nothing.
+    pub query: bool,
     /// It takes its stack even when it succeeds.
     pub site: bool,
     pub blocks: Blocks,

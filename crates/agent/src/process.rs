@@ -4,7 +4,7 @@ use std::collections::{HashSet, VecDeque};
 use std::path::{Path, PathBuf};
 use std::ptr::null_mut;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicPtr, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64};
 use std::sync::{Mutex, OnceLock};
 
 use acceltrace_ring::record::{self, Body, PIECE_BYTES};
@@ -15,13 +15,21 @@ use crate::guard::lock;
 use crate::runtimes;
 use crate::thread::Thread;
 
+static FOLDER: AtomicPtr<PathBuf> = AtomicPtr::new(null_mut());
+
 /// Read at start-up, since a program may clear its environment.
 pub fn recording_folder() -> Option<&'static Path> {
-    static FOLDER: OnceLock<PathBuf> = OnceLock::new();
-    if FOLDER.get().is_none() {
-        let _ = FOLDER.set(std::env::var_os(FOLDER_VARIABLE)?.into());
+    if FOLDER.load(Acquire).is_null() {
+        FOLDER.store(Box::into_raw(Box::new(std::env::var_os(FOLDER_VARIABLE)?.into())), Release);
     }
-    FOLDER.get().map(PathBuf::as_path)
+    // SAFETY: the pointer is a leaked path.
+    unsafe { FOLDER.load(Acquire).as_ref() }.map(PathBuf::as_path)
+}
+
+/// Starts afresh in another recording, as a forked child does in the same one.
+pub fn switch_to(folder: &Path) {
+    FOLDER.store(Box::into_raw(Box::new(folder.into())), Release);
+    Process::existing().inspect(|process| process.current.store(null_mut(), Release));
 }
 
 /// A word that reads as null in a forked child.
@@ -65,6 +73,9 @@ pub struct Process {
     pub retry_ns: AtomicU64,
     dumps: AtomicU64,
     pub stacks: OnceLock<acceltrace_stacks::Stacks>,
+    /// The latest call of `backward()`: its loan, and in the lower half its stack.
+    pub backward: AtomicU64,
+    has_left: AtomicBool,
     pub runtimes: runtimes::State,
     _parent: Option<&'static Process>,
 }
@@ -101,6 +112,8 @@ impl Process {
             threads: Mutex::default(),
             retry_ns: 0.into(),
             dumps: 0.into(),
+            backward: 0.into(),
+            has_left: false.into(),
             stacks: OnceLock::new(),
             runtimes: parent.map(|parent| parent.runtimes.for_forked_child()).unwrap_or_default(),
             _parent: parent,
@@ -121,7 +134,14 @@ impl Process {
 
     /// The control page, while the recording lasts.
     pub fn control(&self) -> Option<&ControlPage> {
-        self.control.as_ref().filter(|control| !control.is_closed())
+        self.control.as_ref().filter(|control| !control.is_closed() && !self.has_left.load(Relaxed))
+    }
+
+    /// Ends this process's part in the recording. To the recorder it looks as if it had exited.
+    pub fn leave(&self) {
+        self.has_left.store(true, Relaxed);
+        switch_to(Path::new("/nonexistent"));
+        lock(&self.definitions).map(|mut definitions| definitions.take());
     }
 
     /// Makes the ring of definitions, which must exist before any thread's does.

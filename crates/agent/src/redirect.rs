@@ -15,6 +15,20 @@ use crate::arch::{ADDRESS_RELOCATIONS, PAGE};
 use crate::libraries::{self, Library};
 use crate::memory;
 
+/// Shows `choose` each function that `library` exports and that was not redirected before, with
+/// its address, and redirects those that it gives a wrapper for. False if the system forbade it.
+pub fn take_over(library: &Library, mut choose: impl FnMut(&[u8], u64) -> Option<u64>) -> bool {
+    let chosen = |(name, symbol): (&[u8], &'_ Elf64_Sym)| {
+        let address = library.bias().wrapping_add(symbol.st_value);
+        library.holds(address).then(|| choose(name, address)).flatten()
+    };
+    let exports = library.exported_functions();
+    let wrappers = exports.iter().copied().map(chosen);
+    let moves: Vec<_> =
+        exports.iter().zip(wrappers).filter_map(|((_, symbol), to)| Some((*symbol, to?))).collect();
+    moves.is_empty() || redirect(library, &moves)
+}
+
 /// Gives each of `library`'s symbols its new address. False if the system forbade any of it.
 pub fn redirect(library: &Library, symbols: &[(&Elf64_Sym, u64)]) -> bool {
     let bias = library.bias();

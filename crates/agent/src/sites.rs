@@ -12,6 +12,9 @@ use crate::thread::Thread;
 /// The id of this thread's stack, or zero.
 #[inline(always)]
 pub fn take(thread: &Thread) -> u32 {
+    if let Some(stack) = crate::autograd::borrowed_stack(thread) {
+        return stack;
+    }
     let mode = match thread.stack_mode {
         StackMode::None => return 0,
         StackMode::Site => Mode::Site,

@@ -27,6 +27,9 @@ pub struct Thread {
     pub control: &'static Control,
     pub clock: Clock,
     pub stack_mode: StackMode,
+    pub all_calls: bool,
+    /// On one of autograd's threads, the `backward()` that it last worked for.
+    pub borrowed: Cell<Option<u64>>,
     pub has_counters: bool,
     counters: RefCell<Option<CounterGroup>>,
     pub walker: RefCell<Walker>,
@@ -85,6 +88,7 @@ impl Thread {
         thread.innermost.set((0, 0));
         thread.last_operation.set(u64::from(id) << 40);
         let name = rustix::thread::name().unwrap_or_default();
+        thread.borrowed.set(crate::autograd::is_worker(name.as_bytes()).then_some(0));
         thread
             .writer
             .write_body(&record::Thread { id, tid: tid as u32 }, name.as_bytes())
@@ -118,6 +122,8 @@ impl Thread {
             control,
             clock: control.settings().clock,
             stack_mode: control.settings().stacks,
+            all_calls: control.settings().all_calls,
+            borrowed: Cell::default(),
             has_counters: control.settings().counters != 0,
             counters: RefCell::default(),
             walker: RefCell::default(),
@@ -148,6 +154,11 @@ impl Thread {
             None => self.process.note_missing("some calls lack host counters: the program closed their descriptors, or had none to spare"),
         }
         });
+    }
+
+    /// Its id in the recording.
+    pub fn id(&self) -> u32 {
+        (self.last_operation.get() >> 40) as u32
     }
 
     /// An id for a device operation, unique in the recording.

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use acceltrace_schema::{Arguments, Json, Speller, Style, Text};
-use acceltrace_trace::{Call, FrameKind, OpState, Selection, Tables, Trace, Window};
+use acceltrace_trace::{Call, FrameKind, OpState, Selection, StackFrame, Tables, Trace, Window};
 use serde::Serialize;
 use serde_json::value::RawValue;
 
@@ -40,6 +40,8 @@ pub struct UnfinishedCall {
 pub struct Named {
     pub name: String,
     pub count: u64,
+    /// Where they were launched, or for a graph's nodes captured.
+    pub sites: BTreeSet<StackFrame>,
 }
 
 /// What tracing cost, besides the few nanoseconds in each call.
@@ -67,8 +69,7 @@ impl Health {
             }
             health.add_audit(trace);
         }
-        health.unfinished_device =
-            unfinished.into_iter().map(|(name, count)| Named { name, count }).collect();
+        health.unfinished_device = unfinished.into_values().collect();
         let faults = [
             health.dropped_records,
             health.unfinished_device_ops,
@@ -80,7 +81,7 @@ impl Health {
         health
     }
 
-    fn add_incomplete_events(&mut self, trace: &Trace, unfinished: &mut BTreeMap<String, u64>) {
+    fn add_incomplete_events(&mut self, trace: &Trace, unfinished: &mut BTreeMap<String, Named>) {
         let (tables, with_gaps) = (&trace.catalog.tables, |kind| {
             trace.frames_of(kind).filter(|frame| frame.header.incomplete() != 0)
         });
@@ -97,9 +98,15 @@ impl Health {
                 chunk.each_raw(|op| match op.state {
                     OpState::Unfinished => {
                         self.unfinished_device_ops += 1;
-                        *unfinished
-                            .entry(tables.op_name(op.kernel, op.function).into())
-                            .or_default() += 1;
+                        let name = tables.op_name(op.kernel, op.function);
+                        let named = unfinished.entry(name.into()).or_insert_with(|| Named {
+                            name: name.into(),
+                            count: 0,
+                            sites: BTreeSet::new(),
+                        });
+                        named.count += 1;
+                        let site = tables.site(op.capture_stack).or(tables.site(op.stack));
+                        named.sites.extend(site.cloned());
                     }
                     _ => self.untimed_device_ops += u64::from(op.lacks_times()),
                 })

@@ -4,6 +4,7 @@
 
 mod busy;
 mod durations;
+mod energy;
 mod health;
 mod overview;
 mod summary;
@@ -11,6 +12,7 @@ mod tree;
 
 pub use busy::Busy;
 pub use durations::Timing;
+pub use energy::Energy;
 pub use health::{Cost, Health, UnfinishedCall};
 pub use overview::{Overview, Total};
 pub use summary::{CallRow, DeviceRow, OpRow, Summary};

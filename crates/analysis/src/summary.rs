@@ -14,7 +14,7 @@ use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use crate::durations::Durations;
-use crate::{Busy, Health, Timing};
+use crate::{Busy, Energy, Health, Timing};
 
 #[derive(Serialize)]
 pub struct Summary {
@@ -26,6 +26,7 @@ pub struct Summary {
     pub device_span_ns: u64,
     pub device_busy_ns: u64,
     pub devices: Vec<DeviceRow>,
+    pub energy: Vec<Energy>,
     pub health: Health,
 }
 
@@ -150,6 +151,7 @@ impl Summary {
             device_span_ns: busy.span_ns,
             device_busy_ns: busy.busy_ns,
             devices,
+            energy: Energy::of(selections),
             health: Health { impossible_device_ops: impossible, ..Health::of(selections) },
         }
     }

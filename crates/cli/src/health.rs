@@ -32,11 +32,13 @@ pub fn notices(health: &Health) -> Vec<String> {
         lines.push(format!("never returned: {} more (see --json)", Count(more as u64)));
     }
     if health.unfinished_device_ops != 0 {
-        let named = health
-            .unfinished_device
-            .iter()
-            .take(MOST_LISTED)
-            .map(|op| format!("{} x {}", Count(op.count), op.name));
+        let named = health.unfinished_device.iter().take(MOST_LISTED).map(|op| {
+            let sites: Vec<_> =
+                op.sites.iter().take(MOST_LISTED).map(ToString::to_string).collect();
+            let from = if sites.is_empty() { "" } else { " from " };
+            let name = acceltrace_trace::short_kernel_name(&op.name);
+            format!("{} x {name}{from}{}", Count(op.count), sites.join(" and "))
+        });
         let named = named.collect::<Vec<_>>().join(", ");
         let named = if named.is_empty() { named } else { format!(": {named}") };
         lines.push(format!(

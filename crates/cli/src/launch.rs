@@ -25,6 +25,12 @@ pub struct Launch {
     /// Overwrite the output file if it exists
     #[arg(long)]
     pub force: bool,
+    /// Also record CUDA's queries, and the driver calls that its runtime makes
+    #[arg(long)]
+    all_calls: bool,
+    /// Record PyTorch's operators and `record_function` scopes as ranges
+    #[arg(long)]
+    torch_ops: bool,
     /// How much of the stack to keep for calls that launch, copy, wait, allocate, create or fail
     #[arg(long, value_enum, default_value_t)]
     stacks: Stacks,
@@ -59,6 +65,8 @@ impl Launch {
             agent: AGENT,
             filter: self.filters.checked([])?,
             dump_kernels: false,
+            all_calls: self.all_calls,
+            torch_ops: self.torch_ops,
             stacks: match self.stacks {
                 Stacks::None => StackMode::None,
                 Stacks::Site => StackMode::Site,

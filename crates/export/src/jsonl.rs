@@ -1,7 +1,9 @@
 //! One JSON object a line.
 
 use acceltrace_schema::{Arguments, Json, Speller, Style};
-use acceltrace_trace::{Call, Catalog, RangeId, StackFrame, StackId, Tables, ThreadId, TimedOp};
+use acceltrace_trace::{
+    Call, Catalog, HostMemory, RangeId, StackFrame, StackId, Tables, ThreadId, TimedOp,
+};
 
 use crate::LineFormat;
 
@@ -177,6 +179,17 @@ impl LineFormat for JsonLines {
         field!(out, "local_size", numbers, op.local_size());
         field!(out, "bytes", number, op.bytes);
         field!(out, "direction", Json::name, op.direction.map(|direction| direction.name()));
+        if op.host_memory != HostMemory::Unknown {
+            field!(out, "host_memory", Json::name, op.host_memory.name());
+        }
+        if op.registers != 0 {
+            field!(out, "registers", number, u64::from(op.registers));
+            field!(out, "shared_bytes", number, u64::from(op.shared_bytes));
+        }
+        if (op.capture_stack, op.capture_range) != Default::default() {
+            out.push_str(",\"captured\":{\"graph\":true");
+            self.end_line(out, tables, op.capture_stack, op.capture_range);
+        }
         self.end_line(out, tables, op.stack, op.range);
     }
 }

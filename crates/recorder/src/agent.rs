@@ -10,7 +10,8 @@ use std::{env, fs};
 use rustix::fs::{StatVfsMountFlags, statvfs};
 
 const NVTX: &str = "NVTX_INJECTION64_PATH";
-const LIBRARY: &str = "libacceltrace.so";
+const CUDA: &str = "CUDA_INJECTION64_PATH";
+pub const LIBRARY: &str = "libacceltrace.so";
 /// A program built with gcc's AddressSanitizer aborts unless the first library that it loads has
 /// `libasan.so` in its name, lest something else take over `malloc`. The agent takes over nothing.
 /// `ASAN_OPTIONS` could say so too, but test scripts often replace that variable.
@@ -92,6 +93,8 @@ pub fn environment(folder: &Path) -> Vec<(&'static str, OsString)> {
         ),
         ("LD_PRELOAD", joined(users_own("LD_PRELOAD").into_iter().chain([preload.into()]))),
     ];
+    // It too serves one tool. Without it, the agent starts CUPTI when `cuInit` returns.
+    variables.extend(users_own(CUDA).is_empty().then(|| (CUDA, library.clone().into())));
     variables.extend((!nvtx_is_taken()).then(|| (NVTX, library.into())));
     variables
 }

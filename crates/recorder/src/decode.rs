@@ -16,6 +16,8 @@ use crate::dumps;
 use crate::kernels::Kernels;
 use crate::launches::Launches;
 use crate::ranges::{self, Enclosing, FreeRanges};
+use crate::reports::Reports;
+use crate::sensors::Sensors;
 use crate::stacks::Stacks;
 
 /// A refused call may have claimed far more than its pointer had behind it, and what lay beyond
@@ -70,6 +72,8 @@ pub struct Decoder {
     pub writer: Writer,
     pub kernels: Kernels,
     pub launches: Launches,
+    pub reports: Reports,
+    pub sensors: Sensors,
     pub clocks: Clocks,
     pub audit: Audit,
     pub stacks: Stacks,
@@ -107,6 +111,8 @@ impl Decoder {
             writer,
             kernels: Kernels::default(),
             launches: Launches::default(),
+            reports: Reports::default(),
+            sensors: Sensors::default(),
             clocks,
             audit: Audit::default(),
             stacks: Stacks::default(),
@@ -292,9 +298,10 @@ impl Decoder {
         }
     }
 
-    fn write_op(&mut self, op: RawOp) {
+    pub fn write_op(&mut self, op: RawOp) {
         let device = self.devices_of_queues.get(&op.queue).copied().unwrap_or_default();
-        if op.state == OpState::Finished {
+        // Times that are ticks already need no calibration.
+        if op.state == OpState::Finished && op.times.queued.0 != op.launch_start.0 {
             self.clocks.observe(device, &op);
         }
         if self.keeps(op.kernel, matches!(op.state, OpState::Failed | OpState::Unfinished)) {
@@ -311,11 +318,40 @@ impl Decoder {
         words: &[u64],
     ) -> Option<()> {
         let over = match head.kind() {
-            record::Launch::KIND => self.launches.launch(
-                process,
-                &open.calls.last()?.0,
-                record::Launch::parse(head, words)?.0,
-            ),
+            record::Launch::KIND => {
+                let launch = record::Launch::parse(head, words)?.0;
+                if launch.kernel != 0 {
+                    let kernel =
+                        self.kernels.name_at(process, launch.kernel, Ticks(launch.returned));
+                    open.calls.iter_mut().for_each(|(call, _)| call.kernel = kernel);
+                }
+                self.launches.launch(process, &open.calls.last()?.0, launch)
+            }
+            record::Executed::KIND => {
+                self.reports.add(process, *record::Executed::parse(head, words)?.0);
+                None
+            }
+            record::GraphNode::KIND => {
+                let call = open.calls.last().map(|(call, _)| call);
+                self.reports.add_node(process, *record::GraphNode::parse(head, words)?.0, call);
+                None
+            }
+            record::AllReported::KIND => {
+                self.reports.end(process, Ticks(record::AllReported::parse(head, words)?.0.ticks));
+                None
+            }
+            record::Lend::KIND => {
+                let &record::Lend { loan, ticks } = record::Lend::parse(head, words)?.0;
+                let range =
+                    open.ranges.at(Ticks(ticks), process, &self.free_ranges, &mut self.writer);
+                self.reports.lend(process, loan, range);
+                None
+            }
+            record::Borrow::KIND => {
+                let loan = record::Borrow::parse(head, words)?.0.loan;
+                open.ranges.borrowed = self.reports.borrow(process, loan);
+                None
+            }
             record::Finish::KIND => {
                 self.launches.finish(process, record::Finish::parse(head, words)?.0)
             }

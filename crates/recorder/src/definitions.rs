@@ -6,7 +6,8 @@ use std::os::unix::ffi::OsStrExt;
 use acceltrace_ring::record::{self, Body, Head, StackEntry};
 use acceltrace_symbols::demangle;
 use acceltrace_trace::{
-    Device, DeviceId, DeviceKind, Process, ProcessId, Queue, QueueId, StackId, Thread, ThreadId, Ticks,
+    Device, DeviceId, DeviceKind, Process, ProcessId, Queue, QueueId, StackId, Thread, ThreadId,
+    Ticks,
 };
 use zerocopy::FromBytes;
 
@@ -94,10 +95,17 @@ impl Decoder {
                     .then(|| format!("{domain:04x}:{bus:02x}:{slot:02x}.{function:x}"));
                 // The same card has another place in the list when others are hidden from a process.
                 let index = if pci.is_some() { 0 } else { device.index };
+                pci.iter().for_each(|pci| self.sensors.watch(DeviceId(device.id), pci));
                 let kind = DeviceKind::from_code(device.kind.into()).unwrap_or_default();
                 new.devices.insert(
                     DeviceId(device.id),
-                    Device { name: text(name), pci, index, kind, uses_ticks: false },
+                    Device {
+                        name: text(name),
+                        pci,
+                        index,
+                        kind,
+                        uses_ticks: device.uses_ticks != 0,
+                    },
                 );
             }
             record::Queue::KIND => {

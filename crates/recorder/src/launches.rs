@@ -35,26 +35,19 @@ impl Launches {
         call: &Call<Ticks>,
         launch: &Launch,
     ) -> Option<RawOp> {
-        let kind = match launch.kind {
-            Launch::KERNEL => OpKind::Kernel,
-            Launch::COPY => OpKind::Copy,
-            Launch::FILL => OpKind::Fill,
-            _ => OpKind::Other,
-        };
         let op = RawOp {
             queue: QueueId(launch.queue),
-            direction: match launch.direction {
-                Launch::HOST_TO_DEVICE => Some(Direction::HostToDevice),
-                Launch::DEVICE_TO_HOST => Some(Direction::DeviceToHost),
-                Launch::DEVICE_TO_DEVICE => Some(Direction::DeviceToDevice),
-                Launch::HOST_TO_HOST => Some(Direction::HostToHost),
-                _ => None,
-            },
+            direction: direction_of(launch.direction),
             bytes: launch.bytes,
             dimensions: launch.dimensions.min(3) as u8,
             global_size: launch.global_size,
             local_size: launch.local_size,
-            ..RawOp::launched_by(call, launch.operation, kind, Ticks(launch.returned))
+            ..RawOp::launched_by(
+                call,
+                launch.operation,
+                kind_of(launch.kind),
+                Ticks(launch.returned),
+            )
         };
         if let Some(early) = self.early.remove(&op.id) {
             return Some(finished(op, &early.finish()));
@@ -70,6 +63,19 @@ impl Launches {
             self.early.insert(finish.operation, Early(process, zerocopy::transmute!(*finish)));
         }
         launched.map(|(_, op)| finished(op, finish))
+    }
+
+    /// For a launch whose device reports on it.
+    pub fn take(&mut self, operation: u64) -> Option<RawOp> {
+        self.in_flight.remove(&operation).map(|(_, op)| op)
+    }
+
+    /// Forgets the launches that were to be reported on, and turned out to hold no work.
+    pub fn drop_idle(&mut self, process: ProcessId, until: Ticks) {
+        self.in_flight.retain(|_, (owner, op)| {
+            let awaits_report = *owner == process && op.id & Launch::REPORTED != 0;
+            !awaits_report || op.kind == OpKind::Kernel || op.launch_end > until
+        });
     }
 
     /// What a process that has ended left unfinished.
@@ -118,5 +124,24 @@ fn finished(op: RawOp, finish: &Finish) -> RawOp {
         times: DeviceTimes { queued, submitted, start, end },
         seen: Ticks(finish.seen),
         ..op
+    }
+}
+
+pub fn kind_of(code: u8) -> OpKind {
+    match code {
+        Launch::KERNEL => OpKind::Kernel,
+        Launch::COPY => OpKind::Copy,
+        Launch::FILL => OpKind::Fill,
+        _ => OpKind::Other,
+    }
+}
+
+pub fn direction_of(code: u8) -> Option<Direction> {
+    match code {
+        Launch::HOST_TO_DEVICE => Some(Direction::HostToDevice),
+        Launch::DEVICE_TO_HOST => Some(Direction::DeviceToHost),
+        Launch::DEVICE_TO_DEVICE => Some(Direction::DeviceToDevice),
+        Launch::HOST_TO_HOST => Some(Direction::HostToHost),
+        _ => None,
     }
 }

@@ -1,8 +1,10 @@
 //! Looks for runtimes and their devices. It loads vendors' code, so run it in a process of its own.
 
-use std::ffi::{CStr, c_void};
+use std::ffi::CStr;
 
 use serde::{Deserialize, Serialize};
+
+use crate::library::Library;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Found {
@@ -15,46 +17,9 @@ pub struct Found {
     pub advice: Option<String>,
 }
 
-struct Library(*mut c_void);
-
-impl Library {
-    fn open(name: &CStr) -> Option<Self> {
-        // SAFETY: this process exists to run the library's code.
-        let handle = unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_LAZY) };
-        (!handle.is_null()).then_some(Self(handle))
-    }
-
-    fn path(&self) -> String {
-        /// The start of the C library's `link_map`.
-        #[repr(C)]
-        struct LinkMap(usize, *const std::ffi::c_char);
-        let mut map = std::ptr::null::<LinkMap>();
-        // SAFETY: the handle is open, and a success sets the pointer.
-        unsafe {
-            let found = libc::dlinfo(self.0, libc::RTLD_DI_LINKMAP, (&raw mut map).cast()) == 0;
-            if found { CStr::from_ptr((*map).1).to_string_lossy().into() } else { String::new() }
-        }
-    }
-
-    /// # Safety
-    /// The function takes up to five integers or pointers, for which these are valid.
-    unsafe fn succeeds(&self, name: &CStr, [a, b, c, d, e]: [usize; 5]) -> bool {
-        type Function = Option<unsafe extern "C" fn(usize, usize, usize, usize, usize) -> i32>;
-        // SAFETY: the caller vouches for the signature.
-        unsafe {
-            std::mem::transmute::<*mut c_void, Function>(libc::dlsym(self.0, name.as_ptr()))
-                .is_some_and(|function| function(a, b, c, d, e) == 0)
-        }
-    }
-}
-
 pub fn probe() -> Vec<Found> {
-    let untraced = [
-        ("CUDA", c"libcuda.so.1"),
-        ("HIP", c"libamdhip64.so"),
-        ("Level Zero", c"libze_loader.so.1"),
-        ("SYCL", c"libsycl.so"),
-    ];
+    let untraced =
+        [("HIP", c"libamdhip64.so"), ("Level Zero", c"libze_loader.so.1"), ("SYCL", c"libsycl.so")];
     let untraced = untraced.into_iter().filter_map(|(name, file)| {
         let (library, advice) = (
             Some(Library::open(file)?.path()),
@@ -62,7 +27,30 @@ pub fn probe() -> Vec<Found> {
         );
         Some(Found { name: name.into(), api: None, library, devices: Vec::new(), advice })
     });
-    [opencl()].into_iter().chain(untraced).collect()
+    [opencl()].into_iter().chain(cuda()).chain(untraced).collect()
+}
+
+fn cuda() -> Option<Found> {
+    let (driver, mut devices) = (Library::open(c"libcuda.so.1")?, Vec::new());
+    let mut name = [0u8; 256];
+    // SAFETY: the array is longer than it is said to be.
+    while unsafe {
+        driver.succeeds(c"cuInit", [0; 5])
+            && driver.succeeds(
+                c"cuDeviceGetName",
+                [name.as_mut_ptr() as usize, 255, devices.len(), 0, 0],
+            )
+    } {
+        devices.push(CStr::from_bytes_until_nul(&name).ok()?.to_string_lossy().into());
+    }
+    let advice = "the driver finds no GPU. Check `nvidia-smi` and CUDA_VISIBLE_DEVICES";
+    Some(Found {
+        name: "CUDA".into(),
+        api: Some("cuda_driver".into()),
+        library: Some(driver.path()),
+        advice: devices.is_empty().then(|| advice.into()),
+        devices,
+    })
 }
 
 fn opencl() -> Found {

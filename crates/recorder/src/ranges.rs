@@ -28,6 +28,8 @@ pub struct Enclosing {
     free: usize,
     /// Pushes past the limit that are still to be popped.
     too_deep: u64,
+    /// The range of the thread that this one works for, which lies around all of its own.
+    pub borrowed: RangeId,
 }
 
 /// The ranges that any thread may end. Their ends are read before the threads' rings are.
@@ -52,7 +54,7 @@ impl Enclosing {
         if self.free != 0 {
             self.drop_ended(now, process, free, writer);
         }
-        self.open.last().map_or(RangeId(0), |open| open.id)
+        self.open.last().map_or(self.borrowed, |open| open.id)
     }
 
     fn drop_ended(

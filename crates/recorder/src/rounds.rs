@@ -159,6 +159,8 @@ impl<'a> Rounds<'a> {
         for (name, ring) in &mut self.rings {
             ring.drain(*name, ended.contains(&name.process), &mut self.decoder, &self.control);
         }
+        let joined = self.decoder.join_reports(|it| ending.is_some() || ended.contains(&it.0));
+        let samples_are_due = self.decoder.sensors.collect(&mut self.decoder.writer);
         for &process in &ended {
             let its_rings = self.rings.iter().filter(|(name, _)| name.process == process);
             let last_known = its_rings.map(|(_, ring)| ring.state.open.latest()).max();
@@ -176,8 +178,10 @@ impl<'a> Rounds<'a> {
         }
         self.count_ringless();
         self.decoder.audit.in_flight = self.decoder.launches.count();
-        let changed =
-            self.rings.values().any(|ring| ring.changed) || self.decoder.audit != self.saved_audit;
+        let changed = joined
+            || samples_are_due
+            || self.rings.values().any(|ring| ring.changed)
+            || self.decoder.audit != self.saved_audit;
         if changed || ranges_ended || ending.is_some() || !self.decoder.writer.new.is_empty() {
             self.commit(now.0, ending);
         }

@@ -1,7 +1,9 @@
 //! One recording, from the program's start to its end.
 
 use std::ffi::OsString;
-use std::io;
+use std::io::{self, Read, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, Instant, SystemTime};
 
@@ -16,6 +18,7 @@ use crate::decode::Decoder;
 use crate::folder::{self, Ticket};
 use crate::output::Sink;
 use crate::rounds::{Resume, Rounds};
+use crate::sensors::Sensors;
 use crate::{Agent, agent, program, recover, signals};
 
 /// How long the program's children get to end after it, as when a whole group is killed.
@@ -27,6 +30,8 @@ pub struct Options {
     pub agent: Agent,
     pub filter: Filter,
     pub dump_kernels: bool,
+    pub all_calls: bool,
+    pub torch_ops: bool,
     pub stacks: StackMode,
     /// A bit for each of [`COUNTERS`](crate::COUNTERS) to read.
     pub counters: u32,
@@ -60,8 +65,44 @@ pub enum Error {
 
 /// Runs the program and records it. Call it before any thread is started.
 pub fn record(options: &Options, sink: &mut dyn Sink) -> Result<Outcome, Error> {
-    check_counters(options.counters)?;
     let inherited = signals::take_over();
+    let outcome = record_until(options, sink, |agent_folder, rings| {
+        let name = &options.command[0];
+        let mut command = Command::new(name);
+        command
+            .args(&options.command[1..])
+            .envs(agent::environment(agent_folder))
+            .env(FOLDER_VARIABLE, rings);
+        let child = inherited.spawn(&mut command).map_err(|error| match error.kind() {
+            io::ErrorKind::NotFound => Error::NotFound(name.display().to_string()),
+            _ => Error::CannotRun(name.display().to_string(), error),
+        })?;
+        Ok(move || signals::wait_for(child).map(Some))
+    })?;
+    inherited.hand_back();
+    Ok(outcome)
+}
+
+/// Records the running program that started this one. It writes the agent's path and the
+/// recording's folder to standard output, each ended by a NUL, and goes on until it gets a byte
+/// or the end of its input.
+pub fn host(options: &Options, sink: &mut dyn Sink) -> Result<Outcome, Error> {
+    signals::take_over();
+    record_until(options, sink, |agent_folder, rings| {
+        let library = agent_folder.join(agent::LIBRARY);
+        let paths = [library.as_os_str().as_bytes(), rings.as_os_str().as_bytes(), b""].join(&0);
+        io::stdout().write_all(&paths).and_then(|()| io::stdout().flush()).map_err(Error::Lost)?;
+        Ok(|| io::stdin().read(&mut [0]).map(|_| None))
+    })
+}
+
+/// `start` gets the agent's folder and the recording's, and gives what waits for the end.
+fn record_until<Wait: FnOnce() -> io::Result<Option<Exit>> + Send + 'static>(
+    options: &Options,
+    sink: &mut dyn Sink,
+    start: impl FnOnce(&Path, &Path) -> Result<Wait, Error>,
+) -> Result<Outcome, Error> {
+    check_counters(options.counters)?;
     let agent_folder = options.agent.unpack().map_err(Error::NoCache)?;
     recover::clear_abandoned(sink.file().map(|file| file.path()));
     let clock = if std::env::var_os("ACCELTRACE_CLOCK").is_some_and(|name| name == "monotonic") {
@@ -72,30 +113,21 @@ pub fn record(options: &Options, sink: &mut dyn Sink) -> Result<Outcome, Error> 
     let control = folder::create(Settings {
         clock,
         dump_kernels: options.dump_kernels,
+        all_calls: options.all_calls,
+        torch_ops: options.torch_ops,
         stacks: options.stacks,
         counters: options.counters,
     })
     .map_err(Error::NoSharedMemory)?;
-    let decoder = prepare(options, &control, sink);
+    let mut decoder = prepare(options, &control, sink);
+    decoder.sensors = Sensors::new(clock);
 
-    let name = &options.command[0];
-    let mut command = Command::new(name);
-    command
-        .args(&options.command[1..])
-        .envs(agent::environment(&agent_folder))
-        .env(FOLDER_VARIABLE, control.folder());
-    let child = inherited.spawn(&mut command).map_err(|error| {
-        let _ = std::fs::remove_dir_all(control.folder());
-        match error.kind() {
-            io::ErrorKind::NotFound => Error::NotFound(name.display().to_string()),
-            _ => Error::CannotRun(name.display().to_string(), error),
-        }
-    })?;
-
+    let wait = start(&agent_folder, control.folder())
+        .inspect_err(|_| _ = std::fs::remove_dir_all(control.folder()))?;
     let waker = ControlPage::join(control.folder());
     let (ended, has_ended) = std::sync::mpsc::channel();
     std::thread::spawn(move || {
-        let _ = ended.send(signals::wait_for(child));
+        let _ = ended.send(wait());
         waker.map(|control| control.wake_recorder())
     });
     let mut rounds = Rounds::new(control, decoder, sink, Resume::default());
@@ -107,9 +139,8 @@ pub fn record(options: &Options, sink: &mut dyn Sink) -> Result<Outcome, Error> 
         }
     };
     note_what_is_missing(&mut rounds, options);
-    let (audit, write_error) = rounds.finish(ending(exit.as_ref().ok().copied()));
-    inherited.hand_back();
-    Ok(Outcome { exit: exit.map_err(Error::Lost)?, audit, write_error })
+    let (audit, write_error) = rounds.finish(ending(exit.as_ref().ok().copied().flatten()));
+    Ok(Outcome { exit: exit.map_err(Error::Lost)?.unwrap_or(Exit::Status(0)), audit, write_error })
 }
 
 fn check_counters(mask: u32) -> Result<(), Error> {

@@ -49,6 +49,9 @@ pub enum StackMode {
 pub struct Settings {
     pub clock: Clock,
     pub dump_kernels: bool,
+    /// Also those calls that a runtime leaves out by default.
+    pub all_calls: bool,
+    pub torch_ops: bool,
     pub stacks: StackMode,
     /// A bit for each of [`COUNTERS`](crate::COUNTERS) that is read.
     pub counters: u32,
@@ -59,6 +62,8 @@ pub struct Control {
     layout: AtomicU64,
     monotonic_clock: AtomicU32,
     dump_kernels: AtomicU32,
+    all_calls: AtomicU32,
+    torch_ops: AtomicU32,
     stacks: AtomicU32,
     counters: AtomicU32,
     /// A bit for each function id that is left out.
@@ -93,6 +98,8 @@ impl ControlPage {
             Self { mapping: Mapping::new(&file, size_of::<Control>())?, folder: folder.into() };
         page.monotonic_clock.store((settings.clock == Clock::Monotonic).into(), Relaxed);
         page.dump_kernels.store(settings.dump_kernels.into(), Relaxed);
+        page.all_calls.store(settings.all_calls.into(), Relaxed);
+        page.torch_ops.store(settings.torch_ops.into(), Relaxed);
         page.stacks.store(settings.stacks as u32, Relaxed);
         page.counters.store(settings.counters, Relaxed);
         page.layout.store(LAYOUT, Release);
@@ -158,6 +165,8 @@ impl Control {
         Settings {
             clock,
             dump_kernels: self.dump_kernels.load(Relaxed) != 0,
+            all_calls: self.all_calls.load(Relaxed) != 0,
+            torch_ops: self.torch_ops.load(Relaxed) != 0,
             stacks: stacks.copied().unwrap_or_default(),
             counters: self.counters.load(Relaxed),
         }

@@ -4,6 +4,8 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
+use rustix::fs::{FallocateFlags, fallocate};
+
 use crate::control::LAYOUT;
 use crate::layout::{HEADER_BYTES, Header, LAP, file_bytes};
 use crate::mapping::{self, Mapping};
@@ -119,6 +121,9 @@ impl Reader {
     pub fn remove(self, control: &ControlPage) {
         if let Ok(metadata) = std::fs::metadata(&self.path) {
             control.ring_bytes.fetch_sub(metadata.len(), Relaxed);
+            // A process that left the recording and lives on still has the file mapped.
+            let hole = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
+            let _ = mapping::open(&self.path).map(|file| fallocate(file, hole, 0, metadata.len()));
         }
         let _ = std::fs::remove_file(&self.path);
     }

@@ -106,6 +106,8 @@ bodies! {
         global_size: [u64; 3],
         /// Zeros where the runtime chose.
         local_size: [u64; 3],
+        /// The kernel's handle, where no parameter of the call gives it.
+        kernel: u64,
     }
 
     /// What became of a launch. It may stand in any ring of the process.
@@ -130,7 +132,9 @@ bodies! {
         id: u32,
         /// Its place in its vendor's list.
         index: u32,
-        has_pci: u32,
+        has_pci: u16,
+        /// Its times are ticks.
+        uses_ticks: u16,
         /// One of the constants below, or zero where it is not known.
         kind: u32,
         /// Domain, bus, device and function.
@@ -208,6 +212,52 @@ bodies! {
     20 ThreadName {
         tid: u64,
     }
+
+    /// A device's own report of an operation. One launch may have many, or none.
+    32 Executed {
+        /// The `operation` of its launch.
+        launch: u64,
+        /// Its own id, if it is not the launch's first.
+        operation: u64,
+        seen: u64,
+        /// Its start and end in ticks, or a zero if it was not over.
+        times: [u64; 2],
+        /// The kernel's handle.
+        kernel: u64,
+        /// The graph's node that it replays, or zero.
+        node: u64,
+        bytes: u64,
+        global_size: [u64; 3],
+        local_size: [u64; 3],
+        queue: u32,
+        registers: u32,
+        shared_bytes: u32,
+        kind: u8,
+        direction: u8,
+        host_memory: u16,
+    }
+
+    /// The open call made a node of a graph, or a copy of the `original` one.
+    33 GraphNode {
+        node: u64,
+        original: u64,
+    }
+
+    /// Copies and graphs that were launched by these ticks, and have had no report, did nothing.
+    34 AllReported {
+        ticks: u64,
+    }
+
+    /// Other threads are about to work for this one, inside its range.
+    35 Lend {
+        loan: u64,
+        ticks: u64,
+    }
+
+    /// From here on, this thread works inside the range of the loan.
+    36 Borrow {
+        loan: u64,
+    }
 }
 
 /// An address in a module, a line in a Python function, or with neither id a bare address.
@@ -231,7 +281,15 @@ impl Device {
     pub const DISCRETE: u32 = 3;
 }
 
+impl Executed {
+    pub const PAGEABLE: u16 = 1;
+    pub const PINNED: u16 = 2;
+}
+
 impl Launch {
+    /// Set in the `operation` of a launch that ends with [`Executed`], and not with [`Finish`].
+    pub const REPORTED: u64 = 1 << 63;
+
     pub const KERNEL: u8 = 0;
     pub const COPY: u8 = 1;
     pub const FILL: u8 = 2;

@@ -8,6 +8,8 @@ fn ring() -> (tempfile::TempDir, &'static ControlPage, Writer, Reader) {
     let settings = Settings {
         clock: Clock::Monotonic,
         dump_kernels: false,
+        all_calls: false,
+        torch_ops: false,
         stacks: StackMode::None,
         counters: 0,
     };

@@ -8,7 +8,11 @@ use crate::{Api, FunctionId};
 pub const API_NAMES: [&str; 6] =
     ["opencl", "level_zero", "ur", "hip", "cuda_driver", "cuda_runtime"];
 
-const GENERATED: [(usize, &str); 1] = [(0, include_str!("generated/opencl.json"))];
+const GENERATED: [(usize, &str); 3] = [
+    (0, include_str!("generated/opencl.json")),
+    (4, include_str!("generated/cuda_driver.json")),
+    (5, include_str!("generated/cuda_runtime.json")),
+];
 
 /// Parsed on first use: most programs touch one API.
 fn parsed(block: usize) -> Option<&'static Api> {

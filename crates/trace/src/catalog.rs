@@ -76,6 +76,8 @@ impl Catalog {
                 sequence: raw.sequence,
                 stack: raw.stack,
                 range: raw.range,
+                capture_stack: raw.capture_stack,
+                capture_range: raw.capture_range,
                 host_memory: raw.host_memory,
                 registers: raw.registers,
                 shared_bytes: raw.shared_bytes,

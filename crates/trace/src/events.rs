@@ -145,6 +145,9 @@ pub struct DeviceOp<Host = Nanos, OnDevice = Nanos> {
     pub sequence: u64,
     pub stack: StackId,
     pub range: RangeId,
+    /// For a node of a graph, where it was captured. The call above is then the replay.
+    pub capture_stack: StackId,
+    pub capture_range: RangeId,
     pub launch_start: Host,
     pub launch_end: Host,
     pub queue: QueueId,
@@ -185,6 +188,8 @@ impl RawOp {
             sequence: call.sequence,
             stack: call.stack,
             range: call.range,
+            capture_stack: StackId::default(),
+            capture_range: RangeId::default(),
             launch_start: call.start,
             launch_end: returned,
             queue: QueueId::default(),

@@ -13,8 +13,10 @@ use crate::{
     NameId, OpKind, OpState, QueueId, RangeId, RawOp, StackId, ThreadId, Ticks, TimedOp, rows,
 };
 
-const FIELDS: usize = 30;
+const FIELDS: usize = 32;
+const LAUNCH_START: usize = 0;
 const LAUNCH_END: usize = 1;
+const QUEUED: usize = 2;
 const SUBMITTED: usize = 3;
 const START: usize = 4;
 const END: usize = 5;
@@ -23,6 +25,8 @@ const END: usize = 5;
 fn predict(field: usize, so_far: &[u64; FIELDS], before: &[u64; FIELDS]) -> u64 {
     match field {
         LAUNCH_END | SUBMITTED | END => so_far[field - 1],
+        // Where a runtime gives no such time, it is that of the launch.
+        QUEUED if before[QUEUED] == before[LAUNCH_START] => so_far[LAUNCH_START],
         // A busy device starts the next as the last one ends.
         START => so_far[SUBMITTED].max(before[END]),
         _ => before[field],
@@ -38,6 +42,7 @@ fn to_fields(op: &RawOp) -> [u64; FIELDS] {
         op.kernel.0.into(), direction_code(op.direction), op.bytes, op.dimensions.into(), gx, gy, gz, lx, ly, lz,
         op.state as u64, op.status as u64, op.stack.0.into(), op.range.0.into(),
         op.host_memory as u64, op.registers.into(), op.shared_bytes.into(),
+        op.capture_stack.0.into(), op.capture_range.0.into(),
     ]
 }
 
@@ -49,6 +54,7 @@ fn from_fields(fields: [u64; FIELDS]) -> Option<RawOp> {
         kernel, direction, bytes, dimensions, gx, gy, gz, lx, ly, lz,
         state, status, stack, range,
         host_memory, registers, shared_bytes,
+        capture_stack, capture_range,
     ] = fields;
     let [queued, submitted, start, end] = [queued, submitted, start, end].map(DeviceNanos);
     Some(RawOp {
@@ -73,6 +79,8 @@ fn from_fields(fields: [u64; FIELDS]) -> Option<RawOp> {
         host_memory: HostMemory::from_code(host_memory)?,
         registers: registers as u32,
         shared_bytes: shared_bytes as u32,
+        capture_stack: StackId(capture_stack as u32),
+        capture_range: RangeId(capture_range as u32),
     })
 }
 

@@ -127,6 +127,14 @@ pub struct Series {
     pub device: DeviceId,
 }
 
+impl Series {
+    pub const POWER: &str = "power";
+    pub const UTILIZATION: &str = "utilization";
+    pub const MEMORY: &str = "memory";
+    /// A counter, of which only differences mean anything.
+    pub const ENERGY: &str = "energy";
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Queue {
     pub device: DeviceId,

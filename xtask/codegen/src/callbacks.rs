@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use crate::functions::Described;
-use crate::headers::Headers;
+use crate::headers::{CType, Headers};
 use crate::overlay::Overlay;
 use crate::types::Types;
 
@@ -25,7 +25,10 @@ pub fn entries(
             continue;
         };
         // An earlier release's number has another struct, or none any more.
-        let owner = format!("{whole}{}", naming.params);
+        let mut owner = format!("{whole}{}", naming.params);
+        if let Some(CType::Named(tag)) = headers.typedefs.get(&owner) {
+            owner.clone_from(tag);
+        }
         let members = headers.structs.get(&owner).map_or(&[][..], Vec::as_slice);
         let params = &function.schema.params;
         let names = members.iter().map(|(name, _)| name.trim_end_matches('_'));

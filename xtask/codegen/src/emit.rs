@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fmt::Write;
 
-use acceltrace_schema::{ParamRole, Role};
+use acceltrace_schema::{ParamRole, Role, Trait};
 use anyhow::{Context, Result};
 
 use crate::functions::Described;
@@ -101,12 +101,14 @@ fn plan(function: &Described, cheap: bool) -> String {
     let blocks = match schema.param_with(ParamRole::Blocking) {
         Some(index) => format!("If({index})"),
         None if matches!(schema.role, Role::Wait | Role::Build) => "Always".into(),
+        None if schema.has(Trait::Blocks) => "Always".into(),
         None => "Never".into(),
     };
     let site = !matches!(
         schema.role,
         Role::Query | Role::Set | Role::Retain | Role::Release | Role::Other
     );
+    let query = schema.role == Role::Query;
     let is_narrow = |index: &usize| schema.params[*index].ty.size() == Some(4);
     let narrow: u32 = (0..schema.params.len()).filter(is_narrow).map(|index| 1 << index).sum();
     let reads = |output: bool| {
@@ -115,7 +117,7 @@ fn plan(function: &Described, cheap: bool) -> String {
         chosen.map(|(index, extent)| format!("({index}, {extent})")).collect::<Vec<_>>().join(", ")
     };
     format!(
-        "Plan {{ function: {}, params: {}, narrow: {narrow:#x}, cheap: {cheap}, returns: {}, status: Status::{status}, site: {site}, \
+        "Plan {{ function: {}, params: {}, narrow: {narrow:#x}, cheap: {cheap}, returns: {}, status: Status::{status}, query: {query}, site: {site}, \
          blocks: Blocks::{blocks}, queue: {:?}, signal: {:?}, inputs: &[{}], outputs: &[{}] }}",
         schema.id.0,
         schema.params.len(),

@@ -73,7 +73,9 @@ fn carrier(ty: &Type) -> Result<String> {
     }
     Ok(match ty {
         Type::Float(_) => "f64".into(),
-        Type::Struct(..=16, _) if has_float(ty) => bail!("a small struct of floats is passed by value"),
+        Type::Struct(..=16, _) if has_float(ty) => {
+            bail!("a small struct of floats is passed by value")
+        }
         Type::Struct(size, _) => format!("Words<{}>", size.div_ceil(8)),
         _ => "u64".into(),
     })

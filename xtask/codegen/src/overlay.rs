@@ -102,7 +102,8 @@ pub fn parse(text: &str) -> Result<Vec<Overlay>> {
         None => vec![toml::Table::new()],
     };
     // Through text, since a table's own conversion forgets the order of its keys.
-    let merged = |own| toml::to_string(&toml::Table::from_iter(common.clone().into_iter().chain(own)));
+    let merged =
+        |own| toml::to_string(&toml::Table::from_iter(common.clone().into_iter().chain(own)));
     apis.into_iter().map(|own| Ok(toml::from_str(&merged(own)?)?)).collect()
 }
 

@@ -156,7 +156,11 @@ impl<'a> Types<'a> {
     }
 
     /// Each member's offset, and the size and alignment of the whole.
-    pub fn offsets(&self, owner: &str, members: &[(String, CType)]) -> Result<(Vec<u32>, u32, u32)> {
+    pub fn offsets(
+        &self,
+        owner: &str,
+        members: &[(String, CType)],
+    ) -> Result<(Vec<u32>, u32, u32)> {
         let (mut offsets, mut end, mut widest) = (Vec::new(), 0u32, 1);
         for (_, c_type) in members {
             let (size, alignment) = self.size_and_alignment(c_type)?;

@@ -2,10 +2,11 @@
 
 mod nvtx;
 mod python;
+mod pytorch;
 mod roctx;
 
 use acceltrace_ring::record::{RangeBegin, RangeEnd, ThreadName};
-pub use roctx::on_libraries_loaded;
+pub use pytorch::detach;
 
 use crate::guard::guarded;
 use crate::process::Process;
@@ -13,6 +14,11 @@ use crate::thread::Thread;
 
 /// Longer names are cut.
 const NAME_CAP: usize = 4096;
+
+pub fn on_libraries_loaded() {
+    roctx::on_libraries_loaded();
+    pytorch::on_libraries_loaded();
+}
 
 /// # Safety
 /// The pointer is null or a C string, which outlives the result.
@@ -29,6 +35,7 @@ unsafe fn text<'a>(pointer: *const u8) -> &'a [u8] {
 #[inline]
 fn begin(kind: u32, key: u64, domain: &[u8], name: &[u8]) {
     if let Some(thread) = Thread::current().filter(|thread| !thread.control.is_closed()) {
+        crate::autograd::borrowed_stack(thread);
         let body = RangeBegin {
             ticks: thread.clock.ticks(),
             key,

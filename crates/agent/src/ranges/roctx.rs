@@ -9,7 +9,7 @@ use acceltrace_ring::record::RangeBegin;
 use super::{begin, end_free, name_thread, pop, text};
 use crate::libraries::{self, Library};
 use crate::process::Process;
-use crate::redirect::redirect;
+use crate::redirect;
 
 /// Roctracer's library, and rocprofiler-sdk's.
 const FILES: [&str; 2] = ["libroctx64.so", "librocprofiler-sdk-roctx.so"];
@@ -59,20 +59,12 @@ fn take_over<const FILE: usize>(library: &Library) {
         wrapper::<FILE, 4>,
         wrapper::<FILE, 5>,
     ];
-    let mut moves = Vec::new();
-    for (name, symbol) in library.exported_functions() {
-        let address = library.bias().wrapping_add(symbol.st_value);
-        // One that points elsewhere has been redirected before.
-        if let Some(function) = NAMES
-            .iter()
-            .position(|known| known.as_bytes() == name)
-            .filter(|_| library.holds(address))
-        {
-            NEXT[FILE][function].store(address, Relaxed);
-            moves.push((symbol, wrappers[function] as usize as u64));
-        }
-    }
-    if !moves.is_empty() && !redirect(library, &moves) {
+    let redirected = redirect::take_over(library, |name, address| {
+        let function = NAMES.iter().position(|known| known.as_bytes() == name)?;
+        NEXT[FILE][function].store(address, Relaxed);
+        Some(wrappers[function] as usize as u64)
+    });
+    if !redirected {
         Process::get().inspect(|process| {
             process.note_missing(
                 "ROCTX ranges may be missing: the system forbids redirecting its library",

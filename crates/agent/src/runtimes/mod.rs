@@ -1,31 +1,41 @@
 //! One folder for each runtime: its overlay, its generated wrappers, its way in and its device timing.
 
+mod cuda;
 mod opencl;
 
 use crate::libraries;
 use crate::process::Process;
 
 /// Runtimes whose absence from a trace could be taken for an idle GPU.
-const UNTRACED: [(&str, &str); 4] = [
-    ("libcuda.so", "CUDA"),
-    ("libamdhip64.so", "HIP"),
-    ("libze_loader.so", "Level Zero"),
-    ("libsycl.so", "SYCL"),
-];
+const UNTRACED: [(&str, &str); 3] =
+    [("libamdhip64.so", "HIP"), ("libze_loader.so", "Level Zero"), ("libsycl.so", "SYCL")];
 
 /// What the runtimes keep for each process.
 #[derive(Default)]
 pub struct State {
+    cuda: cuda::State,
     opencl: opencl::State,
 }
 
 impl State {
     pub fn for_forked_child(&self) -> Self {
-        Self { opencl: self.opencl.for_forked_child() }
+        Self { opencl: self.opencl.for_forked_child(), ..Self::default() }
     }
 }
 
+/// For a recording that starts while the program runs.
+pub fn attach(process: &'static Process) {
+    cuda::attach(process);
+    opencl::attach(process);
+}
+
+pub fn detach(process: &Process) {
+    cuda::detach(process);
+    opencl::detach();
+}
+
 pub fn on_libraries_loaded() {
+    cuda::on_libraries_loaded();
     opencl::on_libraries_loaded();
     let mut loaded = Vec::new();
     libraries::each(|library| {

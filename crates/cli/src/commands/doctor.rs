@@ -95,7 +95,10 @@ fn check_runtimes() -> Result<Vec<Check>> {
         let unseen = || {
             "a trial recording saw none of its calls. Check that nothing clears LD_PRELOAD, and report this".into()
         };
-        Check::new(&found.name, details, found.advice.or((!traced).then(unseen)))
+        let lack =
+            tables.notes.iter().find(|note| note.missing && note.text.starts_with(&found.name));
+        let advice = found.advice.or(lack.map(|note| note.text.clone()));
+        Check::new(&found.name, details, advice.or((!traced).then(unseen)))
     };
     Ok(serde_json::from_slice::<Vec<Found>>(&std::fs::read(findings)?)?
         .into_iter()

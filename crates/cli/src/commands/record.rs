@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use acceltrace_analysis::{Health, Overview, Total};
 use acceltrace_export::units::{Bytes, Counted, Time};
-use acceltrace_recorder::{Options, Outcome, TraceFile, end_like, record};
+use acceltrace_recorder::{Options, Outcome, TraceFile, end_like, host, record};
 use acceltrace_trace::{Filter, Selection, Trace, Window, short_kernel_name};
 use anyhow::Result;
 
@@ -25,6 +25,9 @@ pub struct Args {
     /// Say nothing at the end, unless the trace lacks something
     #[arg(short, long)]
     quiet: bool,
+    /// Record the process that started this one, which PROGRAM only names. For the Python package
+    #[arg(long, hide = true)]
+    host: bool,
     #[command(flatten)]
     launch: Launch,
 }
@@ -35,7 +38,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
         ..args.launch.options(Duration::from_millis(100))?
     };
     let (path, mut file) = create_output(&args)?;
-    match record(&options, &mut file) {
+    let run = if args.host { host } else { record };
+    match run(&options, &mut file) {
         Ok(outcome) => {
             report(&path, &outcome, args.quiet);
             end_like(outcome.exit)

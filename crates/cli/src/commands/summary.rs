@@ -96,6 +96,7 @@ fn write_device_tables(
         ]);
     }
     devices.write(out)?;
+    write_energy(out, summary)?;
 
     let all_ns =
         summary.device.iter().fold(0u64, |sum, row| sum.saturating_add(row.timing.total_ns));
@@ -142,6 +143,32 @@ fn write_device_tables(
         write_rest(out, rows.len(), top)?;
     }
     Ok(())
+}
+
+fn write_energy(out: &mut impl Write, summary: &Summary) -> io::Result<()> {
+    let mut table = Table::new(&[
+        "Whole device",
+        "energy",
+        "in",
+        "mean power",
+        "peak power",
+        "utilization",
+        "peak memory",
+    ]);
+    let amount =
+        |value: Option<f64>, unit| value.map(|it| format!("{it:.0}{unit}")).unwrap_or_default();
+    for row in &summary.energy {
+        table.row(&[
+            &row.device.name,
+            &amount(row.joules, " J"),
+            &Time(row.sampled_ns),
+            &amount(row.mean_watts, " W"),
+            &amount(row.peak_watts, " W"),
+            &amount(row.mean_utilization_percent, "%"),
+            &row.peak_memory_bytes.map(|bytes| Bytes(bytes).to_string()).unwrap_or_default(),
+        ]);
+    }
+    table.write(out)
 }
 
 fn write_calls(out: &mut impl Write, summary: &Summary, top: usize) -> io::Result<()> {

@@ -35,6 +35,7 @@ impl Devices {
             index: siblings.iter().position(|&sibling| sibling == device).unwrap_or(0) as u32,
             kind: kind_of(route, device),
             has_pci: pci.is_some().into(),
+            uses_ticks: 0,
             pci: pci.unwrap_or_default(),
         };
         process.define(&description, name.trim_ascii()).then_some(())?;

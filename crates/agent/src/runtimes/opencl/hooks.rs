@@ -4,11 +4,12 @@ use super::commands::{self, Work};
 use super::events::Urgency;
 use super::route::Route;
 use super::{State, cl, events, lookup, programs, queues};
-use crate::call::Call;
+use crate::call::{Call, Scratch};
 use crate::guard::guarded;
 use crate::memory;
-use crate::plan::Param;
+use crate::plan::{Param, Plan};
 use crate::process::Process;
+use crate::wrappers::Hooked;
 
 /// The runtime's own function.
 pub type Runtime<'a> = &'a dyn Fn(&[u64]) -> u64;
@@ -54,10 +55,31 @@ pub fn with_state<T>(work: impl FnOnce(&'static Process, &'static State) -> T) -
     guarded(|| Process::get().map(|process| work(process, &process.runtimes.opencl))).flatten()
 }
 
+impl Hooked for Hook {
+    type Route = Route;
+
+    #[inline(always)]
+    fn trace(
+        &self,
+        plan: &Plan,
+        route: &'static Route,
+        given: &[u64],
+        passed: &mut [u64],
+        runtime: impl Fn(&[u64]) -> u64,
+    ) -> u64 {
+        let scratch = Scratch::default();
+        let Some(mut call) = Call::enter(plan, route.way(), given, passed, &scratch) else {
+            return runtime(given);
+        };
+        self.run(route, &mut call, runtime);
+        call.returned
+    }
+}
+
 impl Hook {
     /// Calls the runtime, and exits the call.
     #[inline(always)]
-    pub fn run(&self, route: &'static Route, call: &mut Call, runtime: impl Fn(&[u64]) -> u64) {
+    fn run(&self, route: &'static Route, call: &mut Call, runtime: impl Fn(&[u64]) -> u64) {
         match self {
             Self::Command(work) => return commands::enqueue(route, call, work, runtime),
             Self::CreateQueue => queues::create(route, call, &runtime),

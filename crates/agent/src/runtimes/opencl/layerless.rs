@@ -50,3 +50,21 @@ fn take_over(loader: &Library) {
         );
     }
 }
+
+/// A loader that is there already may have made queues, whose profiling cannot be turned on now.
+pub fn attach(process: &'static Process) {
+    libraries::each(|library| {
+        if library.file_name().starts_with(b"libOpenCL") {
+            process.note_missing(
+                "OpenCL was loaded before the recording began, so queues and kernels made by then may \
+                 have no times and no names. Load it inside the recording, or run the whole program \
+                 under `acceltrace record`",
+            );
+        }
+        true
+    });
+}
+
+pub fn detach() {
+    super::events::at_exit();
+}

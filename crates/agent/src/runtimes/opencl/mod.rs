@@ -1,8 +1,5 @@
 //! OpenCL.
 
-#[macro_use]
-mod wrappers;
-
 mod allocations;
 mod commands;
 mod devices;
@@ -19,7 +16,7 @@ mod queues;
 mod route;
 
 use generated as cl;
-pub use layerless::on_libraries_loaded;
+pub use layerless::{attach, detach, on_libraries_loaded};
 
 /// What the generated code names.
 mod prelude {
@@ -28,9 +25,7 @@ mod prelude {
     pub use super::commands::{Size, Work};
     pub use super::hooks::Hook;
     pub use super::route::{ROUTES, Route};
-    pub use super::wrappers::{inlined, shared};
-    pub use crate::plan::Extent::*;
-    pub use crate::plan::{Blocks, Plan, Status};
+    pub use crate::wrappers::prelude::*;
 }
 
 #[derive(Default)]

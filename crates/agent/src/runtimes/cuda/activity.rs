@@ -1,0 +1,201 @@
+//! The buffers that CUPTI fills with the device's records, and the clock that it stamps them by.
+
+use std::sync::Mutex;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
+
+use acceltrace_ring::record::Executed;
+use acceltrace_ring::{Clock, Tally, monotonic_ns};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::cupti::{self, Cupti};
+use super::records::{self, KINDS};
+use super::{commands, cu, guests, queues};
+use crate::guard::{guarded, lock};
+use crate::thread::Thread;
+
+/// CUPTI holds a buffer back until all of its operations are over. So buffers are sized to fill in
+/// a few hundredths of a second, which at most takes some 150 kernels.
+const SMALLEST: usize = 1 << 10;
+const LARGEST: usize = 32 << 10;
+const QUICK_FILL_NS: u64 = 20_000_000;
+const SLOW_FILL_NS: u64 = 200_000_000;
+const MOST_SPARE: usize = 64;
+
+type Buffer = [u64; LARGEST / 8];
+pub type TimeSource = extern "C" fn() -> u64;
+
+struct Buffers {
+    spare: Vec<u64>,
+    /// Any other that CUPTI hands back belongs to a profiler in the program.
+    lent: FxHashSet<u64>,
+}
+
+static BUFFERS: Mutex<Buffers> = Mutex::new(Buffers {
+    spare: Vec::new(),
+    lent: FxHashSet::with_hasher(rustc_hash::FxBuildHasher),
+});
+
+/// A clock other than the agent's, with a reading of both from when CUPTI began to use it.
+static FOREIGN: Mutex<Option<(TimeSource, [u64; 2])>> = Mutex::new(None);
+static OWN: Mutex<Clock> = Mutex::new(Clock::Monotonic);
+
+extern "C" fn counter() -> u64 {
+    Clock::Counter.ticks()
+}
+
+extern "C" fn monotonic() -> u64 {
+    monotonic_ns()
+}
+
+pub fn register(cupti: &Cupti, clock: Clock) {
+    lock(&OWN).map(|mut own| *own = clock);
+    lock(&FOREIGN).map(|mut foreign| *foreign = None);
+    let source: TimeSource = if clock == Clock::Counter { counter } else { monotonic };
+    // SAFETY: each takes callbacks with these signatures.
+    unsafe {
+        for setting in std::env::var("ACCELTRACE_TUNE").unwrap_or_default().split(',') {
+            // TUNE
+            if let Some((a, v)) = setting.split_once('=') {
+                // TUNE
+                let (a, mut v): (u64, u64) = (a.parse().unwrap(), v.parse().unwrap()); // TUNE
+                let mut size: u64 = if matches!(a, 5 | 8 | 9) { 1 } else { 8 }; // TUNE
+                cupti::call(cupti.set_attribute, [a, &raw mut size as u64, &raw mut v as u64]); // TUNE
+            } // TUNE
+        } // TUNE
+        cupti::call(cupti.register_clock, [source as usize as u64]);
+        let callbacks = [requested as *const () as u64, completed as *const () as u64];
+        cupti::call(cupti.register_buffers, callbacks);
+    }
+}
+
+fn read_both(source: TimeSource, own: Clock) -> [u64; 2] {
+    let attempt = |_| {
+        let (before, theirs, after) = (own.ticks(), source(), own.ticks());
+        (after.wrapping_sub(before), [theirs, before.midpoint(after)])
+    };
+    // The quickest of three was not interrupted.
+    (0..3).map(attempt).min().unwrap_or_default().1
+}
+
+/// Has CUPTI stamp records as a profiler in the program expects. No record may be outstanding.
+pub fn use_clock(cupti: &Cupti, source: TimeSource, enabled: impl Fn(u32) -> bool) -> Option<()> {
+    let own = *lock(&OWN)?;
+    let now @ [theirs, ours] = read_both(source, own);
+    // PyTorch reads the same counter.
+    let wanted = (theirs.abs_diff(ours) > 100_000).then_some((source, now));
+    let address = |clock: Option<(TimeSource, _)>| clock.map(|(source, _)| source as usize);
+    if address(wanted) != address(*lock(&FOREIGN)?) {
+        let kinds = || KINDS.into_iter().filter(|&kind| enabled(kind));
+        kinds().for_each(|kind| _ = cupti.switch(kind, false));
+        // SAFETY: it takes a callback with this signature.
+        unsafe { cupti::call(cupti.register_clock, [source as usize as u64]) };
+        *lock(&FOREIGN)? = wanted;
+        kinds().for_each(|kind| _ = cupti.switch(kind, true));
+    }
+    Some(())
+}
+
+/// Turns CUPTI's recent times into ticks. Zero means that there is no time.
+fn to_ticks(own: Clock) -> impl Fn(u64) -> u64 {
+    let line = lock(&FOREIGN).and_then(|foreign| *foreign).map(|(source, then)| {
+        let now = read_both(source, own);
+        let [theirs, ours] = [0, 1].map(|clock| now[clock].wrapping_sub(then[clock]) as f64);
+        (now, ours / theirs.max(1.0))
+    });
+    move |time| match line {
+        Some(([theirs, ours], rate)) if time != 0 => {
+            ours.wrapping_add_signed((time.wrapping_sub(theirs) as i64 as f64 * rate) as i64)
+        }
+        _ => time,
+    }
+}
+
+fn next_size() -> usize {
+    static SIZE: AtomicUsize = AtomicUsize::new(SMALLEST);
+    static ASKED_NS: AtomicU64 = AtomicU64::new(0);
+    let (now, size) = (monotonic_ns(), SIZE.load(Relaxed));
+    let size = match now.saturating_sub(ASKED_NS.swap(now, Relaxed)) {
+        ..QUICK_FILL_NS => LARGEST.min(size * 2),
+        QUICK_FILL_NS..SLOW_FILL_NS => size,
+        _ => SMALLEST,
+    };
+    SIZE.store(size, Relaxed);
+    size
+}
+
+unsafe extern "C" fn requested(buffer: *mut u64, size: *mut usize, most_records: *mut usize) {
+    if let Some(theirs) = guests::buffer_source() {
+        // SAFETY: the call is passed on as it came.
+        return unsafe { theirs(buffer, size, most_records) };
+    }
+    let lent = guarded(|| {
+        let mut buffers = lock(&BUFFERS)?;
+        let fresh = || Box::into_raw(Box::<Buffer>::new_uninit()) as u64;
+        let address = buffers.spare.pop().unwrap_or_else(fresh);
+        buffers.lent.insert(address);
+        Some((address, next_size()))
+    });
+    // SAFETY: CUPTI passes three places. Without a buffer it drops records, and counts them.
+    unsafe { ((*buffer, *size), *most_records) = (lent.flatten().unwrap_or_default(), 0) };
+}
+
+unsafe extern "C" fn completed(context: u64, stream: u32, buffer: u64, size: usize, used: usize) {
+    // SAFETY: CUPTI hands back a buffer, with `used` bytes of records in it.
+    guarded(|| unsafe { take_records(buffer, used) });
+    let is_own = guarded(|| {
+        let mut buffers = lock(&BUFFERS)?;
+        let is_own = buffers.lent.remove(&buffer);
+        if is_own && buffers.spare.len() < MOST_SPARE {
+            buffers.spare.push(buffer);
+        } else if is_own {
+            // SAFETY: `requested` made it, and CUPTI is done with it.
+            drop(unsafe { Box::from_raw(buffer as *mut std::mem::MaybeUninit<Buffer>) });
+        }
+        Some(is_own)
+    });
+    if let Some(theirs) = guests::buffer_sink().filter(|_| is_own == Some(Some(false))) {
+        // SAFETY: the call is passed on as it came.
+        unsafe { theirs(context, stream, buffer, size, used) };
+    }
+}
+
+/// # Safety
+/// CUPTI has put `used` bytes of records in the buffer.
+unsafe fn take_records(buffer: u64, used: usize) -> Option<()> {
+    let (cupti, thread) = (cupti::current()?, Thread::current()?);
+    let process = thread.process;
+    process.runtimes.cuda.active.load(Relaxed).then_some(())?;
+    let (to_ticks, seen) = (to_ticks(thread.clock), thread.clock.ticks());
+    // These spare the launching threads a contended lock.
+    let (mut queues, mut kernels) = (FxHashMap::default(), FxHashMap::default());
+    let (mut address, mut last) = (0u64, None);
+    let words = [buffer, used as u64, &raw mut address as u64];
+    // SAFETY: the caller vouches for the buffer, in which CUPTI finds each record.
+    while unsafe { cupti::call(cupti.next_record, words) } == cu::CUPTI_SUCCESS {
+        // SAFETY: as above.
+        let Some(record) = (unsafe { records::decode(address) }) else { continue };
+        let queue = queues
+            .entry(record.stream)
+            .or_insert_with(|| queues::queue(process, record.stream, None));
+        // SAFETY: a kernel's record points to its name.
+        let kernel = (kernels.entry(record.name))
+            .or_insert_with(|| unsafe { queues::kernel(process, record.name) });
+        let Some((queue, kernel)) = queue.zip(*kernel) else {
+            thread.writer.count(Tally::Dropped, 1);
+            continue;
+        };
+        let executed = Executed {
+            launch: commands::operation(process, record.correlation),
+            operation: thread.new_operation(),
+            seen,
+            times: record.executed.times.map(&to_ticks),
+            queue,
+            kernel,
+            ..record.executed
+        };
+        thread.writer.write_body(&executed, b"");
+        last = Some(record.correlation);
+    }
+    last.map(commands::saw_correlation)
+}

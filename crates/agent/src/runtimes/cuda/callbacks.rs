@@ -1,0 +1,248 @@
+//! CUPTI's callbacks: launches' numbers, graphs' nodes, and the calls that no wrapper saw.
+
+use std::cell::Cell;
+use std::ffi::{c_char, c_void};
+use std::ptr::null_mut;
+use std::sync::atomic::Ordering::Relaxed;
+
+use acceltrace_ring::record::GraphNode;
+
+use super::cupti::{self, Cupti};
+use super::hooks::{self, BY_CALLBACK, Hook};
+use super::route::RUNTIME_WRAPPED;
+use super::{commands, cu, guests};
+use crate::call::{Call, Scratch};
+use crate::guard::{guarded, lock};
+use crate::memory;
+use crate::plan::{Plan, Status};
+use crate::thread::Thread;
+
+const MOST_PARAMS: usize = 16;
+const RESOURCE_EVENTS: [u64; 5] = [
+    cu::CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED,
+    cu::CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED,
+    cu::CUPTI_CBID_RESOURCE_STREAM_DESTROY_STARTING,
+    cu::CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING,
+    cu::CUPTI_CBID_RESOURCE_MODULE_UNLOAD_STARTING,
+];
+
+/// How CUPTI reports one function. It holds no pointer, which each process would have to relocate.
+pub struct Callback {
+    domain: u8,
+    /// The null stream is the thread's own.
+    pub per_thread: bool,
+    id: u16,
+    function: u16,
+    /// Each parameter's offset in the struct, and its size, or zero for a struct.
+    fields: [(u8, u8); MOST_PARAMS],
+}
+
+impl Callback {
+    pub const fn new(
+        api: u8,
+        id: u16,
+        function: usize,
+        per_thread: bool,
+        used: &[(u8, u8)],
+    ) -> Self {
+        let mut fields = [(0, 0); _];
+        fields.split_at_mut(used.len()).0.copy_from_slice(used);
+        let domain =
+            [cu::CUPTI_CB_DOMAIN_DRIVER_API, cu::CUPTI_CB_DOMAIN_RUNTIME_API][api as usize];
+        Self { domain: domain as u8, per_thread, id, function: function as u16, fields }
+    }
+
+    #[inline(always)]
+    fn find(domain: u32, id: u32) -> Option<&'static Self> {
+        static PLACES: [[u16; 1024]; 3] = {
+            let (mut places, mut place) = ([[u16::MAX; _]; _], 0);
+            while place < cu::CALLBACKS.len() {
+                let callback = &cu::CALLBACKS[place];
+                places[callback.domain as usize][callback.id as usize] = place as u16;
+                place += 1;
+            }
+            places
+        };
+        cu::CALLBACKS.get(usize::from(*PLACES.get(domain as usize)?.get(id as usize)?))
+    }
+
+    /// A callback costs ten times what a wrapper does, so queries use one only where they must.
+    #[inline(always)]
+    fn is_wanted(&self, plan: &Plan, all_calls: bool) -> bool {
+        if u64::from(self.domain) == cu::CUPTI_CB_DOMAIN_DRIVER_API {
+            !plan.query
+        } else {
+            !RUNTIME_WRAPPED.load(Relaxed) && (all_calls || !plan.query)
+        }
+    }
+
+    /// # Safety
+    /// `params` is null, or the struct that CUPTI passes with this callback.
+    #[inline(always)]
+    unsafe fn words(&self, plan: &Plan, params: u64) -> [u64; MOST_PARAMS] {
+        let mut words = [0; _];
+        let count = if params == 0 { 0 } else { plan.params };
+        for (word, &(offset, size)) in words.iter_mut().zip(&self.fields).take(count) {
+            let address = params + u64::from(offset);
+            // SAFETY: the generator took the field from the struct's declaration.
+            *word = unsafe {
+                match size {
+                    0 => address,
+                    1 => memory::load::<u8>(address).into(),
+                    2 => memory::load::<u16>(address).into(),
+                    4 => memory::load::<u32>(address).into(),
+                    _ => memory::load(address),
+                }
+            };
+        }
+        words
+    }
+}
+
+/// `CUpti_CallbackData`
+#[repr(C)]
+pub struct Data {
+    is_exit: u32,
+    _function_name: *const c_char,
+    params: u64,
+    returned: u64,
+    pub kernel_name: *const c_char,
+    pub context: u64,
+    pub context_id: u32,
+    _for_the_subscriber: *mut u64,
+    pub correlation: u32,
+}
+
+/// `CUpti_ResourceData`, with the start of a `CUpti_GraphData`.
+#[repr(C)]
+struct Resource {
+    _context: u64,
+    _stream: u64,
+    graphs_and_nodes: *const [u64; 4],
+}
+
+/// A call that is open from one callback to the next. `call` borrows from the fields after it.
+struct Frame {
+    call: Option<Call<'static>>,
+    given: [u64; MOST_PARAMS],
+    passed: [u64; MOST_PARAMS],
+    scratch: Scratch,
+    key: (*const Callback, u32),
+    outer: *mut Frame,
+}
+
+struct Open {
+    innermost: Cell<*mut Frame>,
+    /// The open call was captured into a graph, and so launched nothing.
+    made_node: Cell<bool>,
+}
+
+thread_local! {
+    static OPEN: Open = const { Open { innermost: Cell::new(null_mut()), made_node: Cell::new(false) } };
+}
+
+pub fn enable(cupti: &Cupti, all_calls: bool) {
+    for callback in &cu::CALLBACKS {
+        let described = cu::describe(callback.function.into());
+        if described.is_some_and(|(plan, _)| callback.is_wanted(plan, all_calls)) {
+            // An older CUPTI refuses the numbers that it does not know.
+            cupti.enable_callback(callback.domain.into(), callback.id.into());
+        }
+    }
+    for event in RESOURCE_EVENTS {
+        cupti.enable_callback(cu::CUPTI_CB_DOMAIN_RESOURCE, event);
+    }
+}
+
+/// # Safety
+/// CUPTI is the caller.
+pub unsafe extern "C" fn on_callback(_: *mut c_void, domain: u32, id: u32, data: *const c_void) {
+    // SAFETY: the data is what CUPTI passes for the domain.
+    unsafe {
+        guests::forward_callback(domain, id, data);
+        guarded(|| {
+            let thread = Thread::current()?;
+            thread.process.runtimes.cuda.active.load(Relaxed).then_some(())?;
+            if u64::from(domain) == cu::CUPTI_CB_DOMAIN_RESOURCE {
+                on_resource(thread, id.into(), &*data.cast())
+            } else {
+                on_call(thread, Callback::find(domain, id)?, &*data.cast())
+            }
+        });
+    }
+}
+
+/// # Safety
+/// The data is what CUPTI passes with the callback.
+#[inline(always)]
+unsafe fn on_call(thread: &Thread, callback: &'static Callback, data: &Data) -> Option<()> {
+    let (plan, hook) = cu::describe(callback.function.into())?;
+    // A profiler in the program may have asked for it.
+    callback.is_wanted(plan, thread.all_calls).then_some(())?;
+    let key = (std::ptr::from_ref(callback), data.correlation);
+    // SAFETY: the caller vouches for the data, and a frame lives until it is taken off the list.
+    OPEN.with(|open| unsafe {
+        if data.is_exit == 0 {
+            open.made_node.set(false);
+            let is_open = thread.innermost.get().0 == plan.function;
+            if !is_open && !hooks::is_left_out(thread, plan) {
+                hook.before();
+                enter(open, plan, callback.words(plan, data.params), key);
+            }
+            return Some(());
+        }
+        let returned = match plan.status {
+            _ if data.returned == 0 => 0,
+            Status::Returned => memory::load::<u32>(data.returned).into(),
+            _ if plan.returns => memory::load(data.returned),
+            _ => 0,
+        };
+        if let Hook::Command(work) = hook
+            && returned == 0
+            && !open.made_node.get()
+        {
+            let words = callback.words(plan, data.params);
+            commands::record(thread, work, plan, &words, callback, data);
+        }
+        open.innermost.get().as_ref().filter(|frame| frame.key == key)?;
+        let frame = open.innermost.get();
+        open.innermost.set((*frame).outer);
+        if let Some(call) = &mut (*frame).call {
+            call.invoke(|_| returned);
+            hooks::finish(call);
+        }
+        drop(Box::from_raw(frame));
+        Some(())
+    })
+}
+
+#[inline(never)]
+fn enter(open: &Open, plan: &'static Plan, given: [u64; MOST_PARAMS], key: (*const Callback, u32)) {
+    let (scratch, outer) = (Scratch::default(), open.innermost.get());
+    let frame = Frame { call: None, given, passed: given, scratch, key, outer };
+    let frame = Box::into_raw(Box::new(frame));
+    // SAFETY: the frame does not move, and the call is dropped before what it borrows.
+    unsafe {
+        let (given, passed) = (&(*frame).given, &mut (*frame).passed);
+        (*frame).call = Call::enter(plan, BY_CALLBACK, given, passed, &(*frame).scratch);
+    }
+    open.innermost.set(frame);
+}
+
+/// # Safety
+/// The data is what CUPTI passes with the event.
+#[cold]
+unsafe fn on_resource(thread: &Thread, event: u64, data: &Resource) -> Option<()> {
+    let is_clone = event == cu::CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED;
+    if is_clone || event == cu::CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED {
+        OPEN.with(|open| open.made_node.set(true));
+        // SAFETY: the caller vouches for the data.
+        let (cupti, &[.., node, original]) =
+            (cupti::current()?, unsafe { data.graphs_and_nodes.as_ref() }?);
+        let original = if is_clone { cupti.node_id(original)? } else { 0 };
+        thread.writer.write_body(&GraphNode { node: cupti.node_id(node)?, original }, b"");
+    } else if RESOURCE_EVENTS.contains(&event) {
+        lock(&thread.process.runtimes.cuda.known)?.forget_addresses();
+    }
+    Some(())
+}

@@ -1,0 +1,325 @@
+//! Shares CUPTI with a profiler in the program, such as `torch.profiler`, Proton or JAX's.
+//!
+//! CUPTI has room for one subscriber, one pair of buffer callbacks and one clock. So the functions
+//! that set them are redirected: the agent keeps the subscription and passes on the callbacks that
+//! the guest asked for, and while the guest records, the agent reads the guest's buffers.
+
+use std::ffi::c_void;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU64};
+
+use acceltrace_ring::monotonic_ns;
+use rustix::time::{ClockId, clock_gettime};
+
+use super::activity::{self, TimeSource};
+use super::cupti::{self, Cupti, Function};
+use super::hooks::with_state;
+use super::records::KINDS;
+use super::{callbacks, cu, search, session};
+use crate::libraries::Library;
+use crate::process::Process;
+use crate::{memory, redirect};
+
+macro_rules! requests {
+    ($($request:ident $name:literal,)*) => {
+        #[derive(Clone, Copy, PartialEq)]
+        enum Request { $($request,)* }
+
+        const REQUESTS: &[(Request, &str)] = &[$((Request::$request, $name),)*];
+
+        fn wrappers<const COPY: usize>() -> [Function; REQUESTS.len()] {
+            [$(wrapper::<COPY, { Request::$request as usize }>,)*]
+        }
+    };
+}
+
+requests! {
+    Subscribe "cuptiSubscribe",
+    SubscribeNamed "cuptiSubscribe_v2",
+    Unsubscribe "cuptiUnsubscribe",
+    Finalize "cuptiFinalize",
+    Callback "cuptiEnableCallback",
+    Domain "cuptiEnableDomain",
+    AllDomains "cuptiEnableAllDomains",
+    Buffers "cuptiActivityRegisterCallbacks",
+    Clock "cuptiActivityRegisterTimestampCallback",
+    Time "cuptiGetTimestamp",
+    Enable "cuptiActivityEnable",
+    EnableAndDump "cuptiActivityEnableAndDump",
+    EnableIn "cuptiActivityEnableContext",
+    Disable "cuptiActivityDisable",
+    DisableIn "cuptiActivityDisableContext",
+}
+
+/// A loaded copy of CUPTI: its path, and its own functions.
+struct Loaded {
+    path: PathBuf,
+    bias: u64,
+    next: [AtomicU64; REQUESTS.len()],
+}
+
+static COPIES: [OnceLock<Loaded>; 4] = [const { OnceLock::new() }; _];
+const WRAPPERS: [fn() -> [Function; REQUESTS.len()]; 4] =
+    [wrappers::<0>, wrappers::<1>, wrappers::<2>, wrappers::<3>];
+
+/// How long after it stops a guest is left to collect its last buffers itself.
+const GRACE_NS: u64 = 1_000_000_000;
+const IDS: usize = 1024;
+
+/// What the guest has asked for. Functions are null until it gives them.
+struct Guest {
+    callback: AtomicU64,
+    user_data: AtomicU64,
+    /// A bit for each domain's each id.
+    callbacks: [[AtomicU64; IDS / 64]; 8],
+    buffer_source: AtomicU64,
+    buffer_sink: AtomicU64,
+    clock: AtomicU64,
+    /// A bit for each kind of record.
+    kinds: AtomicU64,
+    stopped_ns: AtomicU64,
+    /// The process is exiting, so the guest's objects may be gone.
+    dismissed: AtomicBool,
+}
+
+// SAFETY: it is all atomics, for which zeros are valid.
+static GUEST: Guest = unsafe { std::mem::zeroed() };
+
+type BufferSource = unsafe extern "C" fn(*mut u64, *mut usize, *mut usize);
+type BufferSink = unsafe extern "C" fn(u64, u32, u64, usize, usize);
+
+pub fn is_subscribed() -> bool {
+    GUEST.callback.load(Relaxed) != 0
+}
+
+pub fn wants(kind: u32) -> bool {
+    GUEST.kinds.load(Relaxed) & bit(kind.into()) != 0
+}
+
+fn is_recording() -> bool {
+    GUEST.kinds.load(Relaxed) != 0 && !GUEST.dismissed.load(Relaxed)
+}
+
+pub fn has_the_buffers() -> bool {
+    let stopped = GUEST.stopped_ns.load(Relaxed);
+    is_recording() || stopped != 0 && monotonic_ns() < stopped + GRACE_NS
+}
+
+pub fn dismiss() {
+    GUEST.dismissed.store(true, Relaxed);
+}
+
+pub fn buffer_source() -> Option<BufferSource> {
+    // SAFETY: the word is null, or the guest's callback.
+    let source: Option<BufferSource> =
+        unsafe { std::mem::transmute(GUEST.buffer_source.load(Acquire)) };
+    source.filter(|_| is_recording())
+}
+
+pub fn buffer_sink() -> Option<BufferSink> {
+    // SAFETY: the word is null, or the guest's callback.
+    let sink: Option<BufferSink> = unsafe { std::mem::transmute(GUEST.buffer_sink.load(Acquire)) };
+    sink.filter(|_| !GUEST.dismissed.load(Relaxed))
+}
+
+fn bit(number: u64) -> u64 {
+    1 << (number % 64)
+}
+
+fn word_for(domain: u32, id: u32) -> Option<&'static AtomicU64> {
+    GUEST.callbacks.get(domain as usize)?.get(id as usize / 64)
+}
+
+/// # Safety
+/// The arguments are those of a callback from CUPTI.
+#[inline(always)]
+pub unsafe fn forward_callback(domain: u32, id: u32, data: *const c_void) {
+    type Callback = Option<unsafe extern "C" fn(u64, u32, u32, *const c_void)>;
+    // SAFETY: the word is null or the guest's callback, to which the call is passed on as it came.
+    unsafe {
+        if let Some(theirs) = std::mem::transmute::<u64, Callback>(GUEST.callback.load(Acquire))
+            && word_for(domain, id).is_some_and(|word| word.load(Relaxed) & bit(id.into()) != 0)
+        {
+            theirs(GUEST.user_data.load(Relaxed), domain, id, data);
+        }
+    }
+}
+
+pub fn take_over(library: &Library) {
+    if !library.file_name().starts_with(b"libcupti") {
+        return;
+    }
+    let fresh = || Loaded {
+        path: std::ffi::OsStr::from_bytes(library.path()).into(),
+        bias: library.bias(),
+        next: Default::default(),
+    };
+    let is_this = |copy: &OnceLock<Loaded>| copy.get_or_init(fresh).bias == library.bias();
+    let Some(place) = COPIES.iter().position(is_this) else { return };
+    redirect::take_over(library, |name, address| {
+        let request = REQUESTS.iter().position(|(_, known)| known.as_bytes() == name)?;
+        COPIES[place].get()?.next[request].store(address, Release);
+        Some(WRAPPERS[place]()[request] as usize as u64)
+    });
+}
+
+unsafe extern "C" fn wrapper<const COPY: usize, const REQUEST: usize>(
+    first: u64,
+    second: u64,
+    third: u64,
+    fourth: u64,
+) -> i32 {
+    // SAFETY: the call is passed on as it came.
+    unsafe { answer(COPY, REQUESTS[REQUEST].0, [first, second, third, fourth]) }
+}
+
+/// # Safety
+/// The words are the arguments of the request's function.
+#[inline(never)]
+unsafe fn answer(place: usize, request: Request, words: [u64; 4]) -> i32 {
+    let Some(copy) = COPIES[place].get() else { return cu::CUPTI_ERROR_UNKNOWN as i32 };
+    let is_own_call = cupti::is_own_call();
+    // SAFETY: a wrapper is reached only once the function is known.
+    let pass_on = || unsafe {
+        let next = std::mem::transmute::<u64, Function>(copy.next[request as usize].load(Acquire));
+        cupti::call(next, words)
+    };
+    let shared = (!is_own_call).then(|| {
+        with_state(|process, state| {
+            let is_this = |cupti: &&Cupti| {
+                cupti.subscribe as usize == WRAPPERS[place]()[Request::Subscribe as usize] as usize
+            };
+            let is_first_step = !matches!(request, Request::Unsubscribe | Request::Finalize);
+            // Two guests with two copies are in each other's way, with or without the agent.
+            if cupti::current().filter(is_this).is_none() && is_first_step && !is_subscribed() {
+                let theirs = search::load(&copy.path)?;
+                session::undisturbed(|| session::move_to(process, state, theirs));
+            }
+            // SAFETY: the caller vouches for the words.
+            Some(unsafe {
+                share(process, cupti::current().filter(is_this)?, request, words, &pass_on)
+            })
+        })
+    });
+    shared.flatten().flatten().unwrap_or_else(pass_on)
+}
+
+extern "C" fn wall_clock() -> u64 {
+    let now = clock_gettime(ClockId::Realtime);
+    now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
+}
+
+/// Starts the guest off with no records of the agent's, and on its own clock or CUPTI's usual one.
+fn hand_over(cupti: &Cupti, is_active: bool) {
+    // SAFETY: the word is null, or the guest's callback.
+    let clock: Option<TimeSource> = unsafe { std::mem::transmute(GUEST.clock.load(Acquire)) };
+    session::undisturbed(|| {
+        if is_active {
+            session::drain(cupti);
+        }
+        activity::use_clock(cupti, clock.unwrap_or(wall_clock), |kind| is_active || wants(kind));
+    });
+}
+
+/// # Safety
+/// The words are the arguments of the request's function.
+unsafe fn share(
+    process: &'static Process,
+    cupti: &Cupti,
+    request: Request,
+    words @ [first, second, third, fourth]: [u64; 4],
+    pass_on: &dyn Fn() -> i32,
+) -> i32 {
+    let is_active = process.runtimes.cuda.active.load(Relaxed);
+    let restore_callbacks = || {
+        if let Some(control) = process.control().filter(|_| is_active) {
+            callbacks::enable(cupti, control.settings().all_calls);
+        }
+    };
+    let is_agents = |kind: u32| is_active && KINDS.contains(&kind);
+    let in_context = matches!(request, Request::EnableIn | Request::DisableIn);
+    let kind = words[usize::from(in_context)] as u32;
+    match request {
+        // CUPTI refuses these, as it would have without the agent.
+        Request::Subscribe | Request::SubscribeNamed if is_subscribed() || first == 0 => {
+            return pass_on();
+        }
+        Request::Subscribe | Request::SubscribeNamed => {
+            GUEST.user_data.store(third, Relaxed);
+            GUEST.callback.store(second, Release);
+            // SAFETY: it is the place for the subscription.
+            unsafe { memory::store(first, cupti.subscriber.load(Relaxed)) };
+        }
+        Request::Unsubscribe | Request::Finalize => {
+            GUEST.callback.store(0, Release);
+            GUEST.callbacks.as_flattened().iter().for_each(|word| word.store(0, Relaxed));
+            cupti.disable_callbacks();
+            restore_callbacks();
+            if request == Request::Finalize {
+                let theirs = (0..64).filter(|&kind| wants(kind) && !is_agents(kind));
+                theirs.for_each(|kind| _ = cupti.switch(kind, false));
+                GUEST.kinds.store(0, Relaxed);
+            }
+        }
+        Request::Callback | Request::Domain | Request::AllDomains => {
+            let (on, domain, id) = (first as u32 != 0, third as u32, fourth as u32);
+            let (chosen, mask) = match request {
+                Request::Callback => (word_for(domain, id).map(std::slice::from_ref), bit(fourth)),
+                Request::Domain => (GUEST.callbacks.get(domain as usize).map(|it| &it[..]), !0),
+                _ => (Some(GUEST.callbacks.as_flattened()), !0),
+            };
+            for word in chosen.unwrap_or_default() {
+                _ = if on { word.fetch_or(mask, Relaxed) } else { word.fetch_and(!mask, Relaxed) };
+            }
+            let status = pass_on();
+            if !on {
+                restore_callbacks();
+            }
+            return status;
+        }
+        Request::Buffers => {
+            GUEST.buffer_sink.store(second, Release);
+            GUEST.buffer_source.store(first, Release);
+        }
+        Request::Clock => {
+            if GUEST.clock.swap(first, Release) != first && is_recording() {
+                hand_over(cupti, is_active);
+            }
+        }
+        Request::Time => {
+            // SAFETY: the word is null or the guest's callback, and the other is the place for a time.
+            unsafe {
+                let clock: Option<TimeSource> = std::mem::transmute(GUEST.clock.load(Acquire));
+                if first == 0 {
+                    return pass_on();
+                }
+                memory::store(first, clock.unwrap_or(wall_clock)());
+            }
+        }
+        Request::Enable | Request::EnableAndDump | Request::EnableIn => {
+            if !is_recording() {
+                hand_over(cupti, is_active);
+                process.note(
+                    "the program ran a profiler of its own, and acceltrace shared its CUDA records",
+                );
+            }
+            GUEST.kinds.fetch_or(bit(kind.into()), Relaxed);
+            let status = if is_agents(kind) { cu::CUPTI_SUCCESS } else { pass_on() };
+            if status != cu::CUPTI_SUCCESS {
+                GUEST.kinds.fetch_and(!bit(kind.into()), Relaxed);
+            }
+            return status;
+        }
+        Request::Disable | Request::DisableIn => {
+            GUEST.stopped_ns.store(monotonic_ns(), Relaxed);
+            GUEST.kinds.fetch_and(!bit(kind.into()), Relaxed);
+            if !is_agents(kind) {
+                return pass_on();
+            }
+        }
+    }
+    cu::CUPTI_SUCCESS
+}

@@ -1,0 +1,148 @@
+//! What the agent does around a call besides recording it. The overlay gives each function its hook.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::commands::Work;
+use super::route::{self, Route};
+use super::{State, cu, session};
+use crate::call::{Call, Scratch};
+use crate::guard::guarded;
+use crate::plan::{Param, Plan};
+use crate::process::Process;
+use crate::thread::Thread;
+use crate::wrappers::Hooked;
+
+/// The ways in, which [`Call::enter`] tells apart.
+const BY_WRAPPER: u32 = 2;
+pub const BY_CALLBACK: u32 = 4;
+/// Stands as the thread's innermost call while the agent itself uses CUDA.
+const OWN_CALL: (u32, u32) = (u32::MAX, BY_WRAPPER);
+
+pub enum Hook {
+    None,
+    Init,
+    Lookup {
+        found: Param,
+    },
+    /// It may destroy a context, and with it the records that were not flushed.
+    Teardown,
+    /// CUPTI's callback does the work, since only it has the launch's number.
+    Command(Work),
+}
+
+/// Runs the agent's own work on its state.
+#[inline]
+pub fn with_state<T>(work: impl FnOnce(&'static Process, &'static State) -> T) -> Option<T> {
+    guarded(|| Process::get().map(|process| work(process, &process.runtimes.cuda))).flatten()
+}
+
+/// Runs work whose calls to CUDA stay out of the trace.
+pub fn unseen<T>(work: impl FnOnce() -> T) -> T {
+    let outer = Thread::current().map(|thread| (thread, thread.innermost.replace(OWN_CALL)));
+    let result = work();
+    outer.inspect(|(thread, outer)| thread.innermost.set(*outer));
+    result
+}
+
+pub fn needs_wrapper(function: usize, all_calls: bool) -> bool {
+    cu::describe(function)
+        .is_some_and(|(plan, hook)| all_calls || !plan.query || !matches!(hook, Hook::None))
+}
+
+#[inline(always)]
+fn is_runtime(function: u32) -> bool {
+    let first = const { cu::describe(cu::cudaDeviceReset).unwrap().0.function };
+    let last = const { cu::describe(cu::FUNCTIONS - 1).unwrap().0.function };
+    (first..=last).contains(&function)
+}
+
+/// Whether a call stays out of the trace. Without `--all-calls`, that goes for queries and for
+/// what the runtime asks of the driver.
+#[inline(always)]
+pub fn is_left_out(thread: &Thread, plan: &Plan) -> bool {
+    let outer = thread.innermost.get();
+    outer == OWN_CALL
+        || !thread.all_calls && (plan.query || is_runtime(outer.0) && thread.depth.get() != 0)
+}
+
+impl Hook {
+    #[inline(always)]
+    pub fn before(&self) {
+        if matches!(self, Self::Teardown) {
+            with_state(|_, state| session::flush(state, false));
+        }
+    }
+}
+
+/// Ends a call that the runtime has answered.
+#[inline(always)]
+pub fn finish(call: &mut Call) {
+    call.exit();
+    if call.failed() {
+        after_failure(call.status);
+    } else if call.blocks() {
+        with_state(|_, state| session::flush_after_wait(state));
+    }
+}
+
+/// After a fault on the device its context is dead, and the program is about to be.
+#[cold]
+fn after_failure(status: i32) {
+    // The runtime's errors have the same numbers.
+    let fault = match status as u64 {
+        cu::CUDA_ERROR_ILLEGAL_ADDRESS => "an illegal memory access",
+        cu::CUDA_ERROR_MISALIGNED_ADDRESS => "a misaligned address",
+        cu::CUDA_ERROR_LAUNCH_TIMEOUT => "a kernel that ran out of time",
+        cu::CUDA_ERROR_ASSERT => "a failed assertion",
+        cu::CUDA_ERROR_HARDWARE_STACK_ERROR..=cu::CUDA_ERROR_LAUNCH_FAILED => "a kernel's fault",
+        _ => return,
+    };
+    with_state(|process, state| {
+        if !state.faulted.swap(true, Relaxed) {
+            process.note(&format!(
+                "the GPU reported {fault}: the cause is among the device operations that were not seen to finish"
+            ));
+            session::flush(state, true);
+        }
+    });
+}
+
+impl Hooked for Hook {
+    type Route = Route;
+
+    #[inline(always)]
+    fn trace(
+        &self,
+        plan: &Plan,
+        _: &'static Route,
+        given: &[u64],
+        passed: &mut [u64],
+        runtime: impl Fn(&[u64]) -> u64,
+    ) -> u64 {
+        self.before();
+        let (thread, scratch) = (Thread::current(), Scratch::default());
+        let is_recorded = thread.is_some_and(|thread| !is_left_out(thread, plan));
+        let call = is_recorded.then(
+            #[inline(always)]
+            || Call::enter(plan, BY_WRAPPER, given, passed, &scratch),
+        );
+        let returned = match call.flatten() {
+            Some(mut call) => {
+                call.invoke(runtime);
+                finish(&mut call);
+                call.returned
+            }
+            None => runtime(given),
+        };
+        match *self {
+            _ if returned as i32 != cu::CUDA_SUCCESS => {}
+            Self::Init => _ = with_state(|process, state| session::start(process, state, None)),
+            Self::Lookup { found } if given[found] != 0 => {
+                // SAFETY: the call succeeded.
+                thread.map(|thread| unsafe { route::wrap_found(given[found], thread.all_calls) });
+            }
+            _ => {}
+        }
+        returned
+    }
+}

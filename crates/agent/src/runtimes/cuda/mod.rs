@@ -1,0 +1,59 @@
+//! CUDA: its driver's and its runtime's calls, and what the device did.
+//!
+//! Calls come in through wrappers. CUPTI gives the device's records, the number that ties each to
+//! its call, and the calls that no wrapper can see, such as those of a statically linked runtime.
+
+mod activity;
+mod callbacks;
+mod commands;
+mod cupti;
+#[rustfmt::skip]
+#[allow(non_snake_case, non_upper_case_globals)]
+mod generated;
+mod guests;
+mod hooks;
+mod queues;
+mod records;
+mod route;
+mod search;
+mod session;
+
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+
+use generated as cu;
+pub use session::{attach, detach};
+
+/// What the generated code names.
+mod prelude {
+    pub use super::callbacks::Callback;
+    pub use super::commands::Work;
+    pub use super::hooks::Hook;
+    pub use super::route::{ROUTES, Route};
+    pub use crate::wrappers::prelude::*;
+}
+
+#[derive(Default)]
+pub struct State {
+    /// There was an attempt to start CUPTI. In a forked child it is false, which keeps the child
+    /// away from its parent's.
+    tried: AtomicBool,
+    /// Device records are being taken.
+    active: AtomicBool,
+    /// Something was launched since the last flush.
+    unflushed: AtomicBool,
+    /// When the waits that have flushed so far are paid for, at one a second.
+    flushes_paid_ns: AtomicU64,
+    faulted: AtomicBool,
+    /// The last records have been taken.
+    ended: AtomicBool,
+    known: Mutex<queues::Known>,
+}
+
+pub fn on_libraries_loaded() {
+    crate::libraries::each(|library| {
+        route::take_over(library);
+        guests::take_over(library);
+        true
+    });
+}

@@ -1,0 +1,120 @@
+//! Puts the wrappers in front of the driver and the shared runtime, and knows where calls go on to.
+
+use std::sync::LazyLock;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+
+use rustc_hash::FxHashMap;
+
+use super::{cu, hooks};
+use crate::libraries::Library;
+use crate::process::Process;
+use crate::{memory, redirect};
+
+pub struct Route {
+    next: [AtomicU64; cu::FUNCTIONS],
+}
+
+/// The second is for the variants that take the null stream to be the thread's own.
+pub static ROUTES: [Route; 2] = [const { Route { next: [const { AtomicU64::new(0) }; _] } }; _];
+
+/// Whether a shared runtime's calls come in through the wrappers.
+pub static RUNTIME_WRAPPED: AtomicBool = AtomicBool::new(false);
+
+/// In CUDA 12's runtime these have other parameters. The driver's calls show them there.
+const CHANGED_IN_13: [&str; 15] = [
+    "cudaGetDeviceProperties",
+    "cudaGraphAddDependencies",
+    "cudaGraphAddNode",
+    "cudaGraphGetEdges",
+    "cudaGraphNodeGetDependencies",
+    "cudaGraphNodeGetDependentNodes",
+    "cudaGraphRemoveDependencies",
+    "cudaMemAdvise",
+    "cudaMemPrefetchAsync",
+    "cudaMemcpy3DBatchAsync",
+    "cudaMemcpyBatchAsync",
+    "cudaSignalExternalSemaphoresAsync",
+    "cudaStreamGetCaptureInfo",
+    "cudaStreamUpdateCaptureDependencies",
+    "cudaWaitExternalSemaphoresAsync",
+];
+
+impl Route {
+    #[inline(always)]
+    pub fn next(&self, function: usize) -> u64 {
+        self.next[function].load(Relaxed)
+    }
+}
+
+fn wrapper(route: usize, function: usize) -> u64 {
+    [cu::wrapper::<0>, cu::wrapper::<1>][route](function)
+}
+
+/// The route and the function of an exported name.
+fn exported_as(name: &[u8]) -> Option<(usize, usize)> {
+    static FUNCTIONS: LazyLock<FxHashMap<&[u8], usize>> =
+        LazyLock::new(|| cu::NAMES.split_whitespace().map(str::as_bytes).zip(0..).collect());
+    let plain = name.strip_suffix(b"_ptsz").or(name.strip_suffix(b"_ptds"));
+    Some((plain.is_some().into(), *FUNCTIONS.get(plain.unwrap_or(name))?))
+}
+
+pub fn take_over(library: &Library) {
+    let file = library.file_name();
+    // Wheels put a hash in the names of the libraries that they carry.
+    let is_runtime = file.starts_with(b"libcudart.") || file.starts_with(b"libcudart-");
+    let is_release = |release: &[u8]| file.windows(release.len()).any(|part| part == release);
+    let (is_12, is_13) = (is_release(b".so.12"), is_release(b".so.13"));
+    if !(file.starts_with(b"libcuda.so") || is_runtime && (is_12 || is_13)) {
+        return;
+    }
+    let Some((process, control)) = Process::get().and_then(|it| Some((it, it.control()?))) else {
+        return;
+    };
+    let all_calls = control.settings().all_calls;
+    let mut any = false;
+    let redirected = redirect::take_over(library, |name, address| {
+        let (route, function) = exported_as(name)?;
+        let changed = |old: &&str| name.starts_with(old.as_bytes());
+        (!is_12 || !CHANGED_IN_13.iter().any(changed)).then_some(())?;
+        // Of two runtimes, the first keeps the wrappers. The other's calls show as the driver's.
+        let taken = ROUTES[route].next[function].compare_exchange(0, address, Relaxed, Relaxed);
+        (taken.is_ok() || taken == Err(address)).then_some(())?;
+        any = true;
+        hooks::needs_wrapper(function, all_calls).then(|| wrapper(route, function))
+    });
+    RUNTIME_WRAPPED.fetch_or(is_runtime && any && redirected, Relaxed);
+    if !redirected {
+        process.note_missing("CUDA calls may be missing: the system forbids redirecting them");
+    }
+}
+
+/// Gives the wrapper in place of a function that `cuGetProcAddress` has found. A name stands for
+/// several versions, so the function is told by its address.
+///
+/// # Safety
+/// The driver has just written to `found`.
+pub unsafe fn wrap_found(found: u64, all_calls: bool) {
+    // SAFETY: the caller vouches for it.
+    let address: u64 = unsafe { memory::load(found) };
+    let place = ROUTES.iter().enumerate().filter(|_| address != 0).find_map(|(route, table)| {
+        Some((route, table.next.iter().position(|next| next.load(Relaxed) == address)?))
+    });
+    if let Some((route, function)) = place.filter(|it| hooks::needs_wrapper(it.1, all_calls)) {
+        // SAFETY: as above, and the wrapper has the function's signature.
+        unsafe { memory::store(found, wrapper(route, function)) };
+    }
+}
+
+/// A call of the agent's own to the driver, which no wrapper sees. True if it succeeded.
+///
+/// # Safety
+/// The words start with the function's valid arguments.
+pub unsafe fn call_driver(function: usize, [first, second, third]: [u64; 3]) -> bool {
+    type Function = Option<unsafe extern "C" fn(u64, u64, u64) -> i32>;
+    // SAFETY: a function ignores the registers that it has no parameters for.
+    hooks::unseen(|| unsafe {
+        std::mem::transmute::<u64, Function>(ROUTES[0].next(function))
+            .is_some_and(|next| next(first, second, third) == cu::CUDA_SUCCESS)
+    })
+}

@@ -1,0 +1,241 @@
+//! Starts and stops CUPTI, and flushes it so that a killed program loses little.
+
+use std::sync::Once;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use acceltrace_ring::record::AllReported;
+use acceltrace_ring::{Tally, monotonic_ns};
+
+use super::cupti::{self, Cupti};
+use super::hooks::{unseen, with_state};
+use super::records::KINDS;
+use super::route::{ROUTES, call_driver};
+use super::{State, activity, callbacks, commands, cu, guests, search};
+use crate::background;
+use crate::guard::lock;
+use crate::process::Process;
+use crate::thread::Thread;
+
+/// Shorter than the recorder's own interval, so that its rounds follow the flushes and find few
+/// launches that they have to save as still in flight.
+const FLUSH_INTERVAL: Duration = Duration::from_millis(80);
+const SECOND: u64 = 1_000_000_000;
+/// How many waits in a row may flush. After those, one a second does.
+const FLUSHES_IN_HAND: u64 = 32;
+
+const QUERIES_LEFT_OUT: &str = "CUDA's queries, and the driver calls that its runtime makes, are \
+    left out; --all-calls records them";
+
+/// The driver calls this as it starts, from the library in `CUDA_INJECTION64_PATH`.
+#[unsafe(no_mangle)]
+extern "C" fn InitializeInjection() -> i32 {
+    with_state(|process, state| start(process, state, None));
+    1
+}
+
+/// Uses the `chosen` copy of CUPTI, or else the best one.
+pub fn start(process: &'static Process, state: &State, chosen: Option<&'static Cupti>) {
+    let Some(control) = process.control().filter(|_| !state.tried.swap(true, Relaxed)) else {
+        return;
+    };
+    if !control.settings().all_calls {
+        process.note(QUERIES_LEFT_OUT);
+    }
+    if begin(process, state, chosen) {
+        static AT_EXIT: Once = Once::new();
+        // Registered after CUPTI's and the runtime's own handlers, so it runs before them.
+        // SAFETY: the agent is never unloaded.
+        AT_EXIT.call_once(|| _ = unsafe { libc::atexit(at_exit) });
+        background::spawn(watch);
+    }
+}
+
+fn begin(process: &'static Process, state: &State, chosen: Option<&'static Cupti>) -> bool {
+    let mut refusal = None;
+    let mut works = |cupti: &'static Cupti| {
+        let outcome = unseen(|| subscribe(process, cupti));
+        outcome.map_err(|status| _ = refusal.get_or_insert((cupti, status))).is_ok()
+    };
+    let active = match chosen.or(cupti::current()) {
+        Some(cupti) => works(cupti),
+        None => search::copies().any(works),
+    };
+    state.active.store(active, Relaxed);
+    if !active {
+        let why = match refusal {
+            None => search::remedy(),
+            Some((_, status))
+                if status as u64 == cu::CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED =>
+            {
+                "another profiler had CUPTI first. Start recording before it, or run without it"
+                    .into()
+            }
+            Some((cupti, status)) => format!(
+                "CUPTI answered {}. Name one that fits the driver in {}",
+                cupti.name_of(status),
+                search::VARIABLE
+            ),
+        };
+        process.note_missing(&format!("CUDA's kernels and copies are not recorded: {why}"));
+    }
+    active
+}
+
+fn subscribe(process: &'static Process, cupti: &'static Cupti) -> Result<(), i32> {
+    let check = |status| if status == cu::CUPTI_SUCCESS { Ok(()) } else { Err(status) };
+    let Some(settings) = process.control().map(|control| control.settings()) else { return Ok(()) };
+    if cupti.subscriber.load(Relaxed) == 0 {
+        let words = [cupti.subscriber.as_ptr() as u64, callbacks::on_callback as *const () as u64];
+        // SAFETY: it takes the place for the subscription, a callback, and a word for that.
+        check(unsafe { cupti::call(cupti.subscribe, words) })?;
+        cupti::set_current(Some(cupti));
+        activity::register(cupti, settings.clock);
+    }
+    // Only kernels are sure to be supported.
+    if let Err(status) = check(KINDS.map(|kind| cupti.switch(kind, true))[0]) {
+        leave(cupti);
+        return Err(status);
+    }
+    callbacks::enable(cupti, settings.all_calls);
+    Ok(())
+}
+
+/// Frees the driver for another copy of CUPTI.
+fn leave(cupti: &Cupti) {
+    // SAFETY: the first takes the subscription, and the second nothing.
+    unsafe {
+        cupti::call(cupti.unsubscribe, [cupti.subscriber.swap(0, Relaxed)]);
+        cupti::call(cupti.finalize, []);
+    }
+    cupti::set_current(None);
+}
+
+/// Goes on with the copy of CUPTI that a profiler in the program has brought.
+pub fn move_to(process: &'static Process, state: &State, copy: &'static Cupti) {
+    if let Some(old) = cupti::current() {
+        drain(old);
+        state.active.store(false, Relaxed);
+        unseen(|| leave(old));
+        commands::restart_correlations();
+        lock(&state.known).map(|mut known| known.forget_streams());
+        if process.control().is_some() {
+            begin(process, state, Some(copy));
+        }
+    }
+    start(process, state, Some(copy));
+}
+
+/// Waits for this thread's device, and takes every record.
+pub fn drain(cupti: &Cupti) {
+    // SAFETY: it takes nothing.
+    unsafe { call_driver(cu::cuCtxSynchronize, [0; 3]) };
+    cupti.flush(true);
+}
+
+/// While a profiler in the program runs, the buffers are its own, and so is the flushing.
+pub fn flush(state: &State, forced: bool) {
+    let may_flush = state.active.load(Relaxed) && (forced || !guests::has_the_buffers());
+    let Some((cupti, thread)) = cupti::current().filter(|_| may_flush).zip(Thread::current())
+    else {
+        return;
+    };
+    state.unflushed.store(false, Relaxed);
+    unseen(|| cupti.flush(forced));
+    if !guests::has_the_buffers() {
+        thread.writer.count(Tally::Dropped, cupti.take_dropped());
+    }
+}
+
+/// The program may die the moment that its wait returns. A flush takes a part of a millisecond,
+/// though, so a program that waits all the time leaves most of them to the background.
+pub fn flush_after_wait(state: &State) {
+    let Some(thread) = Thread::current().filter(|_| state.unflushed.load(Relaxed)) else { return };
+    let (now, paid) = (monotonic_ns(), state.flushes_paid_ns.load(Relaxed));
+    if paid < now + FLUSHES_IN_HAND * SECOND {
+        state.flushes_paid_ns.store(paid.max(now) + SECOND, Relaxed);
+        let began = thread.clock.ticks();
+        flush(state, false);
+        thread.writer.count(Tally::Collecting, thread.clock.ticks().saturating_sub(began));
+    }
+}
+
+/// Held while flushing in the background, so that CUPTI is not shut down under that.
+static WATCHING: std::sync::Mutex<()> = std::sync::Mutex::new(());
+
+fn watch() {
+    let Some(process) = Process::existing() else { return };
+    let state = &process.runtimes.cuda;
+    loop {
+        std::thread::sleep(FLUSH_INTERVAL);
+        let Some(_watching) = lock(&WATCHING) else { continue };
+        if state.ended.load(Relaxed) {
+            return;
+        }
+        let Some(control) = process.control() else { return stop(state) };
+        flush(state, false);
+        control.wake_recorder();
+    }
+}
+
+/// Keeps the background from flushing while `work` changes how CUPTI is set up.
+pub fn undisturbed<T>(work: impl FnOnce() -> T) -> T {
+    let _watching = lock(&WATCHING);
+    work()
+}
+
+/// Takes the last records. A launch that has none by now gave the device nothing to do.
+fn conclude(state: &State) {
+    if state.active.load(Relaxed) {
+        undisturbed(|| {
+            state.ended.store(true, Relaxed);
+            flush(state, true);
+        });
+        if let Some(thread) = Thread::current().filter(|_| !state.faulted.load(Relaxed)) {
+            thread.writer.write_body(&AllReported { ticks: thread.clock.ticks() }, b"");
+        }
+    }
+}
+
+/// The subscription stays, since a profiler in the program may be sharing it.
+fn stop(state: &State) {
+    if let Some(cupti) = cupti::current().filter(|_| state.active.swap(false, Relaxed)) {
+        KINDS
+            .into_iter()
+            .filter(|&kind| !guests::wants(kind))
+            .for_each(|it| _ = cupti.switch(it, false));
+        if !guests::is_subscribed() {
+            cupti.disable_callbacks();
+        }
+    }
+}
+
+extern "C" fn at_exit() {
+    crate::guard::guarded(|| {
+        let state = &Process::existing()?.runtimes.cuda;
+        guests::dismiss();
+        conclude(state);
+        Some(())
+    });
+}
+
+/// Starts in a process that may have been using CUDA for a while.
+pub fn attach(process: &'static Process) {
+    let mut count = 0;
+    // SAFETY: it takes the place for an integer, and fails until the driver has been started.
+    if ROUTES[0].next(cu::cuInit) != 0
+        && unsafe { call_driver(cu::cuDeviceGetCount, [&raw mut count as u64, 0, 0]) }
+    {
+        start(process, &process.runtimes.cuda, None);
+    }
+}
+
+pub fn detach(process: &Process) {
+    let state = &process.runtimes.cuda;
+    if state.active.load(Relaxed) {
+        // SAFETY: it takes nothing.
+        unsafe { call_driver(cu::cuCtxSynchronize, [0; 3]) };
+    }
+    conclude(state);
+    stop(state);
+}

@@ -1,0 +1,153 @@
+//! The shape of every wrapper, in every runtime.
+//!
+//! A wrapper takes and passes on whole registers and words of the stack, so what reaches the
+//! runtime is what the program sent, bit for bit.
+
+use crate::plan::Plan;
+
+/// What all generated code names.
+pub mod prelude {
+    pub use super::{Carrier, Words, inlined, shared};
+    pub use crate::plan::Extent::*;
+    pub use crate::plan::{Blocks, Plan, Status};
+}
+
+/// What a runtime does around each of its calls.
+pub trait Hooked {
+    /// Where calls go on to.
+    type Route: 'static;
+
+    /// Records the call, has `runtime` make it, and gives what the program is to get.
+    fn trace(
+        &self,
+        plan: &Plan,
+        route: &'static Self::Route,
+        given: &[u64],
+        passed: &mut [u64],
+        runtime: impl Fn(&[u64]) -> u64,
+    ) -> u64;
+}
+
+/// A type in which a parameter travels, and the word that stands for it in a call.
+pub trait Carrier: Copy {
+    fn word(&self) -> u64;
+    /// What to pass on, if a hook has left this word.
+    fn passing(self, word: u64) -> Self;
+}
+
+impl Carrier for u64 {
+    #[inline(always)]
+    fn word(&self) -> u64 {
+        *self
+    }
+
+    #[inline(always)]
+    fn passing(self, word: u64) -> Self {
+        word
+    }
+}
+
+/// A `float` travels in the lower half.
+impl Carrier for f64 {
+    fn word(&self) -> u64 {
+        self.to_bits()
+    }
+
+    fn passing(self, word: u64) -> Self {
+        Self::from_bits(word)
+    }
+}
+
+/// A struct that is passed by value. Its word is its address.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Words<const N: usize>(pub [u64; N]);
+
+impl<const N: usize> Carrier for Words<N> {
+    #[inline(always)]
+    fn word(&self) -> u64 {
+        std::ptr::from_ref(self) as u64
+    }
+
+    #[inline(always)]
+    fn passing(self, _: u64) -> Self {
+        self
+    }
+}
+
+macro_rules! wrappers {
+    ($($index:literal $function:ident $name:literal $capture:ident ($($param:ident: $ty:ty),*) $plan:expr, $hook:expr;)*) => {
+        $(#[allow(dead_code)] pub const $function: usize = $index;)*
+
+        pub const FUNCTIONS: usize = [$($index),*].len();
+
+        /// Separated by spaces. An older signature follows the current one, under the same name.
+        pub const NAMES: &str = concat!($($name, " "),*);
+
+        $(mod $function {
+            use super::*;
+
+            pub const DESCRIPTION: &(Plan, Hook) = &($plan, $hook);
+
+            #[inline(never)]
+            #[allow(clippy::too_many_arguments)]
+            unsafe extern "C-unwind" fn trace($($param: $ty,)* route: &'static Route) -> u64 {
+                const _: () = assert!(DESCRIPTION.0.inputs.len() <= 8 && DESCRIPTION.0.outputs.len() <= 8);
+                #[allow(unused_variables, unused_mut)]
+                let runtime = |words: &[u64]| {
+                    let mut words = words.iter().copied();
+                    // SAFETY: a wrapper is handed out only once its route has the runtime's function.
+                    unsafe { std::mem::transmute::<u64, unsafe extern "C-unwind" fn($($ty),*) -> u64>(route.next($index))($($param.passing(words.next().unwrap_or(0))),*) }
+                };
+                $capture(&DESCRIPTION.0, &DESCRIPTION.1, route, &[$($param.word()),*], &mut [$($param.word()),*], &runtime)
+            }
+
+            pub unsafe extern "C-unwind" fn wrapper<const ROUTE: usize>($($param: $ty),*) -> u64 {
+                // SAFETY: the program's call is passed on as it came.
+                unsafe { trace($($param,)* &ROUTES[ROUTE]) }
+            }
+        })*
+
+        /// The address of a function's wrapper on one route.
+        pub fn wrapper<const ROUTE: usize>(function: usize) -> u64 {
+            match function {
+                $($index => $function::wrapper::<ROUTE> as *const () as u64,)*
+                _ => 0,
+            }
+        }
+
+        #[allow(dead_code)]
+        pub const fn describe(function: usize) -> Option<&'static (Plan, Hook)> {
+            match function {
+                $($index => Some($function::DESCRIPTION),)*
+                _ => None,
+            }
+        }
+    };
+}
+
+/// Compiled anew for each cheap function, with its plan as a constant.
+#[inline(always)]
+pub fn inlined<H: Hooked>(
+    plan: &Plan,
+    hook: &H,
+    route: &'static H::Route,
+    given: &[u64],
+    passed: &mut [u64],
+    runtime: impl Fn(&[u64]) -> u64,
+) -> u64 {
+    hook.trace(plan, route, given, passed, runtime)
+}
+
+/// One copy serves all the other functions.
+#[inline(never)]
+pub fn shared<H: Hooked>(
+    plan: &Plan,
+    hook: &H,
+    route: &'static H::Route,
+    given: &[u64],
+    passed: &mut [u64],
+    runtime: &dyn Fn(&[u64]) -> u64,
+) -> u64 {
+    hook.trace(plan, route, given, passed, runtime)
+}

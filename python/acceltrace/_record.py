@@ -1,0 +1,88 @@
+"""Recording a part of a running program."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator, Sequence
+
+from . import _agent
+
+
+class RecordingError(RuntimeError):
+    """The recording could not be started or written."""
+
+
+def _command() -> str:
+    beside_python = os.path.dirname(sys.executable)
+    found = (
+        os.environ.get("ACCELTRACE")
+        or shutil.which("acceltrace", path=beside_python)
+        or shutil.which("acceltrace")
+    )
+    if not found:
+        raise RecordingError(
+            "the acceltrace command was not found. Put it in PATH, or its path in ACCELTRACE"
+        )
+    return found
+
+
+def _start(words: Sequence[str]) -> tuple[subprocess.Popen[bytes], list[bytes]]:
+    """The recorder, with the agent's path and the recording's folder."""
+    pipe = subprocess.PIPE
+    try:
+        # In a session of its own, so that interrupting a notebook's cell does not reach it.
+        recorder = subprocess.Popen(
+            words, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True
+        )
+    except OSError as error:
+        raise RecordingError(f"cannot run {words[0]}: {error}") from None
+    assert recorder.stdout is not None
+    said = b""
+    while said.count(0) < 2:
+        more = os.read(recorder.stdout.fileno(), 4096)
+        if not more:
+            raise RecordingError(recorder.communicate()[1].decode(errors="replace").strip())
+        said += more
+    return recorder, said.split(b"\0")[:2]
+
+
+@contextlib.contextmanager
+def record(
+    path: str | os.PathLike[str],
+    *,
+    force: bool = False,
+    all_calls: bool = False,
+    torch_ops: bool = False,
+    quiet: bool = False,
+    options: Sequence[str] = (),
+) -> Iterator[None]:
+    """Records what this process does inside the block, and writes the trace to `path`.
+
+    The flags are those of `acceltrace record`, and `options` takes any others. The block ends by
+    waiting for the GPU that its thread uses.
+    """
+    flags = {"--force": force, "--all-calls": all_calls, "--torch-ops": torch_ops, "--quiet": quiet}
+    words = [_command(), "record", "--host", f"--output={os.fspath(path)}", *options]
+    words += [flag for flag, is_set in flags.items() if is_set]
+    if _agent.agent is not None and _agent.agent.is_recording():
+        raise RecordingError(
+            "this process is being recorded already. Use acceltrace.range to mark a part of it"
+        )
+    recorder, (library, folder) = _start([*words, "--", sys.executable, *sys.argv])
+    try:
+        agent = _agent.load(os.fsdecode(library))
+        if not agent.attach(folder, len(folder)):
+            raise RecordingError(f"cannot join the recording in {os.fsdecode(folder)}")
+        try:
+            yield
+        finally:
+            agent.detach()
+    finally:
+        # A byte, since a forked worker may be holding the pipe open.
+        sys.stderr.write(recorder.communicate(b"\n")[1].decode(errors="replace"))
+    if recorder.returncode != 0:
+        raise RecordingError(f"the recorder ended with status {recorder.returncode}")

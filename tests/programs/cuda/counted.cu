@@ -1,0 +1,123 @@
+// Kernels that count themselves on the device. Each scenario prints that count.
+#include <cuda_runtime.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include <thread>
+#include <vector>
+
+#define CHECK(call) check(call, __LINE__)
+
+static void check(cudaError_t error, int line) {
+    if (error != cudaSuccess) {
+        printf("line %d: %s\n", line, cudaGetErrorName(error));
+        exit(1);
+    }
+}
+
+static unsigned long long *counter;
+
+__global__ void tick(unsigned long long *count) {
+    __shared__ volatile int scratch[64];
+    scratch[threadIdx.x] = 1;
+    if (threadIdx.x + blockIdx.x + blockIdx.y == 0) atomicAdd(count, scratch[0]);
+}
+
+__global__ void linger(unsigned long long *count, long long cycles) {
+    for (long long start = clock64(); clock64() - start < cycles;) {}
+    atomicAdd(count, 1);
+}
+
+__global__ void stray(int *nowhere) { *nowhere = 1; }
+
+static void launch(int times, cudaStream_t stream) {
+    for (int i = 0; i < times; i++) tick<<<dim3(4, 2), 64, 128, stream>>>(counter);  // site: tick
+}
+
+static cudaStream_t new_stream() {
+    cudaStream_t stream;
+    CHECK(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
+    return stream;
+}
+
+static void copies() {
+    const size_t size = 1 << 20;
+    void *device, *other, *pinned, *pageable = calloc(size, 1);
+    CHECK(cudaMalloc(&device, size));
+    CHECK(cudaMalloc(&other, size));
+    CHECK(cudaMallocHost(&pinned, size));
+    CHECK(cudaMemcpy(device, pageable, size, cudaMemcpyHostToDevice));
+    CHECK(cudaMemcpyAsync(pinned, device, size / 2, cudaMemcpyDeviceToHost));
+    CHECK(cudaMemcpy(other, device, size / 4, cudaMemcpyDeviceToDevice));
+    CHECK(cudaMemset(other, 7, size / 8));
+    CHECK(cudaMemcpy(other, device, 0, cudaMemcpyDeviceToDevice));
+    CHECK(cudaMemcpy(pageable, pinned, 64, cudaMemcpyHostToHost));
+    CHECK(cudaFree(device));
+    CHECK(cudaFree(other));
+    CHECK(cudaFreeHost(pinned));
+}
+
+static void threads(int times) {
+    std::vector<std::thread> all;
+    for (int i = 0; i < 8; i++) {
+        all.emplace_back([=] {
+            launch(times, new_stream());
+            launch(times, cudaStreamPerThread);
+            CHECK(cudaDeviceSynchronize());
+        });
+    }
+    for (auto &thread : all) thread.join();
+}
+
+static void graph(int nodes, int replays) {
+    cudaStream_t stream = new_stream();
+    cudaGraph_t graph;
+    cudaGraphExec_t runnable;
+    CHECK(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
+    launch(nodes, stream);
+    CHECK(cudaStreamEndCapture(stream, &graph));
+    CHECK(cudaGraphInstantiate(&runnable, graph, 0));
+    CHECK(cudaGraphDestroy(graph));
+    for (int i = 0; i < replays; i++) CHECK(cudaGraphLaunch(runnable, stream));  // site: replay
+}
+
+int main(int argc, char **argv) {
+    const char *scenario = argv[1];
+    int amount = argc > 2 ? atoi(argv[2]) : 1;
+    auto is = [=](const char *name) { return strcmp(scenario, name) == 0; };
+    CHECK(cudaMalloc(&counter, sizeof *counter));
+    CHECK(cudaMemset(counter, 0, sizeof *counter));
+    CHECK(cudaDeviceSynchronize());
+
+    if (is("plain") || is("killed") || is("reset")) launch(amount, 0);
+    if (is("threads")) threads(amount);
+    if (is("graph")) graph(argc > 3 ? atoi(argv[3]) : 1000, amount);
+    if (is("copies") || is("tour")) copies();
+    if (is("tour")) launch(5, new_stream()), graph(3, 2);
+    if (is("idle")) {
+        for (int round = 0; round < 2; round++) {
+            sleep(round * amount);
+            for (int i = 0; i < 500; i++) launch(1, 0), CHECK(cudaDeviceSynchronize());
+        }
+    }
+    if (is("never-waits")) {
+        // The device falls ever further behind, so that some kernel is always unfinished.
+        for (int i = 0; i < amount; i++) linger<<<1, 1>>>(counter, 22000000), usleep(10000);
+        raise(SIGKILL);
+    }
+    if (is("stray")) {
+        launch(amount, 0);
+        stray<<<1, 1>>>((int *)8);  // site: stray
+    }
+
+    unsigned long long count;
+    CHECK(cudaDeviceSynchronize());
+    CHECK(cudaMemcpy(&count, counter, sizeof count, cudaMemcpyDeviceToHost));
+    printf("%llu\n", count);
+    fflush(stdout);
+    if (is("killed")) raise(SIGKILL);
+    if (is("reset")) CHECK(cudaDeviceReset());
+}

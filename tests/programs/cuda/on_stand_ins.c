@@ -1,0 +1,98 @@
+// Uses the stand-ins for the driver and CUPTI. The argument names the scenario.
+#include <dlfcn.h>
+#include <generated_cuda_runtime_api_meta.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "stand_in.h"
+
+#define CHECK(call) ((call) != 0 ? (printf("line %d failed\n", __LINE__), exit(1)) : (void)0)
+#define KERNEL ((CUfunction) "_Z4tickPf")
+
+static void launch(int times) {
+    for (int i = 0; i < times; i++) CHECK(cuLaunchKernel(KERNEL, 4, 2, 1, 64, 1, 1, 128, NULL, NULL, NULL));  // site: tick
+}
+
+// As a statically linked runtime does: no symbol shows the call, and it looks the driver's functions up.
+static void cudaLaunchInStaticRuntime(void) {
+    __typeof__(cuLaunchKernel) *launch_kernel;
+    __typeof__(cuCtxGetDevice) *get_device;
+    CUdevice device;
+    cuGetProcAddress("cuLaunchKernel", (void **)&launch_kernel, 13000, 0, NULL);
+    cuGetProcAddress("cuCtxGetDevice", (void **)&get_device, 13000, 0, NULL);
+    cudaLaunchKernel_v7000_params params = {KERNEL, {3, 2, 1}, {32, 1, 1}, NULL, 16, NULL};
+    stand_in_notify(CUPTI_CB_DOMAIN_RUNTIME_API, CUPTI_RUNTIME_TRACE_CBID_cudaLaunchKernel_v7000, 0, &params, NULL);
+    CHECK(get_device(&device));
+    CHECK(launch_kernel(KERNEL, 3, 2, 1, 32, 1, 1, 16, NULL, NULL, NULL));
+    stand_in_notify(CUPTI_CB_DOMAIN_RUNTIME_API, CUPTI_RUNTIME_TRACE_CBID_cudaLaunchKernel_v7000, 1, &params, NULL);
+}
+
+static void transfer(void) {
+    CHECK(cuMemcpyHtoD(0x1000, "", 100));
+    CHECK(cuMemcpyHtoD(0x1000, "", 0));
+    CHECK(cuMemcpyPeer(0x1000, NULL, 0x2000, NULL, 200));
+    CHECK(cuMemsetD8(0x1000, 1, 300));
+}
+
+static void replay(void) {
+    CUgraph graph;
+    CUgraphExec runnable;
+    CHECK(cuGraphLaunch(NULL, NULL));  // It is empty so far.
+    CHECK(cuStreamBeginCapture(NULL, CU_STREAM_CAPTURE_MODE_GLOBAL));
+    launch(1), transfer();
+    CHECK(cuStreamEndCapture(NULL, &graph));
+    CHECK(cuGraphInstantiateWithFlags(&runnable, graph, 0));
+    for (int i = 0; i < 2; i++) CHECK(cuGraphLaunch(runnable, NULL));  // site: replay
+}
+
+static void *cupti;
+static int callbacks_seen, kernels_seen;
+static uint64_t began;
+#define CUPTI(function) ((__typeof__(function) *)dlsym(cupti, #function))
+
+static void on_callback(void *count, CUpti_CallbackDomain domain, CUpti_CallbackId id, const void *data) { ++*(int *)count; }
+static void requested(uint8_t **buffer, size_t *size, size_t *most) { *buffer = malloc(*size = 4096), *most = 0; }
+
+static void completed(CUcontext context, uint32_t stream, uint8_t *buffer, size_t size, size_t used) {
+    uint64_t now;
+    CHECK(CUPTI(cuptiGetTimestamp)(&now));
+    for (CUpti_Activity *record = NULL; CUPTI(cuptiActivityGetNextRecord)(buffer, used, &record) == CUPTI_SUCCESS;) {
+        CUpti_ActivityKernel9 *kernel = (CUpti_ActivityKernel9 *)record;
+        kernels_seen += began <= kernel->start && kernel->end <= now;
+    }
+    free(buffer);
+}
+
+static void profile(const char *library) {
+    CUpti_SubscriberHandle subscriber;
+    launch(3);
+    cupti = dlopen(library, RTLD_NOW);
+    CHECK(CUPTI(cuptiSubscribe)(&subscriber, on_callback, &callbacks_seen));
+    CHECK(CUPTI(cuptiEnableCallback)(1, subscriber, CUPTI_CB_DOMAIN_DRIVER_API, CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel));
+    CHECK(CUPTI(cuptiActivityRegisterCallbacks)(requested, completed));
+    CHECK(CUPTI(cuptiGetTimestamp)(&began));
+    CHECK(CUPTI(cuptiActivityEnable)(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL));
+    launch(50);
+    CHECK(CUPTI(cuptiActivityDisable)(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL));
+    CHECK(CUPTI(cuptiActivityFlushAll)(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED));
+    CHECK(CUPTI(cuptiUnsubscribe)(subscriber));
+    CHECK(CUPTI(cuptiFinalize)());
+    launch(7);
+    printf("%d callbacks, %d kernels\n", callbacks_seen, kernels_seen);
+}
+
+int main(int argc, char **argv) {
+#define IS(name) (strcmp(argv[1], name) == 0)
+    CUevent event;
+    CHECK(cuInit(0));
+    if (IS("each")) launch(1), transfer();
+    if (IS("killed")) launch(200);
+    if (IS("runtime")) cudaLaunchInStaticRuntime();
+    if (IS("graph")) replay();
+    if (IS("profile")) profile(argv[2]);
+    if (IS("values")) CHECK(cuParamSetf(NULL, 4, 1.5f) || cuIpcOpenEventHandle(&event, (CUipcEventHandle){.reserved[63] = 9}));
+    if (IS("stray")) launch(2), cuLaunchKernel((CUfunction) "stray", 1, 1, 1, 1, 1, 1, 0, NULL, NULL, NULL);  // site: stray
+    cuCtxSynchronize();
+    if (IS("killed") || IS("stray")) raise(SIGKILL);
+}
