@@ -54,3 +54,15 @@ fn take_over_libraries() {
     ranges::on_libraries_loaded();
     autograd::on_libraries_loaded();
 }
+
+/// Tells a process that exits from one that is killed, whose objects are no leaks.
+#[used]
+#[unsafe(link_section = ".fini_array")]
+static AT_END: extern "C" fn() = on_exit;
+
+extern "C" fn on_exit() {
+    guard::guarded(|| {
+        let process = process::Process::existing()?;
+        Some(process.define(&acceltrace_ring::record::Exiting { pid: process.pid as u64 }, b""))
+    });
+}

@@ -2,8 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
+use acceltrace_import::{Progress, import};
 use acceltrace_recorder::{Recovery, recover};
-use acceltrace_trace::{Selection, Trace, Window};
+use acceltrace_trace::{OpenError, Selection, Trace, Window};
 use anyhow::{Context, Result, ensure};
 
 use crate::filters::Filters;
@@ -11,9 +12,15 @@ use crate::terminal::{say, with_progress};
 
 #[derive(clap::Args)]
 pub struct Inputs {
-    /// .actrace files, or folders of them
+    /// .actrace files, PyTorch profiler JSON or Nsight Systems SQLite exports, or folders of them
     #[arg(required = true, value_name = "TRACE")]
     pub traces: Vec<PathBuf>,
+    #[command(flatten)]
+    scope: Scope,
+}
+
+#[derive(clap::Args)]
+pub struct Scope {
     /// Only what starts this long after the recording did, or later (such as 1.5s or 200ms)
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
     from: Option<u64>,
@@ -26,20 +33,28 @@ pub struct Inputs {
 
 impl Inputs {
     pub fn read<T>(&self, show_progress: bool, work: impl FnOnce(&[Selection]) -> T) -> Result<T> {
+        self.scope.read([&self.traces], show_progress, |[selections]| work(selections))
+    }
+}
+
+impl Scope {
+    /// Gives `work` the traces of each list of paths.
+    pub fn read<T, const N: usize>(
+        &self,
+        lists: [&[PathBuf]; N],
+        show_progress: bool,
+        work: impl FnOnce([&[Selection]; N]) -> T,
+    ) -> Result<T> {
         ensure!(
             self.from.zip(self.to).is_none_or(|(from, to)| from < to),
             "--from has to be earlier than --to"
         );
-        let mut paths = Vec::new();
-        for path in &self.traces {
-            paths.extend(
-                traces_at(path).with_context(|| format!("cannot read {}", path.display()))?,
-            );
+        let (mut traces, mut places) = (Vec::new(), [(); N].map(|()| 0..0));
+        for (list, place) in lists.iter().zip(&mut places) {
+            let first = traces.len();
+            traces.extend(open_all(list)?);
+            *place = first..traces.len();
         }
-        // A file that is named twice would be counted twice.
-        let mut seen = std::collections::HashSet::new();
-        paths.retain(|path| seen.insert(path.canonicalize().unwrap_or_else(|_| path.clone())));
-        let traces = paths.iter().map(|path| open(path)).collect::<Result<Vec<_>>>()?;
 
         let functions = traces.iter().flat_map(|trace| trace.catalog.tables.functions.values());
         let filter = self.filters.checked(functions.map(|function| function.name.as_str()))?;
@@ -53,12 +68,20 @@ impl Inputs {
         let selections: Vec<_> =
             traces.iter().map(|trace| Selection::new(trace, &filter, window)).collect();
         let progress = || traces.iter().map(Trace::progress).sum::<f64>() / traces.len() as f64;
-        Ok(if show_progress {
-            with_progress(progress, || work(&selections))
-        } else {
-            work(&selections)
-        })
+        let lists = places.map(|place| &selections[place]);
+        Ok(if show_progress { with_progress(progress, || work(lists)) } else { work(lists) })
     }
+}
+
+fn open_all(given: &[PathBuf]) -> Result<Vec<Trace>> {
+    let mut paths = Vec::new();
+    for path in given {
+        paths.extend(traces_at(path).with_context(|| format!("cannot read {}", path.display()))?);
+    }
+    // A file that is named twice would be counted twice.
+    let mut seen = std::collections::HashSet::new();
+    paths.retain(|path| seen.insert(path.canonicalize().unwrap_or_else(|_| path.clone())));
+    paths.iter().map(|path| open(path)).collect()
 }
 
 fn traces_at(path: &Path) -> Result<Vec<PathBuf>> {
@@ -66,15 +89,30 @@ fn traces_at(path: &Path) -> Result<Vec<PathBuf>> {
         return Ok(vec![path.into()]);
     }
     let mut paths = path.read_dir()?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
-    paths.retain(|path| path.extension().is_some_and(|extension| extension == "actrace"));
+    let ends_in = |path: &Path, end: &str| path.to_string_lossy().ends_with(end);
+    // Files beside a recording are likely its own exports, and would count twice.
+    let recorded = paths.iter().any(|path| ends_in(path, ".actrace"));
+    let ends: &[&str] =
+        if recorded { &[".actrace"] } else { &[".json", ".json.gz", ".sqlite", ".sqlite.gz"] };
+    paths.retain(|path| ends.iter().any(|end| ends_in(path, end)));
     paths.sort();
-    ensure!(!paths.is_empty(), "the folder holds no .actrace file");
+    ensure!(
+        !paths.is_empty(),
+        "the folder holds no .actrace file, and no .json or .sqlite file to import"
+    );
     Ok(paths)
 }
 
 fn open(path: &Path) -> Result<Trace> {
-    let open = || Trace::open(path).with_context(|| format!("cannot read {}", path.display()));
-    let trace = open()?;
+    let failure = || format!("cannot read {}", path.display());
+    let trace = match Trace::open(path) {
+        Err(OpenError::NotATrace) => {
+            let progress = Progress::default();
+            return with_progress(|| progress.share(), || import(path, &progress))
+                .with_context(failure);
+        }
+        opened => opened.with_context(failure)?,
+    };
     match recover(&trace) {
         Ok(Recovery::Nothing) => {}
         Ok(Recovery::StillRecording) => {
@@ -86,7 +124,7 @@ fn open(path: &Path) -> Result<Trace> {
                     "the recorder was killed and the program still runs. Read the trace again once it has ended",
                 );
             }
-            return open();
+            return Trace::open(path).with_context(failure);
         }
         Err(error) => say(format_args!(
             "cannot add what the killed recorder left to {}: {error}",
@@ -96,7 +134,7 @@ fn open(path: &Path) -> Result<Trace> {
     Ok(trace)
 }
 
-fn parse_time(text: &str) -> Result<u64, String> {
+pub fn parse_time(text: &str) -> Result<u64, String> {
     const UNITS: [(&str, f64); 9] = [
         ("ns", 1.0),
         ("us", 1e3),

@@ -2,21 +2,27 @@
 
 #![forbid(unsafe_code)]
 
+mod atp;
 mod commands;
 mod destination;
 mod filters;
+mod grid;
 mod health;
 mod inputs;
 mod launch;
+mod rcp_files;
 mod table;
 mod terminal;
 
 use std::io;
+use std::path::Path;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use crate::commands::{doctor, export, print, record, summary, trace, tree};
+use crate::commands::{
+    check, diff, doctor, export, gaps, print, query, rcprof, record, summary, trace, tree,
+};
 
 /// Traces and profiles unmodified GPU programs.
 #[derive(Parser)]
@@ -37,17 +43,28 @@ enum Command {
     Summary(summary::Args),
     Print(print::Args),
     Tree(tree::Args),
+    Gaps(gaps::Args),
+    Check(check::Args),
+    Diff(diff::Args),
+    Query(query::Args),
     Export(export::Args),
+    Rcprof(rcprof::Args),
     Doctor(doctor::Args),
 }
 
 const BAD_USAGE_OR_FILE: u8 = 2;
 
 fn main() -> ExitCode {
-    let runs_a_program =
-        std::env::args_os().nth(1).is_some_and(|command| command == "record" || command == "trace");
+    let mut words: Vec<_> = std::env::args_os().collect();
+    // A link with another tool's name stands for that command.
+    if words.first().is_some_and(|link| Path::new(link).ends_with("rcprof")) {
+        words.splice(..1, ["acceltrace".into(), "rcprof".into()]);
+    }
+    let runs_a_program = words
+        .get(1)
+        .is_some_and(|command| ["record", "trace", "rcprof"].iter().any(|it| command == it));
     let own_failure = if runs_a_program { launch::OWN_FAILURE } else { BAD_USAGE_OR_FILE };
-    let command = match Cli::try_parse() {
+    let command = match Cli::try_parse_from(&words) {
         Ok(cli) => cli.command,
         Err(error) => {
             let _ = error.print();
@@ -60,6 +77,11 @@ fn main() -> ExitCode {
         Command::Summary(args) => summary::run(args),
         Command::Print(args) => print::run(args),
         Command::Tree(args) => tree::run(args),
+        Command::Gaps(args) => gaps::run(args),
+        Command::Check(args) => check::run(args),
+        Command::Diff(args) => diff::run(args),
+        Command::Query(args) => query::run(args),
+        Command::Rcprof(args) => rcprof::run(args, &words[2..]),
         Command::Export(args) => export::run(args),
         Command::Doctor(args) => doctor::run(args),
     };

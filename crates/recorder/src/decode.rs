@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use acceltrace_ring::Records;
 use acceltrace_ring::record::{self, Body, Head};
 use acceltrace_schema::{Arguments, Function, FunctionId, ParamRole, Role, api_of};
 use acceltrace_trace::{
@@ -23,6 +24,9 @@ use crate::stacks::Stacks;
 /// A refused call may have claimed far more than its pointer had behind it, and what lay beyond
 /// (on the stack, the environment) has no place in a trace.
 const WORDS_KEPT_OF_A_REFUSED_ARRAY: usize = 8;
+
+/// The sequence number of a call past `--max-calls`, and so of what it launches.
+const PAST_THE_LIMIT: u64 = u64::MAX;
 
 const UNENDED_RANGES: &str =
     "some ranges were never ended, and last until their thread's last event";
@@ -76,6 +80,8 @@ pub struct Decoder {
     pub sensors: Sensors,
     pub clocks: Clocks,
     pub audit: Audit,
+    /// How many more calls are kept.
+    pub calls_left: u64,
     pub stacks: Stacks,
     pub free_ranges: FreeRanges,
     /// Names for threads that have not shown up yet.
@@ -115,6 +121,7 @@ impl Decoder {
             sensors: Sensors::default(),
             clocks,
             audit: Audit::default(),
+            calls_left: u64::MAX,
             stacks: Stacks::default(),
             free_ranges: FreeRanges::default(),
             thread_names: FxHashMap::default(),
@@ -133,19 +140,24 @@ impl Decoder {
         }
     }
 
-    /// Takes one record. One that makes no sense is counted as dropped.
-    #[inline(always)]
-    pub fn take(&mut self, process: ProcessId, open: &mut OpenCalls, head: Head, words: &[u64]) {
-        let understood = match head.kind() {
-            record::ENTER => self.enter(process, open, head, words),
-            record::POINTEE => Self::pointee(open, head, words),
-            record::EXIT => self.exit(process, open, head, words),
-            record::SITE => {
-                open.calls.last_mut().map(|(call, _)| call.stack = StackId(head.value()))
+    /// A record that makes no sense is counted as dropped.
+    #[inline(never)]
+    pub fn take_all(&mut self, process: ProcessId, open: &mut OpenCalls, records: &mut Records) {
+        let mut rest = *records;
+        loop {
+            // Most calls' records lie together, and go from the ring straight into their chunk.
+            let understood = if let Some((words, exit, ending)) = rest.next_whole_call() {
+                self.enter(process, open, Head(words[0]), &words[1..])
+                    .and_then(|call| self.exit(process, open, call, &words[2..], exit, ending))
+            } else if let Some((head, words)) = rest.next_record() {
+                self.take_one(process, open, head, words)
+            } else {
+                return *records = rest;
+            };
+            if understood.is_none() {
+                self.audit.dropped_records += 1;
             }
-            _ => self.take_rarer(process, open, head, words),
-        };
-        self.audit.dropped_records += u64::from(understood.is_none());
+        }
     }
 
     #[inline(always)]
@@ -177,14 +189,16 @@ impl Decoder {
         open: &mut OpenCalls,
         head: Head,
         words: &[u64],
-    ) -> Option<()> {
+    ) -> Option<Call<Ticks>> {
         let (function, (&ticks, params)) = (FunctionId(head.value()), words.split_first()?);
         let kernel = self.known(function)?.kernel_param.and_then(|index| params.get(index));
         open.begun += 1;
-        let call = Call {
+        let sequence = if self.calls_left == 0 { PAST_THE_LIMIT } else { open.begun };
+        self.calls_left = self.calls_left.saturating_sub(1);
+        Some(Call {
             function,
             thread: open.thread,
-            sequence: open.begun,
+            sequence,
             start: Ticks(ticks),
             end: Ticks(ticks),
             returned: false,
@@ -195,39 +209,20 @@ impl Decoder {
             parent: open.calls.last().map_or(0, |(parent, _)| parent.sequence),
             kernel: kernel
                 .map_or(NameId(0), |&handle| self.kernels.name_at(process, handle, Ticks(ticks))),
-        };
-        open.calls.push((call, open.words.len()));
-        open.words.extend_from_slice(&[0; Arguments::FIRST_PARAM]);
-        open.words.extend_from_slice(params);
-        Some(())
+        })
     }
 
-    #[inline(always)]
-    fn pointee(open: &mut OpenCalls, head: Head, words: &[u64]) -> Option<()> {
-        let length = head.value() & !record::CUT;
-        (!open.calls.is_empty() && length.div_ceil(8) as usize == words.len()).then_some(())?;
-        open.words.push(Arguments::pointee_header(
-            head.small(),
-            length,
-            head.value() & record::CUT != 0,
-        ));
-        match words {
-            [word] => open.words.push(*word),
-            _ => open.words.extend_from_slice(words),
-        }
-        Some(())
-    }
-
+    /// `given` is the parameters and the pointees.
     #[inline(always)]
     fn exit(
         &mut self,
         process: ProcessId,
         open: &mut OpenCalls,
+        mut call: Call<Ticks>,
+        given: &[u64],
         head: Head,
-        words: &[u64],
+        [ticks, returned]: [u64; 2],
     ) -> Option<()> {
-        let (&[ticks, returned], (mut call, start)) =
-            (<&[u64; 2]>::try_from(words).ok()?, open.calls.pop()?);
         if head.small() != record::UNWOUND {
             // Counters of different cores may be a few ticks apart.
             (call.end, call.returned, call.failed) =
@@ -236,15 +231,13 @@ impl Decoder {
         if returned != 0 && self.known(call.function)?.function.role == Role::CreateKernel {
             call.kernel = self.kernels.name_at(process, returned, call.end);
         }
-        let arguments = &mut open.words[start..];
-        (arguments[Arguments::STATUS], arguments[Arguments::RETURNED]) =
-            (head.value() as i32 as u64, returned);
-        if call.failed | !call.returned | self.filter.failed_only | self.kept_kernels.is_some() {
-            self.write_unusual(&call, arguments);
+        let outcome = [head.value() as i32 as u64, returned];
+        let is_picky = self.filter.failed_only | self.kept_kernels.is_some();
+        if call.failed | !call.returned | is_picky | (call.sequence == PAST_THE_LIMIT) {
+            self.write_unusual(&{ call }, outcome, given);
         } else {
-            self.writer.call(&call, arguments);
+            self.writer.call_in_parts(&call, outcome, given);
         }
-        open.words.truncate(start);
         open.latest = call.end;
         Some(())
     }
@@ -255,25 +248,27 @@ impl Decoder {
     }
 
     #[inline(never)]
-    fn write_unusual(&mut self, call: &Call<Ticks>, words: &[u64]) {
+    fn write_unusual(&mut self, call: &Call<Ticks>, outcome: [u64; 2], given: &[u64]) {
         match self.known(call.function) {
+            _ if call.sequence == PAST_THE_LIMIT => self.audit.filtered_calls += 1,
             _ if call.returned && !self.keeps(call.kernel, call.failed) => {
                 self.audit.filtered_calls += 1
             }
             Some(Known { function, .. }) if call.failed => {
+                let words = &[&outcome, given].concat();
                 self.writer.call(
                     call,
                     &Arguments { function, words }.shortened(WORDS_KEPT_OF_A_REFUSED_ARRAY),
                 );
             }
-            _ => self.writer.call(call, words),
+            _ => self.writer.call_in_parts(call, outcome, given),
         }
     }
 
     /// Writes the calls that a thread which has ended never returned from.
     pub fn end_thread(&mut self, open: &mut OpenCalls) {
         for (call, words) in open.iter() {
-            self.write_unusual(call, words);
+            self.write_unusual(call, [0; 2], &words[Arguments::FIRST_PARAM..]);
         }
         open.latest =
             open.calls.last().map_or(open.latest, |(call, _)| call.start.max(open.latest));
@@ -304,13 +299,15 @@ impl Decoder {
         if op.state == OpState::Finished && op.times.queued.0 != op.launch_start.0 {
             self.clocks.observe(device, &op);
         }
-        if self.keeps(op.kernel, matches!(op.state, OpState::Failed | OpState::Unfinished)) {
+        if op.sequence != PAST_THE_LIMIT
+            && self.keeps(op.kernel, matches!(op.state, OpState::Failed | OpState::Unfinished))
+        {
             self.writer.op(device, op);
         }
     }
 
     #[inline(never)]
-    fn take_rarer(
+    fn take_one(
         &mut self,
         process: ProcessId,
         open: &mut OpenCalls,
@@ -318,6 +315,38 @@ impl Decoder {
         words: &[u64],
     ) -> Option<()> {
         let over = match head.kind() {
+            record::ENTER => {
+                let call = self.enter(process, open, head, words)?;
+                open.calls.push((call, open.words.len()));
+                open.words.extend([0; Arguments::FIRST_PARAM]);
+                open.words.extend_from_slice(&words[1..]);
+                None
+            }
+            record::POINTEE if !open.calls.is_empty() => {
+                open.words.push(head.0);
+                open.words.extend_from_slice(words);
+                None
+            }
+            record::SITE => {
+                return open.calls.last_mut().map(|(call, _)| call.stack = StackId(head.value()));
+            }
+            record::EXIT => {
+                let (call, start) = open.calls.pop()?;
+                let mut all = std::mem::take(&mut open.words);
+                let exited = words.try_into().ok().and_then(|ending| {
+                    self.exit(
+                        process,
+                        open,
+                        call,
+                        &all[start + Arguments::FIRST_PARAM..],
+                        head,
+                        ending,
+                    )
+                });
+                all.truncate(start);
+                open.words = all;
+                return exited;
+            }
             record::Launch::KIND => {
                 let launch = record::Launch::parse(head, words)?.0;
                 if launch.kernel != 0 {

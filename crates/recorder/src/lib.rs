@@ -20,6 +20,7 @@ mod run;
 mod sensors;
 mod signals;
 mod stacks;
+mod window;
 
 pub use acceltrace_ring::{COUNTERS, StackMode};
 pub use agent::Agent;
@@ -29,3 +30,4 @@ pub use probe::{Found, probe};
 pub use recover::{Recovery, recover};
 pub use run::{Error, Options, Outcome, host, record};
 pub use signals::end_like;
+pub use window::RecordingWindow;

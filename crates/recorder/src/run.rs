@@ -10,7 +10,6 @@ use std::time::{Duration, Instant, SystemTime};
 use acceltrace_ring::{
     Clock, ControlPage, CounterGroup, FOLDER_VARIABLE, Settings, StackMode, counters_in,
 };
-use acceltrace_schema::builtin_apis;
 use acceltrace_trace::{Audit, Ending, Exit, Filter, Recording, Writer};
 
 use crate::clocks::{self, Clocks};
@@ -19,6 +18,7 @@ use crate::folder::{self, Ticket};
 use crate::output::Sink;
 use crate::rounds::{Resume, Rounds};
 use crate::sensors::Sensors;
+use crate::window::{RecordingWindow, Shutter};
 use crate::{Agent, agent, program, recover, signals};
 
 /// How long the program's children get to end after it, as when a whole group is killed.
@@ -29,6 +29,7 @@ pub struct Options {
     pub command: Vec<OsString>,
     pub agent: Agent,
     pub filter: Filter,
+    pub window: RecordingWindow,
     pub dump_kernels: bool,
     pub all_calls: bool,
     pub torch_ops: bool,
@@ -121,6 +122,8 @@ fn record_until<Wait: FnOnce() -> io::Result<Option<Exit>> + Send + 'static>(
     .map_err(Error::NoSharedMemory)?;
     let mut decoder = prepare(options, &control, sink);
     decoder.sensors = Sensors::new(clock);
+    decoder.calls_left = options.window.max_calls.unwrap_or(u64::MAX);
+    let mut shutter = Shutter::new(options.window, &options.filter, &control);
 
     let wait = start(&agent_folder, control.folder())
         .inspect_err(|_| _ = std::fs::remove_dir_all(control.folder()))?;
@@ -133,7 +136,8 @@ fn record_until<Wait: FnOnce() -> io::Result<Option<Exit>> + Send + 'static>(
     let mut rounds = Rounds::new(control, decoder, sink, Resume::default());
     let exit = loop {
         rounds.run(None);
-        rounds.control.sleep(options.interval);
+        let stays = shutter.step(&rounds.control, rounds.decoder.calls_left == 0);
+        rounds.control.sleep(options.interval.min(stays));
         if let Ok(exit) = has_ended.try_recv() {
             break exit;
         }
@@ -154,12 +158,6 @@ fn check_counters(mask: u32) -> Result<(), Error> {
 }
 
 fn prepare(options: &Options, control: &ControlPage, sink: &mut dyn Sink) -> Decoder {
-    if options.filter != Filter::default() {
-        let functions = builtin_apis().flat_map(|api| &api.functions);
-        functions
-            .filter(|function| !options.filter.keeps_function(function))
-            .for_each(|function| control.skip(function.id.0));
-    }
     if let Some(file) = sink.file() {
         let ticket = |identity| Ticket {
             trace: file.path().into(),
@@ -178,11 +176,14 @@ fn prepare(options: &Options, control: &ControlPage, sink: &mut dyn Sink) -> Dec
         recorder: concat!("acceltrace ", env!("CARGO_PKG_VERSION")).into(),
         command: options.command.iter().map(|word| word.display().to_string()).collect(),
         host: rustix::system::uname().nodename().to_string_lossy().into(),
+        directory: std::env::current_dir().unwrap_or_default().display().to_string(),
+        kernel_release: rustix::system::uname().release().to_string_lossy().into(),
         started: start.1,
         started_unix_ns: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64,
         rings: control.folder().display().to_string(),
-        filter: options.filter.to_string(),
+        filter: format!("{}{}", options.filter, options.window).trim_start().into(),
         counters: counters_in(options.counters).map(|counter| counter.name.into()).collect(),
+        imported: false,
     });
     Decoder::new(
         writer,

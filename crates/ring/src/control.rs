@@ -10,7 +10,7 @@ use std::time::Duration;
 use rustix::thread::futex;
 
 use crate::mapping::{self, Mapping};
-use crate::{Clock, monotonic_ns};
+use crate::{Clock, keeping_errno, monotonic_ns};
 
 /// The environment variable that gives the agent the recording's folder.
 pub const FOLDER_VARIABLE: &str = "ACCELTRACE_RINGS";
@@ -22,6 +22,9 @@ const FUNCTION_IDS: usize = 1 << 14;
 
 /// How long a full ring waits for a recorder that shows no sign of life.
 const PATIENCE: Duration = Duration::from_secs(1);
+/// The same for one that is only kept from a core by other work, or waits for a disk.
+const PATIENCE_IF_RUNNABLE: Duration = Duration::from_secs(30);
+const PATIENCE_IF_ON_DISK: Duration = Duration::from_secs(5);
 
 /// Things whose ids are unique in the recording, so that nothing needs renumbering later.
 #[derive(Clone, Copy)]
@@ -71,6 +74,7 @@ pub struct Control {
     // What follows changes often, and lies far from the bits that each call reads.
     _gap: [u64; 512 - FUNCTION_IDS / 64],
     closed: AtomicU32,
+    recorder_pid: AtomicU32,
     /// Set to ask the recorder for a round.
     wanted: AtomicU32,
     heartbeat: AtomicU32,
@@ -102,6 +106,7 @@ impl ControlPage {
         page.torch_ops.store(settings.torch_ops.into(), Relaxed);
         page.stacks.store(settings.stacks as u32, Relaxed);
         page.counters.store(settings.counters, Relaxed);
+        page.recorder_pid.store(std::process::id(), Relaxed);
         page.layout.store(LAYOUT, Release);
         Ok(page)
     }
@@ -172,8 +177,14 @@ impl Control {
         }
     }
 
-    pub fn skip(&self, function: u32) {
-        self.skipped[function as usize % FUNCTION_IDS / 64].fetch_or(1 << (function % 64), Relaxed);
+    pub fn skip_only(&self, functions: &[u32]) {
+        let mut bits = [0; FUNCTION_IDS / 64];
+        functions.iter().for_each(|&id| bits[id as usize % FUNCTION_IDS / 64] |= 1 << (id % 64));
+        self.skipped.iter().zip(bits).for_each(|(word, bits)| word.store(bits, Relaxed));
+    }
+
+    pub fn skip_all(&self) {
+        self.skipped.iter().for_each(|bits| bits.store(u64::MAX, Relaxed));
     }
 
     #[inline(always)]
@@ -189,7 +200,7 @@ impl Control {
 
     /// Ends the recording for processes that outlive it.
     pub fn close(&self) {
-        self.skipped.iter().for_each(|bits| bits.store(u64::MAX, Relaxed));
+        self.skip_all();
         self.closed.store(1, Release);
         self.beat();
     }
@@ -237,6 +248,18 @@ impl Control {
         }
     }
 
+    /// By what the system says that the recorder is doing.
+    fn patience(&self) -> Duration {
+        let path = format!("/proc/{}/stat", self.recorder_pid.load(Relaxed));
+        let stat = keeping_errno(|| std::fs::read(path)).unwrap_or_default();
+        // The state follows the name, which is in brackets and may hold any character.
+        match stat.rsplit(|&byte| byte == b')').next().and_then(|rest| rest.get(1)) {
+            Some(b'R') => PATIENCE_IF_RUNNABLE,
+            Some(b'D') => PATIENCE_IF_ON_DISK,
+            _ => PATIENCE,
+        }
+    }
+
     /// Waits until `has_room`, for as long as the recorder makes progress.
     pub(crate) fn wait_for_recorder(&self, mut has_room: impl FnMut() -> bool) -> bool {
         let mut last_sign: Option<(u32, u64)> = None;
@@ -251,7 +274,8 @@ impl Control {
             let now = monotonic_ns();
             match last_sign {
                 Some((seen, since)) if seen == heartbeat => {
-                    if now - since > PATIENCE.as_nanos() as u64 {
+                    let waited = Duration::from_nanos(now - since);
+                    if waited > PATIENCE && waited > self.patience() {
                         self.given_up.store(u64::from(heartbeat) + 1, Relaxed);
                         return false;
                     }
