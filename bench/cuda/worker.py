@@ -16,7 +16,10 @@ Step = Callable[[], object]
 def train() -> Step:
     layer = torch.nn.TransformerEncoderLayer
     model = torch.nn.Sequential(*(layer(256, 4, 1024) for _ in range(6))).cuda()
-    optimizer, data = torch.optim.AdamW(model.parameters()), torch.randn(4, 32, 256, device="cuda")
+    optimizer, data = (
+        torch.optim.AdamW(model.parameters()),
+        torch.randn(4, 32, 256, device="cuda"),
+    )
 
     def step() -> None:
         optimizer.zero_grad()
@@ -50,7 +53,9 @@ def decode() -> Step:
     linear = functools.partial(torch.nn.Linear, device="cuda", dtype=torch.half)
     sizes = [(width, 3 * width), (width, width), (width, 4 * width), (4 * width, width)]
     layers = [[linear(*size) for size in sizes] for _ in range(12)]
-    caches = torch.zeros(12, 2, 1, heads, places, width // heads, device="cuda", dtype=torch.half)
+    caches = torch.zeros(
+        12, 2, 1, heads, places, width // heads, device="cuda", dtype=torch.half
+    )
     vocabulary, token, functional = linear(width, 8192), 0, torch.nn.functional
 
     @torch.no_grad()
@@ -58,11 +63,15 @@ def decode() -> Step:
         nonlocal token
         state = vocabulary.weight[token].view(1, width)
         for (project, out, up, down), cache in zip(layers, caches, strict=True):
-            query_key_value = project(functional.layer_norm(state, [width])).view(3, 1, heads, 1, -1)
+            query_key_value = project(functional.layer_norm(state, [width])).view(
+                3, 1, heads, 1, -1
+            )
             cache[:, :, :, token % places] = query_key_value[1:, :, :, 0]
             mixed = functional.scaled_dot_product_attention(query_key_value[0], *cache)
             state = state + out(mixed.reshape(1, width))
-            state = state + down(functional.gelu(up(functional.layer_norm(state, [width]))))
+            state = state + down(
+                functional.gelu(up(functional.layer_norm(state, [width])))
+            )
         token = int(vocabulary(state).argmax())
 
     return step
@@ -85,9 +94,13 @@ def main() -> None:
     if tool.startswith("proton"):
         from triton import profiler
 
-        profiler.start("proton", context="python" if tool == "proton-stacks" else "shadow")
+        profiler.start(
+            "proton", context="python" if tool == "proton-stacks" else "shadow"
+        )
     if tool == "torch.profiler":
-        torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]).start()
+        torch.profiler.profile(
+            activities=[torch.profiler.ProfilerActivity.CUDA]
+        ).start()
     steps = {name: globals()[name]() for name in names}
     for step in steps.values():
         burst(step, 5)

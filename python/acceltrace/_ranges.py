@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import functools
 import inspect
-from typing import Any, Callable, SupportsFloat, TypeVar, cast
+from collections.abc import Callable
+from typing import Any, SupportsFloat, TypeVar, cast
 
 from . import _agent
 
@@ -13,7 +14,9 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 def _encode(name: str) -> bytes:
     if not isinstance(name, str):
-        raise TypeError(f'a name must be a str, not {type(name).__name__}: write range("name")')
+        raise TypeError(
+            f'a name must be a str, not {type(name).__name__}: write range("name")'
+        )
     return name.encode("utf-8", "replace")
 
 

@@ -45,7 +45,9 @@ def _start(words: Sequence[str]) -> tuple[subprocess.Popen[bytes], list[bytes]]:
     while said.count(0) < 2:
         more = os.read(recorder.stdout.fileno(), 4096)
         if not more:
-            raise RecordingError(recorder.communicate()[1].decode(errors="replace").strip())
+            raise RecordingError(
+                recorder.communicate()[1].decode(errors="replace").strip()
+            )
         said += more
     return recorder, said.split(b"\0")[:2]
 
@@ -65,7 +67,12 @@ def record(
     The flags are those of `acceltrace record`, and `options` takes any others. The block ends by
     waiting for the GPU that its thread uses.
     """
-    flags = {"--force": force, "--all-calls": all_calls, "--torch-ops": torch_ops, "--quiet": quiet}
+    flags = {
+        "--force": force,
+        "--all-calls": all_calls,
+        "--torch-ops": torch_ops,
+        "--quiet": quiet,
+    }
     words = [_command(), "record", "--host", f"--output={os.fspath(path)}", *options]
     words += [flag for flag, is_set in flags.items() if is_set]
     if _agent.agent is not None and _agent.agent.is_recording():

@@ -23,7 +23,9 @@ from typing import Any
 
 ROOT = Path(__file__).resolve().parents[2]
 PROGRAMS = ROOT / "tests/programs/cuda"
-ACCELTRACE = os.path.abspath(os.environ.get("ACCELTRACE", ROOT / "target/release/acceltrace"))
+ACCELTRACE = os.path.abspath(
+    os.environ.get("ACCELTRACE", ROOT / "target/release/acceltrace")
+)
 SCRATCH = tempfile.TemporaryDirectory(prefix="acceltrace-gpu-")
 TICK = "tick(unsigned long long*)"
 NVIDIA_OPENCL = {"OCL_ICD_FILENAMES": "libnvidia-opencl.so.1"}
@@ -35,9 +37,19 @@ def run(words: Sequence[object], folder: str, env: dict[str, str]) -> tuple[int,
     ours = {"ACCELTRACE": ACCELTRACE, "PYTHONPATH": str(ROOT / "python")}
     env = {**os.environ, **ours, "XLA_PYTHON_CLIENT_PREALLOCATE": "false", **env}
     command = list(map(str, words))
-    done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True, timeout=150)
+    done = subprocess.run(
+        command,
+        cwd=folder,
+        env=env,
+        capture_output=True,
+        text=True,
+        timeout=150,
+        check=False,
+    )
     if done.returncode not in (0, -signal.SIGKILL) and not done.stdout:
-        raise AssertionError(f"{command} ended with {done.returncode}:\n{done.stderr[-1500:]}")
+        raise AssertionError(
+            f"{command} ended with {done.returncode}:\n{done.stderr[-1500:]}"
+        )
     return done.returncode, done.stdout
 
 
@@ -48,7 +60,11 @@ def new_folder() -> str:
 @functools.cache
 def built(source: str, *flags: str) -> str:
     folder = new_folder()
-    run(["nvcc", "-g", "-arch=native", "-o", "program", PROGRAMS / source, *flags], folder, {})
+    run(
+        ["nvcc", "-g", "-arch=native", "-o", "program", PROGRAMS / source, *flags],
+        folder,
+        {},
+    )
     return f"{folder}/program"
 
 
@@ -58,7 +74,11 @@ def counted(*arguments: object) -> list[object]:
 
 def opencl(*arguments: object) -> list[object]:
     toolkit = Path(shutil.which("nvcc") or "").resolve().parents[1]
-    flags = [f"-I{ROOT}/target/headers/opencl", "-lOpenCL", f"-Xlinker=-rpath={toolkit}/lib64"]
+    flags = [
+        f"-I{ROOT}/target/headers/opencl",
+        "-lOpenCL",
+        f"-Xlinker=-rpath={toolkit}/lib64",
+    ]
     return [built("opencl_on_gpu.c", *flags), *arguments]
 
 
@@ -69,7 +89,9 @@ def python(program: str) -> list[object]:
 def site(source: str, name: str) -> tuple[str, int]:
     """The file and line that end with `site: NAME`."""
     lines = (PROGRAMS / source).read_text().splitlines()
-    return source, next(n for n, line in enumerate(lines, 1) if line.endswith(f"site: {name}"))
+    return source, next(
+        n for n, line in enumerate(lines, 1) if line.endswith(f"site: {name}")
+    )
 
 
 def place(frame: Json | None) -> tuple[str, int]:
@@ -85,7 +107,9 @@ class Trace:
         self.path = path
         self.summary: Json = json.loads(self.read("summary", "--json"))
         self.health: Json = self.summary["health"]
-        self.calls = Counter({row["name"]: row["count"] for row in self.summary["calls"]})
+        self.calls = Counter(
+            {row["name"]: row["count"] for row in self.summary["calls"]}
+        )
         kernels = [row for row in self.summary["device"] if row["kind"] == "kernel"]
         self.kernels: Counter[str] = Counter()
         for row in kernels:
@@ -95,7 +119,9 @@ class Trace:
         return run([ACCELTRACE, *words, self.path], SCRATCH.name, {})[1]
 
     def lines(self, *options: str) -> list[Json]:
-        return list(map(json.loads, self.read("print", "--format=jsonl", *options).splitlines()))
+        return list(
+            map(json.loads, self.read("print", "--format=jsonl", *options).splitlines())
+        )
 
     @functools.cached_property
     def ops(self) -> list[Json]:
@@ -110,8 +136,12 @@ class Trace:
         if self.health["impossible_device_ops"]:
             wrong = [op for op in self.ops if op["impossible"]]
             leads = sorted(op["start_ns"] - op["launch_start_ns"] for op in wrong)
-            raise AssertionError(f"{len(wrong)} impossible times, {leads[0]} to {leads[-1]} ns")
-        assert all(row["site"] for row in self.summary["device"]), "some work has no launch"
+            raise AssertionError(
+                f"{len(wrong)} impossible times, {leads[0]} to {leads[-1]} ns"
+            )
+        assert all(row["site"] for row in self.summary["device"]), (
+            "some work has no launch"
+        )
 
 
 class Recording(Trace):
@@ -138,7 +168,9 @@ def unnoticed(program: str, *options: str) -> Recording:
     return recording
 
 
-def counts_agree(program: Sequence[object], expected: int, *options: str, **env: str) -> Recording:
+def counts_agree(
+    program: Sequence[object], expected: int, *options: str, **env: str
+) -> Recording:
     recording = Recording(program, *options, **env)
     equal(int(recording.output), expected)
     equal(recording.kernels, {TICK: expected})
@@ -154,24 +186,35 @@ def test_launches_have_their_sizes_calls_and_lines() -> None:
     shared = built("counted.cu", "--cudart=shared", "--default-stream=per-thread")
     for program in [built("counted.cu"), shared]:
         recording = counts_agree([program, "plain", 5000], 5000)
-        equal((recording.calls["cudaLaunchKernel"], recording.calls["cudaMalloc"]), (5000, 1))
+        equal(
+            (recording.calls["cudaLaunchKernel"], recording.calls["cudaMalloc"]),
+            (5000, 1),
+        )
         equal(len(recording.at("counted.cu", "tick")), 5000)
         op = recording.at("counted.cu", "tick")[-1]
         equal((op["global_size"], op["local_size"]), ([256, 2, 1], [64, 1, 1]))
         assert op["shared_bytes"] == 256 + 128 and op["registers"] > 0 and op["pci"], op
         call = recording.lines("--function=cudaLaunchKernel")[-1]
-        equal((call["args"]["gridDim"], call["kernel"]), ({"x": 4, "y": 2, "z": 1}, TICK))
+        equal(
+            (call["args"]["gridDim"], call["kernel"]), ({"x": 4, "y": 2, "z": 1}, TICK)
+        )
 
 
 def test_all_calls_adds_the_drivers_calls_inside_the_runtimes() -> None:
     recording = counts_agree(counted("plain", 100), 100, "--all-calls")
-    equal([call["depth"] for call in recording.lines("--function=cuLaunchKernel")], [1] * 100)
+    equal(
+        [call["depth"] for call in recording.lines("--function=cuLaunchKernel")],
+        [1] * 100,
+    )
     assert recording.calls["cuDeviceGetAttribute"] > 0, recording.calls
 
 
 def test_threads_and_streams_are_counted() -> None:
     recording = counts_agree(counted("threads", 2000), 32000)
-    equal(set(Counter(op["tid"] for op in recording.at("counted.cu", "tick")).values()), {4000})
+    equal(
+        set(Counter(op["tid"] for op in recording.at("counted.cu", "tick")).values()),
+        {4000},
+    )
 
 
 def test_a_million_graph_kernels_are_counted() -> None:
@@ -180,7 +223,10 @@ def test_a_million_graph_kernels_are_counted() -> None:
 
 def test_a_graphs_kernels_have_their_replay_and_their_capture() -> None:
     replayed = counts_agree(counted("graph", 4, 3), 12).at("counted.cu", "replay")
-    equal([place(op["captured"]["site"]) for op in replayed], [site("counted.cu", "tick")] * 12)
+    equal(
+        [place(op["captured"]["site"]) for op in replayed],
+        [site("counted.cu", "tick")] * 12,
+    )
     equal(len({op["launch_start_ns"] for op in replayed}), 4)
 
 
@@ -189,7 +235,10 @@ def test_copies_have_their_bytes_direction_and_memory() -> None:
     recording.assert_whole()
     large = [op for op in recording.ops if op["bytes"] > 64]
     equal(
-        [(op["kind"], op["bytes"], op["direction"], op.get("host_memory")) for op in large],
+        [
+            (op["kind"], op["bytes"], op["direction"], op.get("host_memory"))
+            for op in large
+        ],
         [
             ("copy", 1 << 20, "host_to_device", "pageable"),
             ("copy", 1 << 19, "device_to_host", "pinned"),
@@ -210,7 +259,7 @@ def test_an_illegal_access_names_the_kernel_and_its_line() -> None:
     unfinished = recording.health["unfinished_device"]
     equal(
         [(op["name"], list(map(place, op["sites"]))) for op in unfinished],
-        [("stray(int*)", [site("counted.cu", "stray")])],
+        [("faulty::stray<int>(int*)", [site("counted.cu", "stray")])],
     )
 
 
@@ -231,25 +280,33 @@ def test_pytorch_has_python_lines_also_in_backward() -> None:
     recording = unnoticed("train")
     backward = recording.at("frameworks.py", "backward")
     assert len(backward) > len(recording.at("frameworks.py", "forward")) >= 100
-    assert any(op["tid"] != op["pid"] for op in backward), "autograd used no thread of its own"
+    assert any(op["tid"] != op["pid"] for op in backward), (
+        "autograd used no thread of its own"
+    )
     equal({tuple(op.get("ranges", ())) for op in backward}, {("gradients",)})
     equal({place(op["site"])[0] for op in recording.ops}, {"frameworks.py"})
     equal(recording.calls["cudaGetDevice"], 0)
     [energy] = recording.summary["energy"]
-    assert 10 < energy["mean_watts"] < 1500 and energy["peak_memory_bytes"] > 1e8, energy
+    assert 10 < energy["mean_watts"] < 1500 and energy["peak_memory_bytes"] > 1e8, (
+        energy
+    )
 
 
 def test_torch_ops_and_all_calls_add_operators_and_queries() -> None:
     recording = unnoticed("train", "--torch-ops", "--all-calls")
     paths = {tuple(op["ranges"]) for op in recording.ops}
     assert ("forward", "aten::linear", "aten::addmm") in paths, paths
-    assert any(path[0] == "gradients" and "GeluBackward0" in path for path in paths), paths
+    assert any(path[0] == "gradients" and "GeluBackward0" in path for path in paths), (
+        paths
+    )
     assert recording.calls["cudaGetDevice"] > 1000 < recording.calls["cuCtxGetDevice"]
 
 
 def test_dataloader_workers_and_torch_compile() -> None:
     recording = unnoticed("loaded_and_compiled")
-    assert any(name.startswith("triton_") for name in recording.kernels), recording.kernels
+    assert any(name.startswith("triton_") for name in recording.kernels), (
+        recording.kernels
+    )
 
 
 def test_pytorchs_graphs_have_their_captures_line_and_range() -> None:
@@ -266,7 +323,10 @@ def test_triton() -> None:
 
 
 def test_jax() -> None:
-    assert sum(n for name, n in unnoticed("jax_sums").kernels.items() if "fusion" in name) >= 10
+    assert (
+        sum(n for name, n in unnoticed("jax_sums").kernels.items() if "fusion" in name)
+        >= 10
+    )
 
 
 def test_cupy() -> None:
@@ -282,12 +342,17 @@ def test_a_kill_in_training_leaves_nearly_everything() -> None:
     recording = Recording(python("killed"))
     finished = sum(row["count"] for row in recording.summary["device"])
     equal(recording.status, -signal.SIGKILL)
-    assert finished > 10 * recording.health["unfinished_device_ops"] and finished > 10_000
+    assert (
+        finished > 10 * recording.health["unfinished_device_ops"] and finished > 10_000
+    )
 
 
 def test_recording_from_inside_a_running_process() -> None:
     folder = new_folder()
-    equal(json.loads(run(python("from_inside"), folder, {})[1]), json.loads(untraced("train"))[:9])
+    equal(
+        json.loads(run(python("from_inside"), folder, {})[1]),
+        json.loads(untraced("train"))[:9],
+    )
     first, second = Trace(f"{folder}/first.actrace"), Trace(f"{folder}/second.actrace")
     for trace in first, second:
         trace.assert_whole()
@@ -299,7 +364,10 @@ def test_recording_from_inside_a_running_process() -> None:
 def test_opencl_under_the_toolkits_loader() -> None:
     recording = Recording(opencl("launch", 20000), **NVIDIA_OPENCL)
     equal((recording.output, recording.kernels), ("20000\n", {"tick": 20000}))
-    equal((recording.calls["clEnqueueNDRangeKernel"], recording.calls["clFinish"]), (20000, 201))
+    equal(
+        (recording.calls["clEnqueueNDRangeKernel"], recording.calls["clFinish"]),
+        (20000, 201),
+    )
     recording.assert_whole()
     assert recording.summary["devices"][0]["pci"], recording.summary["devices"]
     assert recording.health["clock_error_ns"] < 50_000, recording.health
@@ -310,7 +378,10 @@ def test_opencl_under_the_toolkits_loader() -> None:
 
 def alone_a_program_that_never_waits_keeps_nearly_all() -> None:
     recording = Recording(counted("never-waits", 300))
-    finished, unfinished = recording.kernels.total(), recording.health["unfinished_device_ops"]
+    finished, unfinished = (
+        recording.kernels.total(),
+        recording.health["unfinished_device_ops"],
+    )
     equal(finished + unfinished, 300)
     assert finished > 220, finished
 
@@ -320,18 +391,31 @@ def alone_torch_profiler_is_undisturbed_and_its_totals_agree() -> None:
     recording, plain = Recording(python("profiled")), Recording(python("train"))
     recording.assert_whole()
     for ours, theirs in zip(json.loads(recording.output), expected, strict=True):
-        equal(*({name: it[0] for name, it in profile.items()} for profile in (ours, theirs)))
+        equal(
+            *(
+                {name: it[0] for name, it in profile.items()}
+                for profile in (ours, theirs)
+            )
+        )
     equal(recording.kernels.keys(), plain.kernels.keys())
 
     def mean_times(summary: Json) -> list[float]:
         rows = [row for row in summary["device"] if row["kind"] == "kernel"]
-        return sorted((row["total_ns"] / row["count"] / 1000 for row in rows), reverse=True)[:8]
+        return sorted(
+            (row["total_ns"] / row["count"] / 1000 for row in rows), reverse=True
+        )[:8]
 
     # The two spell names differently, so the longest kernels are matched by rank.
     others = ("Mem", "Optimizer", "forward")
-    means = [us / count for name, (count, us) in expected[1].items() if not name.startswith(others)]
+    means = [
+        us / count
+        for name, (count, us) in expected[1].items()
+        if not name.startswith(others)
+    ]
     for summary in plain.summary, recording.summary:
-        ratios = [a / b for a, b in zip(mean_times(summary), sorted(means, reverse=True))]
+        ratios = [
+            a / b for a, b in zip(mean_times(summary), sorted(means, reverse=True))
+        ]
         print(f"      against torch.profiler: {min(ratios):.3f} to {max(ratios):.3f}")
         assert all(0.95 < ratio < 1.05 for ratio in ratios), ratios
 
@@ -340,7 +424,7 @@ def passes(test: Callable[[], None]) -> bool:
     start, failure = time.monotonic(), ""
     try:
         test()
-    except Exception:
+    except Exception:  # noqa: BLE001 - however one test fails, the others go on
         failure = "\n" + traceback.format_exc(limit=-2)[-1500:]
     name = test.__name__.split("_", 1)[1]
     verdict = "FAIL" if failure else "ok"
@@ -351,7 +435,11 @@ def passes(test: Callable[[], None]) -> bool:
 def main() -> int:
     def chosen(prefix: str) -> list[Callable[[], None]]:
         tests = [test for name, test in globals().items() if name.startswith(prefix)]
-        return [it for it in tests if any(part in it.__name__ for part in sys.argv[1:] or [""])]
+        return [
+            it
+            for it in tests
+            if any(part in it.__name__ for part in sys.argv[1:] or [""])
+        ]
 
     if not (shutil.which("nvcc") and shutil.which("nvidia-smi")):
         sys.exit("these tests need an NVIDIA GPU, with nvcc and nvidia-smi in PATH")

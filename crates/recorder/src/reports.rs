@@ -8,7 +8,7 @@ use std::hash::Hash;
 use acceltrace_ring::record::{Executed, GraphNode};
 use acceltrace_schema::FunctionId;
 use acceltrace_trace::{
-    Call, DeviceNanos, DeviceTimes, Filter, HostMemory, OpKind, OpState, ProcessId, QueueId,
+    Call, DeviceNanos, DeviceTimes, HostMemory, OpKind, OpState, ProcessId, QueueId,
     RangeId, RawOp, StackId, Ticks,
 };
 use rustc_hash::FxHashMap;
@@ -115,8 +115,8 @@ impl Decoder {
         let launch = match first.or_else(further) {
             Some(launch) => launch,
             None if !is_last && self.clocks.nanos_since(seen) < PATIENCE_NS => return false,
-            // The filter left the launch out, and with it goes its work.
-            None if self.filter != Filter::default() => return true,
+            // A filter or a window left the launch out, and with it goes its work.
+            None if self.audit.filtered_calls != 0 => return true,
             None => {
                 let start = if is_over { Ticks(start.0) } else { seen };
                 let unknown = Call { function: FunctionId(u32::MAX), start, ..Call::default() };

@@ -71,6 +71,7 @@ impl Sensors {
 
     pub fn watch(&mut self, device: DeviceId, pci: &str) {
         if let Some((clock, sender, _)) = &self.running
+            && std::env::var_os("NO_NVML").is_none() // TUNE
             && self.watched.insert(pci.into())
             && let Ok(pci) = CString::new(pci)
         {

@@ -223,7 +223,7 @@ bodies! {
     }
 
     /// A device's own report of an operation. One launch may have many, or none.
-    32 Executed {
+    48 Executed {
         /// The `operation` of its launch.
         launch: u64,
         /// Its own id, if it is not the launch's first.
@@ -247,24 +247,24 @@ bodies! {
     }
 
     /// The open call made a node of a graph, or a copy of the `original` one.
-    33 GraphNode {
+    49 GraphNode {
         node: u64,
         original: u64,
     }
 
     /// Copies and graphs that were launched by these ticks, and have had no report, did nothing.
-    34 AllReported {
+    50 AllReported {
         ticks: u64,
     }
 
     /// Other threads are about to work for this one, inside its range.
-    35 Lend {
+    51 Lend {
         loan: u64,
         ticks: u64,
     }
 
     /// From here on, this thread works inside the range of the loan.
-    36 Borrow {
+    52 Borrow {
         loan: u64,
     }
 }

@@ -43,7 +43,9 @@ pub fn is_own(frame: &Frame) -> bool {
 /// innermost frame that is Python's, in the user's binary, or anywhere. `None` only without frames.
 pub fn call_site(frames: &[Frame]) -> Option<usize> {
     let first = |wanted: &dyn Fn(&Frame) -> bool| frames.iter().position(wanted);
-    first(&|frame| frame.line.is_some() && is_own(frame))
+    let stands_for_kernel = |index: usize| index > 0 && is_stub_of(&frames[index - 1], &frames[index]);
+    (0..frames.len())
+        .find(|&it| frames[it].line.is_some() && is_own(&frames[it]) && !stands_for_kernel(it))
         .or_else(|| first(&is_own))
         .or_else(|| {
             let program = frames.iter().rev().find_map(package)?;
@@ -52,6 +54,19 @@ pub fn call_site(frames: &[Frame]) -> Option<usize> {
         .or_else(|| first(&|frame| frame.origin == Origin::Python))
         .or_else(|| first(&in_users_module))
         .or_else(|| first(&|_| true))
+}
+
+/// nvcc makes a host function with each kernel's name and line, which calls a stub that launches it.
+fn is_stub_of(stub: &Frame, kernel: &Frame) -> bool {
+    let Some((stub, kernel)) = stub.function.as_deref().zip(kernel.function.as_deref()) else {
+        return false;
+    };
+    let kernel = kernel.replace("(anonymous namespace)", "");
+    let name = kernel.split(['(', '<']).next().and_then(|path| path.rsplit("::").next());
+    let name = name.unwrap_or_default();
+    // The stub has the mangled name, or for a template the plain one.
+    stub.contains("__device_stub_") && stub.contains(&format!("{}{name}", name.len()))
+        || stub.contains(&format!("__wrapper__device_stub_{name}<"))
 }
 
 fn in_users_module(frame: &Frame) -> bool {
@@ -77,6 +92,7 @@ fn is_wrapper(frame: &Frame) -> bool {
         name.strip_prefix("cuda").is_some_and(|it| it.starts_with(char::is_uppercase));
     name == "_start"
         || (is_cuda_call && frame.line.is_none())
+        || name.contains("::__wrapper__device_stub_")
         || WRAPPER_NAMES.iter().any(|start| name.starts_with(start))
         || frame.file.as_ref().is_some_and(|file| WRAPPER_PATHS.iter().any(|it| file.contains(it)))
 }

@@ -89,3 +89,13 @@ fn only_mangled_names_are_changed() {
         assert_eq!(demangle(name), name);
     }
 }
+
+#[test]
+fn a_cuda_kernels_site_is_its_launch_and_not_the_host_function_of_its_name() {
+    let frame = |function, file| native("/home/u/bin/app", Some(function), Some(file));
+    let stub = frame("__device_stub__Z4tickPy(unsigned long long*)", "/tmp/tmpxft_1_app.stub.c");
+    let (kernel, caller) = (frame("tick(unsigned long long*)", "app.cu"), frame("main", "app.cu"));
+    assert_eq!(call_site(&[stub.clone(), kernel, caller.clone()]), Some(2));
+    // Optimised, the host function jumps to its stub and leaves no frame.
+    assert_eq!(call_site(&[stub, caller]), Some(1));
+}

@@ -31,7 +31,10 @@ __global__ void linger(unsigned long long *count, long long cycles) {
     atomicAdd(count, 1);
 }
 
-__global__ void stray(int *nowhere) { *nowhere = 1; }
+namespace faulty {
+template <typename T>
+__global__ void stray(T *nowhere) { *nowhere = 1; }
+}
 
 static void launch(int times, cudaStream_t stream) {
     for (int i = 0; i < times; i++) tick<<<dim3(4, 2), 64, 128, stream>>>(counter);  // site: tick
@@ -96,7 +99,7 @@ int main(int argc, char **argv) {
     if (is("threads")) threads(amount);
     if (is("graph")) graph(argc > 3 ? atoi(argv[3]) : 1000, amount);
     if (is("copies") || is("tour")) copies();
-    if (is("tour")) launch(5, new_stream()), graph(3, 2);
+    if (is("tour")) launch(5, new_stream()), graph(3, 2), sleep(2);
     if (is("idle")) {
         for (int round = 0; round < 2; round++) {
             sleep(round * amount);
@@ -110,7 +113,7 @@ int main(int argc, char **argv) {
     }
     if (is("stray")) {
         launch(amount, 0);
-        stray<<<1, 1>>>((int *)8);  // site: stray
+        faulty::stray<<<1, 1>>>((int *)8);  // site: stray
     }
 
     unsigned long long count;

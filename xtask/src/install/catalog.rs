@@ -6,6 +6,9 @@ pub const POCL: &str = "pocl-opencl-icd";
 
 /// Intel's SYCL runtime, which also carries current OpenCL headers.
 const INTEL_SYCL: &str = "intel-sycl-rt==2026.2.0";
+const CUDA_RUNTIME: &str = "nvidia-cuda-runtime==13.0.96";
+const CUDA_CRT: &str = "nvidia-cuda-crt==13.0.88";
+const CUPTI: &str = "nvidia-cuda-cupti==13.0.85";
 
 /// For `cargo xtask test`.
 pub const QUICK_TESTS: &[Needs] = &[
@@ -33,6 +36,14 @@ pub const QUICK_TESTS: &[Needs] = &[
             ],
         }],
     },
+    // CUDA: headers for the stand-ins, with those of CUPTI's oldest supported release.
+    Needs {
+        packages: &[],
+        venvs: &[Venv {
+            name: "cuda",
+            requirements: &[CUDA_RUNTIME, CUDA_CRT, CUPTI, "nvidia-cuda-cupti-cu12==12.1.105"],
+        }],
+    },
 ];
 
 /// What `cargo xtask test --all` adds.
@@ -52,13 +63,13 @@ pub const HEADERS: &[Headers] = &[
     Headers { folder: "opencl/CL", wheel: INTEL_SYCL, files: "*/include/CL/cl*.h" },
     Headers {
         folder: "cuda/runtime",
-        wheel: "nvidia-cuda-runtime==13.0.96",
+        wheel: CUDA_RUNTIME,
         files: "*/include/cuda*.h */include/*_types.h",
     },
-    Headers { folder: "cuda/crt", wheel: "nvidia-cuda-crt==13.0.88", files: "*/crt/host_*.h" },
+    Headers { folder: "cuda/crt", wheel: CUDA_CRT, files: "*/crt/host_*.h" },
     Headers {
         folder: "cuda/cupti",
-        wheel: "nvidia-cuda-cupti==13.0.85",
+        wheel: CUPTI,
         files: "*/include/cu*.h */include/generated_*.h",
     },
 ];

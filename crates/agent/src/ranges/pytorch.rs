@@ -22,7 +22,7 @@ const NAME: usize = 2;
 const IS_ASYNC: usize = 3;
 
 /// Operators, autograd's nodes, TorchScript's functions, and `record_function`.
-const SCOPES: u64 = 1 << 0 | 1 << 1 | 1 << 2 | 1 << 7;
+const SCOPES: [bool; 10] = [true, true, true, false, false, false, false, true, false, false];
 const NOT_TRIED: u64 = 0;
 const REFUSED: u64 = u64::MAX;
 
@@ -30,14 +30,15 @@ static FUNCTIONS: [AtomicU64; SYMBOLS.len()] = [const { AtomicU64::new(0) }; _];
 /// The handle of the agent's observer.
 static OBSERVER: AtomicU64 = AtomicU64::new(NOT_TRIED);
 
-/// `at::RecordFunctionCallback`, as it has been since PyTorch 1.12.
+/// `at::RecordFunctionCallback`.
 #[repr(C)]
 struct Callback {
     start: unsafe extern "C" fn(*mut u64, u64) -> *mut u64,
     end: unsafe extern "C" fn(u64, u64),
     share_observed: f64,
-    scopes: u64,
-    needs: [bool; 8],
+    scopes: [bool; 10],
+    /// Inputs, outputs and ids, and then padding.
+    needs: [bool; 6],
 }
 
 /// # Safety

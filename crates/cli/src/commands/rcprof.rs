@@ -204,6 +204,8 @@ fn options(args: &Args) -> Result<Options> {
             max_calls: args.maxapicalls,
         },
         dump_kernels: false,
+        all_calls: false,
+        torch_ops: false,
         stacks: StackMode::Site,
         counters: 0,
         interval: Duration::from_millis(args.interval),

@@ -249,7 +249,8 @@ fn write_health(out: &mut impl Write, summary: &Summary) -> io::Result<()> {
     for notice in health::notices(health) {
         writeln!(out, "  {}", printable(&notice))?;
     }
-    if !summary.devices.is_empty() {
+    // Times that the runtime itself put on the host's clock have no known error.
+    if summary.devices.iter().any(|row| !row.device.uses_ticks) {
         writeln!(out, "  device times are right to within {}", Time(health.clock_error_ns))?;
     }
     let [collecting, stalled, recorder] =

@@ -3,6 +3,7 @@
 //! They are one binary so that they link once and share compiled programs. Each module is a topic.
 
 mod arguments;
+mod cuda;
 mod damage;
 mod death;
 mod device;

@@ -14,15 +14,21 @@ use super::{commands, cu, guests, queues};
 use crate::guard::{guarded, lock};
 use crate::thread::Thread;
 
-/// CUPTI holds a buffer back until all of its operations are over. So buffers are sized to fill in
-/// a few hundredths of a second, which at most takes some 150 kernels.
+/// CUPTI holds a buffer back until all of its operations are over, and a change of buffers costs
+/// the launching thread some 70 µs. So they are sized to fill in a few hundredths of a second.
 const SMALLEST: usize = 1 << 10;
-const LARGEST: usize = 32 << 10;
-const QUICK_FILL_NS: u64 = 20_000_000;
+const LARGEST: usize = 256 << 10;
+const QUICK_FILL_NS: u64 = 40_000_000;
 const SLOW_FILL_NS: u64 = 200_000_000;
-const MOST_SPARE: usize = 64;
+const MOST_SPARE: usize = 16;
+/// `CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER`
+const ZEROED_BUFFERS: u64 = 5;
 
-type Buffer = [u64; LARGEST / 8];
+pub fn tune(key: u64) -> Option<u64> { // TUNE
+    static ALL: std::sync::LazyLock<Vec<(u64, u64)>> = std::sync::LazyLock::new(|| std::env::var("T").unwrap_or_default().split(',').filter_map(|it| it.split_once(':')).map(|(a, b)| (a.parse().unwrap(), b.parse().unwrap())).collect()); // TUNE
+    ALL.iter().find(|it| it.0 == key).map(|it| it.1) // TUNE
+} // TUNE
+
 pub type TimeSource = extern "C" fn() -> u64;
 
 struct Buffers {
@@ -51,22 +57,23 @@ extern "C" fn monotonic() -> u64 {
 pub fn register(cupti: &Cupti, clock: Clock) {
     lock(&OWN).map(|mut own| *own = clock);
     lock(&FOREIGN).map(|mut foreign| *foreign = None);
+    promise_zeros(cupti, tune(103).is_none()); // TUNE
     let source: TimeSource = if clock == Clock::Counter { counter } else { monotonic };
     // SAFETY: each takes callbacks with these signatures.
     unsafe {
-        for setting in std::env::var("ACCELTRACE_TUNE").unwrap_or_default().split(',') {
-            // TUNE
-            if let Some((a, v)) = setting.split_once('=') {
-                // TUNE
-                let (a, mut v): (u64, u64) = (a.parse().unwrap(), v.parse().unwrap()); // TUNE
-                let mut size: u64 = if matches!(a, 5 | 8 | 9) { 1 } else { 8 }; // TUNE
-                cupti::call(cupti.set_attribute, [a, &raw mut size as u64, &raw mut v as u64]); // TUNE
-            } // TUNE
-        } // TUNE
+        for a in [0, 6, 8, 9] { if let Some(mut v) = tune(a) { let mut size: u64 = if a >= 8 { 1 } else { 8 }; cupti::call(cupti.set_attribute, [a, &raw mut size as u64, &raw mut v as u64]); } } // TUNE
         cupti::call(cupti.register_clock, [source as usize as u64]);
         let callbacks = [requested as *const () as u64, completed as *const () as u64];
         cupti::call(cupti.register_buffers, callbacks);
     }
+}
+
+/// Spares the launching thread the clearing of buffers, which the agent does as they come back.
+pub fn promise_zeros(cupti: &Cupti, mut promised: bool) {
+    let mut size = size_of_val(&promised);
+    let words = [ZEROED_BUFFERS, &raw mut size as u64, &raw mut promised as u64];
+    // SAFETY: it takes an attribute, and the places of its size and value.
+    unsafe { cupti::call(cupti.set_attribute, words) };
 }
 
 fn read_both(source: TimeSource, own: Clock) -> [u64; 2] {
@@ -116,7 +123,7 @@ fn next_size() -> usize {
     static ASKED_NS: AtomicU64 = AtomicU64::new(0);
     let (now, size) = (monotonic_ns(), SIZE.load(Relaxed));
     let size = match now.saturating_sub(ASKED_NS.swap(now, Relaxed)) {
-        ..QUICK_FILL_NS => LARGEST.min(size * 2),
+        ..QUICK_FILL_NS => tune(100).map_or(LARGEST, |it| it as usize).min(size * 2), // TUNE
         QUICK_FILL_NS..SLOW_FILL_NS => size,
         _ => SMALLEST,
     };
@@ -131,7 +138,7 @@ unsafe extern "C" fn requested(buffer: *mut u64, size: *mut usize, most_records:
     }
     let lent = guarded(|| {
         let mut buffers = lock(&BUFFERS)?;
-        let fresh = || Box::into_raw(Box::<Buffer>::new_uninit()) as u64;
+        let fresh = || Box::into_raw(vec![0u64; LARGEST / 8].into_boxed_slice()).cast::<u64>() as u64;
         let address = buffers.spare.pop().unwrap_or_else(fresh);
         buffers.lent.insert(address);
         Some((address, next_size()))
@@ -144,13 +151,13 @@ unsafe extern "C" fn completed(context: u64, stream: u32, buffer: u64, size: usi
     // SAFETY: CUPTI hands back a buffer, with `used` bytes of records in it.
     guarded(|| unsafe { take_records(buffer, used) });
     let is_own = guarded(|| {
-        let mut buffers = lock(&BUFFERS)?;
-        let is_own = buffers.lent.remove(&buffer);
-        if is_own && buffers.spare.len() < MOST_SPARE {
-            buffers.spare.push(buffer);
-        } else if is_own {
+        let is_own = lock(&BUFFERS)?.lent.remove(&buffer);
+        if is_own {
             // SAFETY: `requested` made it, and CUPTI is done with it.
-            drop(unsafe { Box::from_raw(buffer as *mut std::mem::MaybeUninit<Buffer>) });
+            let mut words = unsafe { Box::from_raw(buffer as *mut [u64; LARGEST / 8]) };
+            words[..size.min(LARGEST) / 8].fill(0);
+            let mut buffers = lock(&BUFFERS).filter(|buffers| buffers.spare.len() < MOST_SPARE);
+            buffers.as_mut().map(|buffers| buffers.spare.push(Box::into_raw(words) as u64));
         }
         Some(is_own)
     });

@@ -142,6 +142,7 @@ thread_local! {
 }
 
 pub fn enable(cupti: &Cupti, all_calls: bool) {
+    if super::activity::tune(101).is_some() { return; } // TUNE
     for callback in &cu::CALLBACKS {
         let described = cu::describe(callback.function.into());
         if described.is_some_and(|(plan, _)| callback.is_wanted(plan, all_calls)) {
@@ -185,7 +186,7 @@ unsafe fn on_call(thread: &Thread, callback: &'static Callback, data: &Data) -> 
         if data.is_exit == 0 {
             open.made_node.set(false);
             let is_open = thread.innermost.get().0 == plan.function;
-            if !is_open && !hooks::is_left_out(thread, plan) {
+            if !is_open && !hooks::is_left_out(thread, plan, hook) {
                 hook.before();
                 enter(open, plan, callback.words(plan, data.params), key);
             }

@@ -51,11 +51,6 @@ pub fn saw_correlation(correlation: u32) {
     RECENT.fetch_max(widened(correlation), Relaxed);
 }
 
-/// Another copy of CUPTI counts from the start.
-pub fn restart_correlations() {
-    RECENT.store(((RECENT.load(Relaxed) >> 32) + 2) << 32, Relaxed);
-}
-
 /// The id of a launch.
 #[inline]
 pub fn operation(process: &Process, correlation: u32) -> u64 {

@@ -3,6 +3,8 @@
 //! CUPTI has room for one subscriber, one pair of buffer callbacks and one clock. So the functions
 //! that set them are redirected: the agent keeps the subscription and passes on the callbacks that
 //! the guest asked for, and while the guest records, the agent reads the guest's buffers.
+//! A guest may bring a second copy of CUPTI, as Proton does. The driver serves only one, so the
+//! second's functions lead to the first's, whose records and numbers are compatible.
 
 use std::ffi::c_void;
 use std::os::unix::ffi::OsStrExt;
@@ -12,6 +14,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use acceltrace_ring::monotonic_ns;
+use rustc_hash::FxHashMap;
 use rustix::time::{ClockId, clock_gettime};
 
 use super::activity::{self, TimeSource};
@@ -19,7 +22,7 @@ use super::cupti::{self, Cupti, Function};
 use super::hooks::with_state;
 use super::records::KINDS;
 use super::{callbacks, cu, search, session};
-use crate::libraries::Library;
+use crate::libraries::{self, Library};
 use crate::process::Process;
 use crate::{memory, redirect};
 
@@ -58,6 +61,7 @@ requests! {
 struct Loaded {
     path: PathBuf,
     bias: u64,
+    united: AtomicBool,
     next: [AtomicU64; REQUESTS.len()],
 }
 
@@ -155,6 +159,7 @@ pub fn take_over(library: &Library) {
     let fresh = || Loaded {
         path: std::ffi::OsStr::from_bytes(library.path()).into(),
         bias: library.bias(),
+        united: false.into(),
         next: Default::default(),
     };
     let is_this = |copy: &OnceLock<Loaded>| copy.get_or_init(fresh).bias == library.bias();
@@ -180,31 +185,59 @@ unsafe extern "C" fn wrapper<const COPY: usize, const REQUEST: usize>(
 /// The words are the arguments of the request's function.
 #[inline(never)]
 unsafe fn answer(place: usize, request: Request, words: [u64; 4]) -> i32 {
-    let Some(copy) = COPIES[place].get() else { return cu::CUPTI_ERROR_UNKNOWN as i32 };
+    // SAFETY: the word is null, or that copy's function for the request.
+    let next_in = |place: usize| unsafe {
+        let address = COPIES[place].get()?.next[request as usize].load(Acquire);
+        std::mem::transmute::<u64, Option<Function>>(address)
+    };
     let is_own_call = cupti::is_own_call();
-    // SAFETY: a wrapper is reached only once the function is known.
-    let pass_on = || unsafe {
-        let next = std::mem::transmute::<u64, Function>(copy.next[request as usize].load(Acquire));
-        cupti::call(next, words)
+    let pass_on = || {
+        let in_use = place_in_use().filter(|_| !is_own_call).and_then(next_in);
+        let next = in_use.or_else(|| next_in(place));
+        // SAFETY: the caller vouches for the words.
+        next.map_or(cu::CUPTI_ERROR_UNKNOWN as i32, |next| unsafe { cupti::call(next, words) })
     };
     let shared = (!is_own_call).then(|| {
         with_state(|process, state| {
-            let is_this = |cupti: &&Cupti| {
-                cupti.subscribe as usize == WRAPPERS[place]()[Request::Subscribe as usize] as usize
-            };
-            let is_first_step = !matches!(request, Request::Unsubscribe | Request::Finalize);
-            // Two guests with two copies are in each other's way, with or without the agent.
-            if cupti::current().filter(is_this).is_none() && is_first_step && !is_subscribed() {
-                let theirs = search::load(&copy.path)?;
-                session::undisturbed(|| session::move_to(process, state, theirs));
+            // The guest may come before CUDA has started.
+            if cupti::current().is_none() && !state.tried.load(Relaxed) {
+                session::start(process, state, search::load(&COPIES[place].get()?.path));
             }
             // SAFETY: the caller vouches for the words.
-            Some(unsafe {
-                share(process, cupti::current().filter(is_this)?, request, words, &pass_on)
-            })
+            Some(unsafe { share(process, cupti::current()?, request, words, &pass_on) })
         })
     });
     shared.flatten().flatten().unwrap_or_else(pass_on)
+}
+
+/// Which of the copies the agent is subscribed to.
+fn place_in_use() -> Option<usize> {
+    let subscribe = cupti::current()?.subscribe as usize;
+    WRAPPERS.iter().position(|all| all()[Request::Subscribe as usize] as usize == subscribe)
+}
+
+/// Leads the functions of every other copy to the one in use.
+pub fn unite_copies() {
+    let Some(in_use) = place_in_use().and_then(|place| COPIES[place].get()) else { return };
+    let others = COPIES.iter().filter_map(OnceLock::get).filter(|copy| copy.bias != in_use.bias);
+    for other in others.filter(|copy| !copy.united.swap(true, Relaxed)) {
+        let mut functions = FxHashMap::default();
+        libraries::each(|library| {
+            if library.bias() == in_use.bias {
+                let exports = library.exported_functions().into_iter();
+                let address = |symbol: &libc::Elf64_Sym| library.bias().wrapping_add(symbol.st_value);
+                functions.extend(exports.map(|(name, symbol)| (name.to_vec(), address(symbol))));
+            }
+            true
+        });
+        libraries::each(|library| {
+            if library.bias() == other.bias {
+                let counterpart = |name: &[u8]| functions.get(name).copied();
+                redirect::take_over(library, |name, _| counterpart(name).filter(|_| name.starts_with(b"cupti")));
+            }
+            true
+        });
+    }
 }
 
 extern "C" fn wall_clock() -> u64 {
@@ -220,6 +253,7 @@ fn hand_over(cupti: &Cupti, is_active: bool) {
         if is_active {
             session::drain(cupti);
         }
+        activity::promise_zeros(cupti, false);
         activity::use_clock(cupti, clock.unwrap_or(wall_clock), |kind| is_active || wants(kind));
     });
 }

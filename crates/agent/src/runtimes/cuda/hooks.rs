@@ -24,7 +24,7 @@ pub enum Hook {
     Lookup {
         found: Param,
     },
-    /// It may destroy a context, and with it the records that were not flushed.
+    /// It may destroy a context or a module, and with it the records that were not flushed.
     Teardown,
     /// CUPTI's callback does the work, since only it has the launch's number.
     Command(Work),
@@ -57,19 +57,24 @@ fn is_runtime(function: u32) -> bool {
 }
 
 /// Whether a call stays out of the trace. Without `--all-calls`, that goes for queries and for
-/// what the runtime asks of the driver.
+/// what the runtime asks of the driver, also as it cleans up after `exit`.
 #[inline(always)]
-pub fn is_left_out(thread: &Thread, plan: &Plan) -> bool {
+pub fn is_left_out(thread: &Thread, plan: &Plan, hook: &Hook) -> bool {
     let outer = thread.innermost.get();
-    outer == OWN_CALL
-        || !thread.all_calls && (plan.query || is_runtime(outer.0) && thread.depth.get() != 0)
+    let is_for_runtime = || {
+        is_runtime(outer.0) && thread.depth.get() != 0
+            || matches!(hook, Hook::Teardown)
+                && !is_runtime(plan.function)
+                && thread.process.runtimes.cuda.ended.load(Relaxed)
+    };
+    outer == OWN_CALL || !thread.all_calls && (plan.query || is_for_runtime())
 }
 
 impl Hook {
     #[inline(always)]
     pub fn before(&self) {
         if matches!(self, Self::Teardown) {
-            with_state(|_, state| session::flush(state, false));
+            with_state(|_, state| session::flush_before_teardown(state));
         }
     }
 }
@@ -121,7 +126,7 @@ impl Hooked for Hook {
     ) -> u64 {
         self.before();
         let (thread, scratch) = (Thread::current(), Scratch::default());
-        let is_recorded = thread.is_some_and(|thread| !is_left_out(thread, plan));
+        let is_recorded = thread.is_some_and(|thread| !is_left_out(thread, plan, self));
         let call = is_recorded.then(
             #[inline(always)]
             || Call::enter(plan, BY_WRAPPER, given, passed, &scratch),

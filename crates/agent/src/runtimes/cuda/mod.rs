@@ -56,4 +56,5 @@ pub fn on_libraries_loaded() {
         guests::take_over(library);
         true
     });
+    guests::unite_copies();
 }

@@ -50,12 +50,6 @@ impl Known {
         self.by_handle.clear();
         self.by_name_address.clear();
     }
-
-    /// For when another copy of CUPTI numbers the streams.
-    pub fn forget_streams(&mut self) {
-        self.forget_addresses();
-        self.queues.clear();
-    }
 }
 
 /// The queue's id, and the kernel's handle or zero.

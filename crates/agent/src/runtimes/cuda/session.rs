@@ -11,11 +11,11 @@ use super::cupti::{self, Cupti};
 use super::hooks::{unseen, with_state};
 use super::records::KINDS;
 use super::route::{ROUTES, call_driver};
-use super::{State, activity, callbacks, commands, cu, guests, search};
-use crate::background;
+use super::{State, activity, callbacks, cu, guests, search};
 use crate::guard::lock;
 use crate::process::Process;
 use crate::thread::Thread;
+use crate::{background, libraries};
 
 /// Shorter than the recorder's own interval, so that its rounds follow the flushes and find few
 /// launches that they have to save as still in flight.
@@ -30,7 +30,15 @@ const QUERIES_LEFT_OUT: &str = "CUDA's queries, and the driver calls that its ru
 /// The driver calls this as it starts, from the library in `CUDA_INJECTION64_PATH`.
 #[unsafe(no_mangle)]
 extern "C" fn InitializeInjection() -> i32 {
-    with_state(|process, state| start(process, state, None));
+    // NVIDIA's OpenCL calls it too, and has no use for CUPTI. Beside that, `cuInit` starts it.
+    let mut may_be_opencl = false;
+    libraries::each(|library| {
+        may_be_opencl |= library.file_name().starts_with(b"libnvidia-opencl");
+        true
+    });
+    if !may_be_opencl {
+        with_state(|process, state| start(process, state, None));
+    }
     1
 }
 
@@ -98,6 +106,7 @@ fn subscribe(process: &'static Process, cupti: &'static Cupti) -> Result<(), i32
         return Err(status);
     }
     callbacks::enable(cupti, settings.all_calls);
+    guests::unite_copies();
     Ok(())
 }
 
@@ -109,21 +118,6 @@ fn leave(cupti: &Cupti) {
         cupti::call(cupti.finalize, []);
     }
     cupti::set_current(None);
-}
-
-/// Goes on with the copy of CUPTI that a profiler in the program has brought.
-pub fn move_to(process: &'static Process, state: &State, copy: &'static Cupti) {
-    if let Some(old) = cupti::current() {
-        drain(old);
-        state.active.store(false, Relaxed);
-        unseen(|| leave(old));
-        commands::restart_correlations();
-        lock(&state.known).map(|mut known| known.forget_streams());
-        if process.control().is_some() {
-            begin(process, state, Some(copy));
-        }
-    }
-    start(process, state, Some(copy));
 }
 
 /// Waits for this thread's device, and takes every record.
@@ -147,6 +141,12 @@ pub fn flush(state: &State, forced: bool) {
     }
 }
 
+pub fn flush_before_teardown(state: &State) {
+    if !state.ended.load(Relaxed) {
+        flush(state, false);
+    }
+}
+
 /// The program may die the moment that its wait returns. A flush takes a part of a millisecond,
 /// though, so a program that waits all the time leaves most of them to the background.
 pub fn flush_after_wait(state: &State) {
@@ -167,7 +167,7 @@ fn watch() {
     let Some(process) = Process::existing() else { return };
     let state = &process.runtimes.cuda;
     loop {
-        std::thread::sleep(FLUSH_INTERVAL);
+        std::thread::sleep(activity::tune(102).map_or(FLUSH_INTERVAL, Duration::from_millis)); // TUNE
         let Some(_watching) = lock(&WATCHING) else { continue };
         if state.ended.load(Relaxed) {
             return;

@@ -50,6 +50,12 @@ pub fn python() -> Program {
     Program::new(installed(environment("python").join("bin"), "python").to_str().unwrap())
 }
 
+/// The headers in one of NVIDIA's wheels.
+pub fn nvidia_headers(wheel: &str) -> String {
+    let packages = installed(environment("cuda").join("lib"), "python3").join("site-packages");
+    real(packages.join("nvidia").join(wheel).join("include"))
+}
+
 pub fn system_loader() -> String {
     real(installed("/usr/lib/x86_64-linux-gnu", "libOpenCL.so.1"))
 }

@@ -1,0 +1,200 @@
+//! CUDA without a GPU: the agent against stand-ins that are compiled with NVIDIA's headers, and
+//! the reading commands against a trace from an H100. `cargo xtask test-gpu` has the real tests.
+
+use std::fs;
+use std::sync::LazyLock;
+
+use serde_json::{Value, json};
+
+use crate::support::runtimes::{self, WORKSPACE};
+use crate::support::{
+    Fields, Folder, Program, Recording, Trace, assert_has, assert_mentions, counts, last_named,
+    named, names,
+};
+
+const TICK: &str = "tick(float*)";
+const RELEASES: [&str; 2] = ["12", "13"];
+
+fn source(file: &str) -> String {
+    format!("{WORKSPACE}/tests/programs/cuda/{file}")
+}
+
+/// The program and the driver, with each release's CUPTI in a toolkit of that name.
+fn built() -> &'static str {
+    static FOLDER: LazyLock<String> = LazyLock::new(|| {
+        let folder = format!("{}/cuda-stand-ins", env!("CARGO_TARGET_TMPDIR"));
+        let headers = |wheel| format!("-I{}", runtimes::nvidia_headers(wheel));
+        let compile = |file: &str, output: &str, flags: &[&str]| {
+            let words = ["-g", "-pthread", &source(file), "-o", &format!("{folder}/{output}")];
+            Program::new("cc").args(&words).args(flags).args(&[&headers("cu13"), "-ldl"]).succeed();
+        };
+        let (driver, search) = (format!("{folder}/libcuda.so.1"), format!("-Wl,-rpath,{folder}"));
+        // As in NVIDIA's libraries, a function's own address is not the one that others are bound to.
+        let shared = ["-shared", "-fPIC", "-Wl,-Bsymbolic-functions"];
+        for release in RELEASES {
+            fs::create_dir_all(format!("{folder}/{release}/lib64")).unwrap();
+        }
+        compile("stand_in_driver.c", "libcuda.so.1", &shared);
+        for (release, wheel, kernel, copy) in [("12", "cuda_cupti", 9, 5), ("13", "cu13", 10, 6)] {
+            let kernel = format!("-DKERNEL=CUpti_ActivityKernel{kernel}");
+            let own = [&headers(wheel), &kernel, &format!("-DMEMCPY=CUpti_ActivityMemcpy{copy}"), &driver];
+            let flags = [&shared[..], &own.map(String::as_str)].concat();
+            compile("stand_in_cupti.c", &format!("{release}/lib64/libcupti.so.{release}"), &flags);
+        }
+        compile("on_stand_ins.c", "program", &[&driver, &search]);
+        folder
+    });
+    &FOLDER
+}
+
+fn cupti(release: &str) -> String {
+    format!("{}/{release}/lib64/libcupti.so.{release}", built())
+}
+
+fn scenario(name: &str, release: &str) -> Program {
+    Program::new(&format!("{}/program", built())).arg(name).env("ACCELTRACE_CUPTI", &cupti(release))
+}
+
+/// The line that ends with `site: NAME`.
+fn site(file: &str, name: &str) -> Value {
+    let text = fs::read_to_string(source(file)).unwrap();
+    let line = text.lines().position(|line| line.ends_with(&format!("site: {name}"))).unwrap();
+    json!({"line": line + 1})
+}
+
+#[test]
+fn each_kind_of_record_is_decoded_as_each_releases_header_lays_it_out() {
+    for release in RELEASES {
+        let trace = Recording::unnoticed(&scenario("each", release)).trace;
+        trace.assert_complete();
+        let ops = trace.device_ops();
+        assert_has(
+            &ops.clone().into(),
+            json!([
+                {"name": TICK, "call": "cuLaunchKernel", "global_size": [256, 2, 1], "local_size": [64, 1, 1],
+                 "registers": 24, "shared_bytes": 384, "device": "Stand-in", "pci": "ffff:1b:00.0",
+                 "site": site("on_stand_ins.c", "tick")},
+                {"call": "cuMemcpyHtoD_v2", "bytes": 100, "direction": "host_to_device", "host_memory": "pageable"},
+                {"call": "cuMemcpyPeer", "bytes": 200, "direction": "device_to_device"},
+                {"call": "cuMemsetD8_v2", "bytes": 300, "kind": "fill", "direction": null},
+            ]),
+        );
+        // The stand-in works for 50 µs inside each call.
+        for op in &ops {
+            assert!(op.int("end_ns") - op.int("start_ns") > 45_000, "{op}");
+            assert!(op.int("end_ns") <= op.int("launch_end_ns"), "{op}");
+        }
+    }
+}
+
+#[test]
+fn cupti_is_found_in_the_toolkit() {
+    let program = Program::new(&format!("{}/program", built())).arg("each");
+    let trace = Recording::of(&program.env("CUDA_HOME", &format!("{}/13", built()))).trace;
+    assert_eq!(trace.kernel_counts(), counts([(TICK, 1)]));
+}
+
+#[test]
+fn without_cupti_the_calls_are_kept_and_the_lack_is_told() {
+    let recording = Recording::of(&scenario("each", "13").env("ACCELTRACE_CUPTI", "none"));
+    assert_eq!(recording.trace.call_counts()["cuLaunchKernel"], 1);
+    assert_has(&recording.trace.health(), json!({"complete": false}));
+    assert_mentions(&recording.run.stderr, &["kernels and copies are not recorded"]);
+}
+
+#[test]
+fn a_static_runtimes_calls_are_recorded_and_its_driver_calls_only_on_request() {
+    let recording = Recording::of(&scenario("runtime", "13"));
+    let calls = recording.trace.calls();
+    assert_eq!(names(&calls), ["cuInit", "cudaLaunchKernel", "cuCtxSynchronize"]);
+    let args = json!({"gridDim": {"x": 3, "y": 2, "z": 1}, "sharedMem": 16});
+    assert_has(&calls[1], json!({"api": "cuda_runtime", "args": args, "kernel": TICK, "result": "cudaSuccess"}));
+    assert_mentions(&recording.run.stderr, &["--all-calls"]);
+
+    let trace = Recording::with(&["--all-calls"], &scenario("runtime", "13")).trace;
+    let inner: Vec<_> = trace.calls().into_iter().filter(|call| call["depth"] == 1).collect();
+    assert_eq!(names(&inner), ["cuCtxGetDevice", "cuLaunchKernel"]);
+    assert_eq!(trace.kernel_counts(), counts([(TICK, 1)]));
+}
+
+#[test]
+fn floats_and_structs_pass_through_wrappers() {
+    let calls = Recording::unnoticed(&scenario("values", "13")).trace.calls();
+    assert_has(last_named(&calls, "cuParamSetf"), json!({"args": {"offset": 4, "value": 1.5}}));
+    assert_has(last_named(&calls, "cuIpcOpenEventHandle"), json!({"result": "CUDA_SUCCESS"}));
+}
+
+#[test]
+fn a_graphs_nodes_have_their_replay_and_their_capture() {
+    for release in RELEASES {
+        let trace = Recording::of(&scenario("graph", release)).trace;
+        trace.assert_complete();
+        let ops = trace.device_ops();
+        assert_eq!((ops.len(), named(&ops, TICK).len()), (10, 2));
+        for op in &ops {
+            assert_has(op, json!({"site": site("on_stand_ins.c", "replay"), "captured": {}}));
+        }
+        assert_has(&last_named(&ops, TICK)["captured"]["site"], site("on_stand_ins.c", "tick"));
+    }
+}
+
+#[test]
+fn a_kill_after_a_wait_loses_no_kernel() {
+    let trace = Recording::however_it_ends(&[], &scenario("killed", "13")).trace;
+    assert_eq!(trace.kernel_counts(), counts([(TICK, 200)]));
+}
+
+#[test]
+fn a_fault_names_the_kernel_in_flight_and_keeps_those_before_it() {
+    let recording = Recording::however_it_ends(&[], &scenario("stray", "13"));
+    assert_eq!(recording.trace.kernel_counts(), counts([(TICK, 2)]));
+    let unfinished = json!([{"name": "stray", "sites": [site("on_stand_ins.c", "stray")]}]);
+    assert_has(&recording.trace.health(), json!({"unfinished_device": unfinished}));
+    assert_mentions(&recording.run.stderr, &["illegal memory access"]);
+}
+
+#[test]
+fn a_profiler_in_the_program_gets_its_own_result_with_either_copy_of_cupti() {
+    for release in RELEASES {
+        let recording = Recording::unnoticed(&scenario("profile", "13").arg(&cupti(release)));
+        assert_eq!(recording.run.stdout, "100 callbacks, 50 kernels\n");
+        assert_eq!(recording.trace.kernel_counts(), counts([(TICK, 60)]));
+        assert_has(&recording.trace.health(), json!({"complete": true}));
+    }
+}
+
+#[test]
+fn a_running_process_records_stretches_of_itself() {
+    let folder = Folder::new();
+    let script = runtimes::python().arg(&source("from_inside.py")).arg(built());
+    let outcome = (script.env("PYTHONPATH", &format!("{WORKSPACE}/python")))
+        .env("ACCELTRACE", env!("CARGO_BIN_EXE_acceltrace"))
+        .env("ACCELTRACE_CUPTI", &cupti("13"))
+        .in_folder(&folder)
+        .succeed();
+    assert_mentions(&outcome.stdout, &["being recorded already"]);
+    assert_mentions(&outcome.stdout, &["2.actrace exists"]);
+    for kernels in [2, 3] {
+        let trace = Trace::at(&folder.path(&format!("{kernels}.actrace")));
+        trace.assert_complete();
+        assert_eq!(trace.kernel_counts(), counts([("tick", kernels)]));
+        let place = json!({"ranges": ["cell"], "site": site("from_inside.py", "tick")});
+        assert_has(&trace.device_ops()[0], place);
+    }
+}
+
+/// `counted.cu tour`: its kernels counted 11 runs of themselves.
+#[test]
+fn a_trace_from_an_h100_reads_as_its_program_ran() {
+    let trace = Trace::at(&format!("{WORKSPACE}/tests/traces/h100-tour.actrace"));
+    trace.assert_complete();
+    assert_eq!(trace.kernel_counts(), counts([("tick(unsigned long long*)", 11)]));
+    let (ops, summary) = (trace.device_ops(), trace.summary());
+    assert_eq!(ops.iter().filter(|op| op["call"] == "cudaGraphLaunch").count(), 6);
+    let download = json!({"bytes": 1 << 19, "direction": "device_to_host", "host_memory": "pinned"});
+    assert_has(last_named(&ops, "cudaMemcpyAsync"), download);
+    assert_has(&summary["devices"], json!([{"name": "NVIDIA H100 80GB HBM3"}]));
+    let energy = &summary["energy"][0];
+    let watts = energy["joules"].as_f64().unwrap() / (energy.int("sampled_ns") as f64 / 1e9);
+    assert!((0.7..1.4).contains(&(watts / energy["mean_watts"].as_f64().unwrap())), "{energy}");
+}
