@@ -299,7 +299,7 @@ def test_torch_ops_and_all_calls_add_operators_and_queries() -> None:
     assert any(path[0] == "gradients" and "GeluBackward0" in path for path in paths), (
         paths
     )
-    assert recording.calls["cudaGetDevice"] > 1000 < recording.calls["cuCtxGetDevice"]
+    assert recording.calls["cudaGetDevice"] > 1000 < recording.calls["cuDevicePrimaryCtxGetState"]
 
 
 def test_dataloader_workers_and_torch_compile() -> None:

@@ -246,7 +246,11 @@ fn add_operations(root: &mut Growing, selection: &Selection, grouping: Grouping)
             chunk.each(&trace.catalog, |timed| {
                 let op = &timed.op;
                 if op.state != OpState::Unfinished && selection.keeps_op(timed) {
-                    let place = if grouping == Grouping::Range { op.range.0 } else { op.stack.0 };
+                    // A graph's node stands under its replay, and then where it was captured.
+                    let place = match grouping {
+                        Grouping::Range => [op.range.0, op.capture_range.0],
+                        Grouping::Stack => [op.stack.0, op.capture_stack.0],
+                    };
                     let nanos = timed.sound_times().map_or(0, |times| times.end.since(times.start));
                     add_pair(
                         sums.entry((timed.device, place, op.kind, op.kernel, op.function))
@@ -260,10 +264,11 @@ fn add_operations(root: &mut Growing, selection: &Selection, grouping: Grouping)
     let sums: BTreeMap<_, _> =
         sums(selection, FrameKind::DeviceOps, add_chunk, add_pair).into_iter().collect();
     for ((device, place, kind, kernel, function), (count, nanos)) in sums {
-        let steps = match grouping {
+        let steps_to = |place| match grouping {
             Grouping::Range => range_steps(tables, RangeId(place)),
             Grouping::Stack => tables.frames_of(StackId(place)).rev().map(frame_step).collect(),
         };
+        let steps: Vec<Step> = place.into_iter().flat_map(steps_to).collect();
         let amounts = root.at(steps
             .into_iter()
             .chain([(tables.op_name(kernel, function).into(), Label::Operation { kind })]));

@@ -112,7 +112,7 @@ int main(int argc, char **argv) {
         raise(SIGKILL);
     }
     if (is("stray")) {
-        launch(amount, 0);
+        launch(amount, 0), CHECK(cudaDeviceSynchronize());
         faulty::stray<<<1, 1>>>((int *)8);  // site: stray
     }
 

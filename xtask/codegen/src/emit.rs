@@ -104,10 +104,8 @@ fn plan(function: &Described, cheap: bool) -> String {
         None if schema.has(Trait::Blocks) => "Always".into(),
         None => "Never".into(),
     };
-    let site = !matches!(
-        schema.role,
-        Role::Query | Role::Set | Role::Retain | Role::Release | Role::Other
-    );
+    let site = schema.deprecated
+        || !matches!(schema.role, Role::Query | Role::Set | Role::Retain | Role::Other);
     let query = schema.role == Role::Query;
     let is_narrow = |index: &usize| schema.params[*index].ty.size() == Some(4);
     let narrow: u32 = (0..schema.params.len()).filter(is_narrow).map(|index| 1 << index).sum();

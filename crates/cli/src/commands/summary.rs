@@ -249,6 +249,10 @@ fn write_health(out: &mut impl Write, summary: &Summary) -> io::Result<()> {
     for notice in health::notices(health) {
         writeln!(out, "  {}", printable(&notice))?;
     }
+    // Another tool's file tells of neither its clock error nor its cost.
+    if summary.runs.iter().any(|run| run.imported) {
+        return Ok(());
+    }
     // Times that the runtime itself put on the host's clock have no known error.
     if summary.devices.iter().any(|row| !row.device.uses_ticks) {
         writeln!(out, "  device times are right to within {}", Time(health.clock_error_ns))?;
