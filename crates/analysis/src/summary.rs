@@ -15,7 +15,7 @@ use serde::Serialize;
 
 use crate::durations::Durations;
 use crate::hardware::Hardware;
-use crate::{Busy, Health, Memory, Timing};
+use crate::{Busy, Energy, Health, Memory, Timing};
 
 #[derive(Serialize)]
 pub struct Summary {
@@ -27,6 +27,7 @@ pub struct Summary {
     pub device_span_ns: u64,
     pub device_busy_ns: u64,
     pub devices: Vec<DeviceRow>,
+    pub energy: Vec<Energy>,
     /// For each process that allocated any.
     pub device_memory: Vec<Memory>,
     pub health: Health,
@@ -156,6 +157,7 @@ impl Summary {
             device_span_ns: busy.span_ns,
             device_busy_ns: busy.busy_ns,
             devices,
+            energy: Energy::of(selections),
             device_memory: selections.iter().flat_map(Memory::of).collect(),
             health: Health { impossible_device_ops: impossible, ..Health::of(selections) },
         }

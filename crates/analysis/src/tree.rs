@@ -263,7 +263,11 @@ fn add_operations(root: &mut Growing, selection: &Selection, grouping: Grouping)
             chunk.each(&trace.catalog, |timed| {
                 let op = &timed.op;
                 if op.state != OpState::Unfinished && selection.covers(timed.position()) {
-                    let place = if grouping == Grouping::Range { op.range.0 } else { op.stack.0 };
+                    // A graph's node stands under its replay, and then where it was captured.
+                    let place = match grouping {
+                        Grouping::Range => [op.range.0, op.capture_range.0],
+                        Grouping::Stack => [op.stack.0, op.capture_stack.0],
+                    };
                     let nanos = timed.sound_times().map_or(0, |times| times.end.since(times.start));
                     let what = (op.kind, op.kernel, op.function);
                     let key = (timed.device, place, selection.keeps_op(timed).then_some(what));
@@ -275,10 +279,11 @@ fn add_operations(root: &mut Growing, selection: &Selection, grouping: Grouping)
     let sums: BTreeMap<_, _> =
         sums(selection, FrameKind::DeviceOps, add_chunk, add_pair).into_iter().collect();
     for ((device, place, what), (count, nanos)) in sums {
-        let steps = match grouping {
+        let steps_to = |place| match grouping {
             Grouping::Range => range_steps(tables, RangeId(place)),
             Grouping::Stack => stack_steps(tables, StackId(place)),
         };
+        let steps: Vec<Step> = place.into_iter().flat_map(steps_to).collect();
         let Some((kind, kernel, function)) = what else {
             let filtered_ns = &mut root.at(steps.into_iter()).filtered_ns;
             *filtered_ns = filtered_ns.saturating_add(nanos);

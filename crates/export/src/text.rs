@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use acceltrace_schema::{Arguments, Speller, Style, Text, printable};
-use acceltrace_trace::{Call, Catalog, Nanos, RangeId, StackId, Tables, ThreadId, TimedOp};
+use acceltrace_trace::{Call, Catalog, HostMemory, Nanos, RangeId, StackId, Tables, ThreadId, TimedOp};
 
 use crate::LineFormat;
 use crate::units::{Bytes, Time};
@@ -91,6 +91,13 @@ impl LineFormat for TextLines {
         }
         let _ = (op.bytes != 0).then(|| write!(out, " {}", Bytes(op.bytes)));
         let _ = op.direction.map(|direction| write!(out, " {}", direction.name()));
+        if op.host_memory != HostMemory::Unknown {
+            let _ = write!(out, " {}", op.host_memory.name());
+        }
+        if let Some(site) = tables.site(op.capture_stack) {
+            out.push_str(" captured=");
+            Text::escape(out, &site.to_string());
+        }
         let _ = tables.queues.get(&op.queue).map(|queue| write!(out, " queue={:#x}", queue.handle));
         if let Some(device) = tables.devices.get(&timed.device) {
             out.push_str(" device=");

@@ -139,7 +139,9 @@ impl Writer {
         let filled = unsafe {
             let place =
                 self.mapping.start::<u64>().byte_add(HEADER_BYTES).add((position % LAP) as usize);
-            prefetch_to_write(place.wrapping_add(PREFETCH_WORDS));
+            for line in 0..head.words().div_ceil(8).min(4) {
+                prefetch_to_write(place.wrapping_add(PREFETCH_WORDS + line * 8));
+            }
             place.write(head.0);
             fill(place.add(1))
         };

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fmt::Write;
 
-use acceltrace_schema::{ParamRole, Role};
+use acceltrace_schema::{ParamRole, Role, Trait};
 use anyhow::{Context, Result};
 
 use crate::functions::Described;
@@ -35,19 +35,21 @@ pub fn capture_code(
     functions: &[Described],
     headers: &Headers,
     overlay: &Overlay,
+    callbacks: &[String],
     hand_written: &str,
 ) -> Result<String> {
     let mut code = format!("// {NOTICE}\n\nuse super::prelude::*;\n\nwrappers! {{\n");
     for (index, function) in functions.iter().enumerate() {
         let cheap = overlay.cheap.contains(&function.schema.name);
-        let words: Vec<String> = (0..function.forwarded).map(|index| format!("a{index}")).collect();
+        let carriers = function.forwarded.iter().enumerate();
+        let words: Vec<String> = carriers.map(|(index, ty)| format!("a{index}: {ty}")).collect();
         writeln!(
             code,
             "    {index} {} {:?} {} ({}) {}, Hook::{};",
             function.identifier,
-            function.schema.name,
+            function.symbol,
             if cheap { "inlined" } else { "shared" },
-            words.join(" "),
+            words.join(", "),
             plan(function, cheap),
             function.hook,
         )?;
@@ -66,6 +68,11 @@ pub fn capture_code(
             fields.len(),
             slots.collect::<Vec<_>>()
         )?;
+    }
+    if !callbacks.is_empty() {
+        writeln!(code, "/// In order of API and number.")?;
+        writeln!(code, "pub static CALLBACKS: [Callback; {}] = [", callbacks.len())?;
+        writeln!(code, "    {},\n];\n", callbacks.join(",\n    "))?;
     }
     let names = hand_written
         .split("::")
@@ -94,10 +101,12 @@ fn plan(function: &Described, cheap: bool) -> String {
     let blocks = match schema.param_with(ParamRole::Blocking) {
         Some(index) => format!("If({index})"),
         None if matches!(schema.role, Role::Wait | Role::Build) => "Always".into(),
+        None if schema.has(Trait::Blocks) => "Always".into(),
         None => "Never".into(),
     };
     let site = schema.deprecated
         || !matches!(schema.role, Role::Query | Role::Set | Role::Retain | Role::Other);
+    let query = schema.role == Role::Query;
     let is_narrow = |index: &usize| schema.params[*index].ty.size() == Some(4);
     let narrow: u32 = (0..schema.params.len()).filter(is_narrow).map(|index| 1 << index).sum();
     let reads = |output: bool| {
@@ -106,7 +115,7 @@ fn plan(function: &Described, cheap: bool) -> String {
         chosen.map(|(index, extent)| format!("({index}, {extent})")).collect::<Vec<_>>().join(", ")
     };
     format!(
-        "Plan {{ function: {}, params: {}, narrow: {narrow:#x}, cheap: {cheap}, returns: {}, status: Status::{status}, site: {site}, \
+        "Plan {{ function: {}, params: {}, narrow: {narrow:#x}, cheap: {cheap}, returns: {}, status: Status::{status}, query: {query}, site: {site}, \
          blocks: Blocks::{blocks}, queue: {:?}, signal: {:?}, inputs: &[{}], outputs: &[{}] }}",
         schema.id.0,
         schema.params.len(),

@@ -97,6 +97,7 @@ fn write_device_tables(
         ]);
     }
     devices.write(out)?;
+    write_energy(out, summary)?;
 
     let all_ns =
         summary.device.iter().fold(0u64, |sum, row| sum.saturating_add(row.timing.total_ns));
@@ -143,6 +144,32 @@ fn write_device_tables(
         write_rest(out, rows.len(), top)?;
     }
     Ok(())
+}
+
+fn write_energy(out: &mut impl Write, summary: &Summary) -> io::Result<()> {
+    let mut table = Table::new(&[
+        "Whole device",
+        "energy",
+        "in",
+        "mean power",
+        "peak power",
+        "utilization",
+        "peak memory",
+    ]);
+    let amount =
+        |value: Option<f64>, unit| value.map(|it| format!("{it:.0}{unit}")).unwrap_or_default();
+    for row in &summary.energy {
+        table.row(&[
+            &row.device.name,
+            &amount(row.joules, " J"),
+            &Time(row.sampled_ns),
+            &amount(row.mean_watts, " W"),
+            &amount(row.peak_watts, " W"),
+            &amount(row.mean_utilization_percent, "%"),
+            &row.peak_memory_bytes.map(|bytes| Bytes(bytes).to_string()).unwrap_or_default(),
+        ]);
+    }
+    table.write(out)
 }
 
 fn write_memory(out: &mut impl Write, summary: &Summary, top: usize) -> io::Result<()> {
@@ -226,7 +253,8 @@ fn write_health(out: &mut impl Write, summary: &Summary) -> io::Result<()> {
     if summary.runs.iter().any(|run| run.imported) {
         return Ok(());
     }
-    if !summary.devices.is_empty() {
+    // Times that the runtime itself put on the host's clock have no known error.
+    if summary.devices.iter().any(|row| !row.device.uses_ticks) {
         writeln!(out, "  device times are right to within {}", Time(health.clock_error_ns))?;
     }
     let [collecting, stalled, recorder] =
