@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::support::foreign::{kineto_event as event, kineto_file};
 use crate::support::*;
 
 fn habit(name: &str) -> Program {
@@ -164,4 +165,35 @@ fn rules_are_switched_off_by_name() {
     let misspelt = trace.command(&["check", "--skip", "leaks"]).run();
     misspelt.assert_exit(2);
     assert_mentions(&misspelt.stderr, &["use-after-release"]);
+}
+
+#[test]
+fn an_imported_trace_is_held_to_the_rules_that_it_has_facts_for() {
+    let mut events =
+        vec![event("cuda_runtime", "cudaMalloc", [900.0, 5.0], json!({"correlation": 9}))];
+    for (id, call, copy) in [
+        (1, "cudaMemcpyAsync", "Memcpy HtoD (Pageable -> Device)"),
+        (2, "cudaMemcpyAsync", "Memcpy HtoD (Pinned -> Device)"),
+        (3, "cudaMemcpy", "Memcpy HtoD (Pinned -> Device)"),
+    ] {
+        let (start, on_device) = (
+            1000.0 * f64::from(id),
+            json!({"device": 0, "stream": 7, "correlation": id, "bytes": id << 20}),
+        );
+        events.push(event("cuda_runtime", call, [start, 90.0], json!({"correlation": id})));
+        events.push(event("gpu_memcpy", copy, [start + 10.0, 70.0], on_device));
+    }
+    events.push(event(
+        "cuda_runtime",
+        "cudaLaunchKernel",
+        [4000.0, 5.0],
+        json!({"correlation": 4}),
+    ));
+    let folder = Folder::new();
+    let trace = Trace::at(&folder.write("copies.json", kineto_file(&events).to_string()));
+    let expected = json!([
+        {"rule": "blocking-transfer", "call": "cudaMemcpy", "bytes": 3 << 20, "time_ns": 90_000},
+        {"rule": "pageable-copy", "call": "cudaMemcpyAsync", "bytes": 1 << 20, "count": 1},
+    ]);
+    assert_has(&findings(&trace).into(), expected);
 }

@@ -1,12 +1,13 @@
 //! Stalls of known length come back under their cause and line, and the parts add up.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
+use crate::support::foreign::{kineto_event as event, kineto_file, shared_trace};
 use crate::support::*;
 
 /// Also checks that each device's figures add up, and agree with `summary`.
 #[track_caller]
-pub fn gaps_of(trace: &Trace) -> Value {
+fn gaps_of(trace: &Trace) -> Value {
     let (gaps, summary) = (trace.command(&["gaps", "--json"]).succeed().json(), trace.summary());
     assert_eq!(gaps.list("devices").len(), summary.list("devices").len());
     for (device, summed) in gaps.list("devices").iter().zip(summary.list("devices")) {
@@ -92,4 +93,56 @@ fn a_device_that_waits_for_another_says_so() {
 fn a_program_that_uses_no_device_has_no_gaps() {
     let recording = Recording::of(&Program::new("true"));
     assert_mentions(&recording.trace.output(&["gaps"]), &["no timed work"]);
+}
+
+#[test]
+fn an_imported_trace_is_split_and_explained_exactly() {
+    let on_device =
+        |correlation| json!({"device": 0, "stream": correlation, "correlation": correlation});
+    let call = |name, times, correlation| {
+        event("cuda_runtime", name, times, json!({"correlation": correlation}))
+    };
+    let file = kineto_file(&[
+        call("cudaLaunchKernel", [990.0, 2.0], 1),
+        call("cudaLaunchKernel", [994.0, 2.0], 2),
+        event("kernel", "gemm", [1000.0, 30.0], on_device(1)),
+        event("kernel", "ncclDevKernel_AllReduce", [1020.0, 30.0], on_device(2)),
+        event("python_function", "train.py(212): step", [997.0, 60.0], json!({})),
+        call("cudaStreamSynchronize", [998.0, 55.0], 3),
+        call("cudaMalloc", [1093.0, 7.0], 4),
+        call("cudaMemcpyAsync", [1100.0, 1.0], 5),
+        event("gpu_memcpy", "Memcpy HtoD (Pinned -> Device)", [1105.0, 9.0], on_device(5)),
+        event("kernel", "from_before", [1116.0, 4.0], on_device(6)),
+    ]);
+    let folder = Folder::new();
+    let gaps = gaps_of(&Trace::at(&folder.write("step.json", file.to_string())));
+    let causes = [
+        ("host", 40),
+        ("allocation", 7),
+        ("launch_latency", 5),
+        ("blocking_call", 3),
+        ("unknown", 2),
+    ];
+    let device = json!({
+        "compute_ns": 34_000, "communication_ns": 20_000, "copy_ns": 9_000, "idle_ns": 57_000,
+        "causes": causes.map(|(cause, us)| json!({"cause": cause, "total_ns": us * 1000})),
+    });
+    assert_has(
+        &gaps,
+        json!({"headline": "48% idle, mostly after the wait at train.py:212", "devices": [device]}),
+    );
+}
+
+#[test]
+fn real_imported_traces_add_up_to_their_known_idle_time() {
+    for (name, busy, span) in [
+        ("kineto-h100-bert.json.gz", 309_437, 3_907_825),
+        ("kineto-h100-qwen.json.gz", 45_647_300, 49_652_832),
+        ("kineto-vllm-graph.json.gz", 10_717_708, 10_743_181),
+        ("kineto-ns-resolution.json.gz", 472_454_441, 480_029_179),
+        ("kineto-mi250.json.gz", 149_042, 8_911_887),
+    ] {
+        let Some(trace) = shared_trace(name) else { continue };
+        assert_has(&gaps_of(&trace)["devices"], json!([{"span_ns": span, "idle_ns": span - busy}]));
+    }
 }
