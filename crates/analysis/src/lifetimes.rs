@@ -20,8 +20,6 @@ pub(crate) enum Storage {
     /// It is no memory.
     None,
     Device,
-    /// On the device, and slow for the host to read.
-    DeviceOnly,
     Shared,
     Host,
 }
@@ -250,11 +248,7 @@ impl Lifetimes {
 }
 
 fn storage_of(step: &Step) -> Storage {
-    let traits = [
-        (Trait::HostMemory, Storage::Host),
-        (Trait::SharedMemory, Storage::Shared),
-        (Trait::SlowForHost, Storage::DeviceOnly),
-    ];
+    let traits = [(Trait::HostMemory, Storage::Host), (Trait::SharedMemory, Storage::Shared)];
     traits.into_iter().find(|(it, _)| step.has(*it)).map_or(Storage::Device, |(_, storage)| storage)
 }
 

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use acceltrace_schema::FunctionId;
-use acceltrace_trace::{Call, DeviceOp, RangeId, StackFrame, StackId, Tables};
+use acceltrace_trace::{Call, DeviceOp, RangeId, StackFrame, StackId, Tables, short_kernel_name};
 use serde::Serialize;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -29,10 +29,10 @@ impl Place {
     }
 
     pub fn locate(self, tables: &Tables) -> Location {
-        // A line that the compiler copied is still one line.
-        let by_line = |site: &StackFrame| StackFrame {
-            offset: site.offset.filter(|_| site.line.is_none()),
-            ..site.clone()
+        // Calls that would be shown alike are counted together.
+        let by_line = |site: &StackFrame| {
+            let is_named = site.line.is_some() || site.function.is_some();
+            StackFrame { offset: site.offset.filter(|_| !is_named), ..site.clone() }
         };
         Location {
             call: tables.function_name(self.function).into(),
@@ -52,9 +52,18 @@ pub struct Location {
     pub range: Option<String>,
 }
 
+impl Location {
+    /// The site, with a C++ function's name shortened where that stands in for a line.
+    pub fn brief_site(&self) -> Option<String> {
+        let site = self.site.as_ref()?;
+        let function = site.function.as_deref().filter(|_| site.line.is_none());
+        Some(function.map_or_else(|| site.to_string(), short_kernel_name))
+    }
+}
+
 impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match (&self.site, &self.range) {
+        match (self.brief_site(), &self.range) {
             (Some(site), _) => write!(f, "{} at {site}", self.call),
             (None, Some(range)) => write!(f, "{} in {range}", self.call),
             (None, None) => f.write_str(&self.call),

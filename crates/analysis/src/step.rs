@@ -1,6 +1,8 @@
 //! A call with its arguments, read by role; and a walk through a trace's calls in time order.
 
 use std::convert::Infallible;
+use std::ops::Range;
+use std::sync::Mutex;
 
 use acceltrace_schema::{Arguments, Constant, Trait, Type};
 use acceltrace_trace::{
@@ -150,29 +152,57 @@ pub(crate) fn each_step<'trace>(
 ) {
     let tables = &trace.catalog.tables;
     let everything = Selection::new(trace, &Filter::default(), Window::default());
+    // Fresh memory for each chunk would cost more in page faults than the rest of the work.
+    let spares = Mutex::new(Vec::new());
     let load = |frame: &&Frame| {
-        let (mut calls, mut words) = (Vec::new(), Vec::new());
+        let spare = spares.lock().expect("no holder panics").pop();
+        let mut chunk = Loaded {
+            contents: spare.unwrap_or_default(),
+            process: process_of(tables, ThreadId(frame.header.source())),
+            spares: &spares,
+        };
+        let (mut order, (calls, words)) = (Vec::new(), &mut chunk.contents);
         read_steps(trace, frame, shapes, &wanted, |step| {
             let makes = step.shape.product.is_some_and(|made| step.param(made.param) != Some(0));
-            let span = words.len() as u32..(words.len() + step.words.len()) as u32;
+            order.push((if makes { step.call.end } else { step.call.start }, calls.len()));
+            calls.push((*step.call, step.shape, words.len()..words.len() + step.words.len()));
             words.extend_from_slice(step.words);
-            let time = if makes { step.call.end } else { step.call.start };
-            calls.push((time, (*step.call, step.shape, span)));
         });
-        if !calls.is_sorted_by_key(|(time, _)| *time) {
-            calls.sort_by_key(|(time, _)| *time);
-        }
-        (calls, (words, process_of(tables, ThreadId(frame.header.source()))))
+        order.sort_unstable();
+        (order, chunk)
     };
     let Ok(()) = in_time_order::<_, _, _, Infallible>(
         everything.chunks(FrameKind::Calls).collect(),
         load,
-        |_, (call, shape, span), (words, process)| {
-            let words = &words[span.start as usize..span.end as usize];
-            visit(Step { call, shape, words, tables }, *process);
+        |_, &index, Loaded { contents: (calls, words), process, .. }| {
+            let (call, shape, span) = &calls[index];
+            visit(Step { call, shape, words: &words[span.clone()], tables }, *process);
             Ok(())
         },
     );
+}
+
+/// Calls, each with where its words are, and the words.
+type Contents<'trace> = (Vec<(Call, &'trace Shape<'trace>, Range<usize>)>, Vec<u64>);
+
+struct Loaded<'a, 'trace> {
+    contents: Contents<'trace>,
+    process: ProcessId,
+    spares: &'a Mutex<Vec<Contents<'trace>>>,
+}
+
+impl Drop for Loaded<'_, '_> {
+    fn drop(&mut self) {
+        const MOST_SPARES: usize = 8;
+        let (mut calls, mut words) = std::mem::take(&mut self.contents);
+        calls.clear();
+        words.clear();
+        if let Some(mut spares) =
+            self.spares.lock().ok().filter(|spares| spares.len() < MOST_SPARES)
+        {
+            spares.push((calls, words));
+        }
+    }
 }
 
 /// Whether every call is there, so that a call which is absent was never made. Ask after reading.

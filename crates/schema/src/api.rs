@@ -130,8 +130,6 @@ pub enum Trait {
     HostMemory,
     /// A function that allocates memory that moves between host and device.
     SharedMemory,
-    /// A flag for device memory that the host can map, and reads slowly.
-    SlowForHost,
     /// A function that allocates from a pool, and so is cheap in a loop.
     Pooled,
     /// A function that frees all that a context or a device holds.

@@ -108,6 +108,7 @@ impl<'a> Arguments<'a> {
     }
 
     /// The target of the parameter, or the attachment, with this index.
+    #[inline]
     pub fn pointee(&self, index: usize) -> Option<Pointee<'a>> {
         let mut found: Option<Pointee<'a>> = None;
         for (header, piece) in

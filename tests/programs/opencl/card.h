@@ -4,8 +4,6 @@
 
 #include "driver.h"
 
-enum { PERSISTENT_MEM_AMD = 1 << 6 };
-
 static int stall_ms;
 
 static void stall(void) {
@@ -25,7 +23,7 @@ static cl_int device_info(cl_device_id device, cl_device_info name, size_t size,
 static cl_mem create_buffer(cl_context context, cl_mem_flags flags, size_t size, void *host,
                             cl_int *status) {
     stall();
-    return real.clCreateBuffer(context, flags & ~PERSISTENT_MEM_AMD, size, host, status);
+    return real.clCreateBuffer(context, flags, size, host, status);
 }
 
 static cl_int build(cl_program program, cl_uint count, const cl_device_id *devices,

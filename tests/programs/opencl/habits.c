@@ -173,11 +173,6 @@ static void kernel_on_host_memory(void) {
     run(s.add, ITEMS, 64, NULL);
 }
 
-static void host_on_device_memory(void) {
-    cl_mem buffer = new_buffer(fixed ? CL_MEM_ALLOC_HOST_PTR : PERSISTENT_MEM_AMD, BYTES);
-    MAKE(clEnqueueMapBuffer, s.queue, buffer, CL_TRUE, CL_MAP_READ, 0, BYTES, 0, NULL, NULL);  // [host_on_device_memory]
-}
-
 static void tiny_kernels(void) {
     for (int i = 0; i < (fixed ? 80 : 5120); i++) run(s.add, fixed ? 64 : 1, fixed ? 64 : 1, NULL);
 }
@@ -275,7 +270,7 @@ static const struct {
     HABIT(unwaited), HABIT(blocking_write), HABIT(blocking_read), HABIT(pageable),
     HABIT(wait_in_order), HABIT(wait_for_nothing), HABIT(frequent_wait), HABIT(polling),
     HABIT(odd_group), HABIT(few_threads), HABIT(kernel_on_host_memory),
-    HABIT(host_on_device_memory), HABIT(tiny_kernels), HABIT(tiny_copies),
+    HABIT(tiny_kernels), HABIT(tiny_copies),
     HABIT(allocation_in_loop), HABIT(build_in_loop), HABIT(idle), HABIT(reuse), HABIT(killed),
     HABIT(cached), HABIT(peak),
 };

@@ -55,9 +55,6 @@ pub struct Overlay {
     pub older: Vec<Older>,
     /// For a set: the headings in the headers that it takes, where not just its own name.
     pub sets: IndexMap<String, Names>,
-    /// For a set: members that the headers lack.
-    #[serde(default)]
-    pub added: IndexMap<String, IndexMap<String, i64>>,
     /// Constants under those headings that are no members.
     pub not_constants: Names,
     /// For a set: the type of value that goes with each of its constants.

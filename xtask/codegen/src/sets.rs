@@ -19,9 +19,6 @@ pub fn group(headers: &Headers, overlay: &Overlay) -> IndexMap<String, Vec<(Stri
             sets.entry(set.clone()).or_default().push((name.clone(), value));
         }
     }
-    for (set, added) in &overlay.added {
-        sets.entry(set.clone()).or_default().extend(added.clone());
-    }
     for constants in sets.values_mut() {
         constants.sort_by_key(|(_, value)| *value);
         constants.dedup_by_key(|(_, value)| *value);

@@ -7,7 +7,6 @@ use rustc_hash::FxHashMap;
 
 use super::Queues;
 use super::findings::{Log, Stake};
-use super::misuse::object_at;
 use super::problem::Problem;
 use crate::lifetimes::{Lifetimes, Object, Storage};
 use crate::shape::Operand;
@@ -49,8 +48,8 @@ impl Placement {
                     );
                 }
             }
-            Role::Submit if step.shape.source.is_some() && is_discrete() => {
-                self.map(step, lifetimes, log)
+            Role::Submit if step.shape.function.returns == Some(Type::Address) && is_discrete() => {
+                self.map(step)
             }
             // Where the function has no flag, the runtime itself says which memory is pageable.
             Role::Copy if step.shape.blocking.is_some() && !step.blocks() && is_discrete() => {
@@ -73,18 +72,10 @@ impl Placement {
         Some(())
     }
 
-    fn map(&mut self, step: &Step, lifetimes: &Lifetimes, log: &mut Log) {
-        let bytes = Stake::of(step).bytes;
-        if step.shape.function.returns == Some(Type::Address) {
-            let start = step.arguments().returned();
-            let end = self.mapped.entry(start).or_default();
-            *end = start.saturating_add(bytes).max(*end);
-        }
-        if let Some((object, _)) = object_at(step, step.shape.source, lifetimes)
-            && object.storage == Storage::DeviceOnly
-        {
-            log.add_about(Problem::HostOnDeviceMemory, step, object, bytes);
-        }
+    fn map(&mut self, step: &Step) {
+        let start = step.arguments().returned();
+        let end = self.mapped.entry(start).or_default();
+        *end = start.saturating_add(Stake::of(step).bytes).max(*end);
     }
 
     fn copy(&self, step: &Step, lifetimes: &Lifetimes, log: &mut Log) {

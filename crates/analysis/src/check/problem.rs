@@ -39,7 +39,6 @@ pub(super) enum Problem {
     OddGroup(NameId, u64),
     FewThreads(NameId),
     KernelOnHostMemory(NameId),
-    HostOnDeviceMemory,
     TinyKernels,
     TinyCopies,
     AllocationInLoop,
@@ -68,7 +67,7 @@ impl Problem {
             Self::FrequentWait => (Rule::FrequentWait, 20),
             Self::BusyPolling => (Rule::BusyPolling, 1),
             Self::OddGroup(..) | Self::FewThreads(_) => (Rule::WorkGroupSize, 1),
-            Self::KernelOnHostMemory(_) | Self::HostOnDeviceMemory => (Rule::MemoryPlacement, 1),
+            Self::KernelOnHostMemory(_) => (Rule::MemoryPlacement, 1),
             Self::TinyKernels => (Rule::TinyKernels, 100),
             Self::TinyCopies => (Rule::TinyCopies, 100),
             Self::AllocationInLoop => (Rule::AllocationInLoop, 9),
@@ -150,9 +149,6 @@ impl Problem {
             }
             Self::KernelOnHostMemory(kernel) => {
                 format!("host memory is used across the bus by {}", name(kernel))
-            }
-            Self::HostOnDeviceMemory => {
-                format!("{call} maps device memory that is slow for the host")
             }
             Self::TinyKernels => {
                 format!("{call} launches many kernels of under {} us", TINY_KERNEL_NS / 1000)

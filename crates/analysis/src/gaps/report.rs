@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use acceltrace_schema::Role;
-use acceltrace_trace::Device;
+use acceltrace_trace::{Device, Nanos};
 use serde::Serialize;
 
 use super::Split;
@@ -134,34 +134,33 @@ fn largest_first<Key: Ord>(parts: impl Iterator<Item = (Key, u64)>) -> Vec<(Key,
 }
 
 fn stalls_of(state: &DeviceState, readers: &[Reader]) -> Vec<Stall> {
-    let mut by_line = BTreeMap::<_, (u64, u64, _)>::new();
+    let mut by_line = BTreeMap::<_, Stall>::new();
     for (&(trace, blame), tally) in &state.tallies {
         let reader = &readers[trace as usize];
         let locate = |mark: Mark| mark.place.locate(&reader.selection.trace.catalog.tables);
         let (location, next) = (blame.mark.map(locate), blame.next.map(locate));
         let subject =
-            blame.mark.zip(location.as_ref()).map(|(mark, location)| match &location.site {
+            blame.mark.zip(location.as_ref()).map(|(mark, location)| match location.brief_site() {
                 Some(site) => format!("the {} at {site}", noun(mark, reader)),
                 None => location.to_string(),
             });
-        let key = (blame.cause, location, next, describe(blame.cause, subject));
-        let (count, total_ns, longest) = by_line.entry(key).or_insert((0, 0, tally.longest));
-        (*count, *total_ns, *longest) =
-            (*count + tally.gaps, *total_ns + tally.total_ns, tally.longest.max(*longest));
+        let description = describe(blame.cause, subject);
+        // One line may reach the runtime through several functions.
+        let lines = [&location, &next]
+            .map(|it| it.as_ref().map(|it| it.site.clone().ok_or_else(|| it.clone())));
+        let (longest_ns, Nanos(at_ns)) = tally.longest;
+        let (cause, count, total_ns) = (blame.cause, tally.gaps, tally.total_ns);
+        let key = (cause, description.clone(), lines);
+        let mut stall =
+            Stall { cause, location, next, description, count, total_ns, longest_ns, at_ns };
+        if let Some(other) = by_line.remove(&key) {
+            let (count, total_ns) = (count + other.count, total_ns + other.total_ns);
+            let longer = std::cmp::max_by_key(stall, other, |it| (it.longest_ns, it.at_ns));
+            stall = Stall { count, total_ns, ..longer };
+        }
+        by_line.insert(key, stall);
     }
-    let stalls = by_line.into_iter().map(
-        |((cause, location, next, description), (count, total_ns, longest))| Stall {
-            cause,
-            location,
-            next,
-            description,
-            count,
-            total_ns,
-            longest_ns: longest.0,
-            at_ns: longest.1.0,
-        },
-    );
-    let mut stalls: Vec<_> = stalls.collect();
+    let mut stalls: Vec<_> = by_line.into_values().collect();
     stalls.sort_by_key(|stall| Reverse(stall.total_ns));
     stalls
 }

@@ -77,7 +77,7 @@ fn write_findings(out: &mut impl Write, findings: &[Finding], top: usize) -> io:
 
 fn write_finding(out: &mut impl Write, finding: &Finding) -> io::Result<()> {
     let (location, stake) = (&finding.location, finding.stake);
-    let place = location.site.as_ref().map(ToString::to_string).or_else(|| location.range.clone());
+    let place = location.brief_site().or_else(|| location.range.clone());
     let figures = [
         (stake.count > 1).then(|| format!("{} times", Count(stake.count))),
         (stake.time_ns != 0).then(|| Time(stake.time_ns).to_string()),

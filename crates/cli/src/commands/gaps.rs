@@ -72,7 +72,7 @@ fn write_device(
 
     let mut stalls = Table::new(&["Idle", "time", "of idle", "gaps", "longest"]);
     for stall in gaps.stalls.iter().take(top) {
-        let until = stall.next.as_ref().map(|next| match &next.site {
+        let until = stall.next.as_ref().map(|next| match next.brief_site() {
             Some(site) => format!(", until {site}"),
             None => format!(", until {next}"),
         });

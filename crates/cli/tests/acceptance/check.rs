@@ -80,7 +80,6 @@ rules! {
     odd_group: "work-group-size" at "run" {"message": "groups of 100 threads leave the device underused in slow"}
     few_threads: "work-group-size" at "run" {"message": "fewer than 2560 threads run slow"}
     kernel_on_host_memory: "memory-placement" at "run" {"bytes": 4096}
-    host_on_device_memory: "memory-placement" at "host_on_device_memory" {"bytes": 4096}
     tiny_kernels: "tiny-kernels" at "run" {"call": "clEnqueueNDRangeKernel"}
     tiny_copies: "tiny-copies" at "tiny_copies" {"count": 256, "bytes": 4096}
     allocation_in_loop: "allocation-in-loop" at "new_buffer" {"count": 19}

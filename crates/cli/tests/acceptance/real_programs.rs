@@ -19,6 +19,22 @@ fn check(program: Program, steady: fn(&str) -> String) -> Recording {
     recording
 }
 
+/// How often the program breaks each rule that does not go by time.
+#[track_caller]
+fn habits(recording: &Recording) -> Counts {
+    let mut habits = Counts::new();
+    for finding in recording
+        .trace
+        .command(&["check", "--json", "--skip", "idle-device,tiny-kernels"])
+        .succeed()
+        .json()
+        .list("findings")
+    {
+        *habits.entry(finding.text("rule").into()).or_default() += finding.int("count") as u64;
+    }
+    habits
+}
+
 fn without_numbers(text: &str) -> String {
     text.replace(|c: char| c.is_ascii_digit(), "")
 }
@@ -36,18 +52,35 @@ fn clpeak_is_traced_exactly() {
     let printed = recording.trace.output(&["print"]);
     let finishes = printed.lines().filter(|line| line.contains("clFinish")).count();
     assert_eq!(finishes as u64, recording.trace.call_counts()["clFinish"]);
+    // The first wait, after the warm-up, has a line of its own, and nothing follows the last.
+    assert_eq!(
+        habits(&recording),
+        counts([("deprecated", 1), ("frequent-wait", finishes as u64 - 2)])
+    );
 }
 
 #[test]
 fn clblast_is_traced_exactly() {
-    check(Program::new("clblast_test_xaxpy"), str::to_owned);
+    let recording = check(Program::new("clblast_test_xaxpy"), str::to_owned);
+    let (habits, calls) = (habits(&recording), recording.trace.call_counts());
+    let rules =
+        ["allocation-in-loop", "deprecated", "frequent-wait", "needless-wait", "tiny-copies"];
+    assert_eq!(Vec::from_iter(habits.keys()), rules);
+    assert_eq!(habits["deprecated"], calls["clCreateCommandQueue"]);
+    // It waits for each kernel, and then writes through the same queue.
+    assert_eq!(habits["needless-wait"], calls["clEnqueueNDRangeKernel"]);
 }
 
 #[test]
 fn ffmpeg_is_traced_exactly() {
     let args = "-nostdin -init_hw_device opencl=d:0.0 -filter_hw_device d -f lavfi -i testsrc=s=320x240:r=25:d=1 \
                 -vf format=rgba,hwupload,avgblur_opencl=3,hwdownload,format=rgba -f framemd5 -";
-    check(Program::new("ffmpeg").args(&args.split_whitespace().collect::<Vec<_>>()), str::to_owned);
+    let recording = check(
+        Program::new("ffmpeg").args(&args.split_whitespace().collect::<Vec<_>>()),
+        str::to_owned,
+    );
+    // Each of 25 frames has three waits, and nothing follows the last.
+    assert_eq!(habits(&recording), counts([("deprecated", 2), ("frequent-wait", 74)]));
 }
 
 #[test]
