@@ -8,6 +8,7 @@ mod latency;
 mod launches;
 mod memory;
 mod reading;
+mod sites;
 mod size;
 mod startup;
 mod threads;
@@ -23,6 +24,7 @@ pub const ALL: &[(&str, Measure)] = &[
     ("calls", calls::measure),
     ("latency", latency::measure),
     ("launches", launches::measure),
+    ("sites", sites::measure),
     ("size", size::measure),
     ("memory", memory::measure),
     ("threads", threads::measure),
