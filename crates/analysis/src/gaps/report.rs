@@ -146,8 +146,9 @@ fn stalls_of(state: &DeviceState, readers: &[Reader]) -> Vec<Stall> {
             });
         let description = describe(blame.cause, subject);
         // One line may reach the runtime through several functions.
-        let lines = [&location, &next]
-            .map(|it| it.as_ref().map(|it| it.site.clone().ok_or_else(|| it.clone())));
+        let lines = [&location, &next].map(|it| {
+            it.as_ref().map(|it| (it.site.clone(), it.site.is_none().then(|| it.clone())))
+        });
         let (longest_ns, Nanos(at_ns)) = tally.longest;
         let (cause, count, total_ns) = (blame.cause, tally.gaps, tally.total_ns);
         let key = (cause, description.clone(), lines);
