@@ -72,9 +72,6 @@ pub struct Overlay {
     pub older: Vec<Older>,
     /// For a set: the headings in the headers that it takes, where not just its own name.
     pub sets: IndexMap<String, Names>,
-    /// For a set: members that the headers lack.
-    #[serde(default)]
-    pub added: IndexMap<String, IndexMap<String, i64>>,
     /// Constants under those headings that are no members.
     #[serde(default)]
     pub not_constants: Names,
