@@ -2,5 +2,6 @@
 
 from ._ranges import mark, range
 from ._record import RecordingError, record
+from ._steering import start, stop
 
-__all__ = ["RecordingError", "mark", "range", "record"]
+__all__ = ["RecordingError", "mark", "range", "record", "start", "stop"]

@@ -19,6 +19,7 @@ class Agent:
         self.pop.argtypes = [ctypes.c_uint64]
         self.mark = library.acceltrace_mark
         self.mark.argtypes = text
+        self.set_paused = library.acceltrace_set_paused
         self.is_recording = library.acceltrace_is_recording
         # These two wait for the GPU, whose host callbacks may need the GIL.
         self.attach = ctypes.CFUNCTYPE(ctypes.c_int, *text)(

@@ -12,6 +12,11 @@ extern "C" fn acceltrace_is_recording() -> i32 {
     guarded(|| Process::get()?.control()).flatten().is_some().into()
 }
 
+#[unsafe(no_mangle)]
+extern "C" fn acceltrace_set_paused(paused: i32) {
+    guarded(|| Some(Process::get()?.control()?.set_paused(paused != 0)));
+}
+
 /// Joins the recording in a folder. Zero means that it could not.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn acceltrace_attach(folder: *const u8, length: usize) -> i32 {

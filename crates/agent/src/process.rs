@@ -75,6 +75,7 @@ pub struct Process {
     /// When to try again for a ring, after shared memory was full.
     pub retry_ns: AtomicU64,
     dumps: AtomicU64,
+    pub triggers: Mutex<Vec<crate::ranges::Trigger>>,
     pub stacks: OnceLock<acceltrace_stacks::Stacks>,
     /// The latest call of `backward()`: its loan, and in the lower half its stack.
     pub backward: AtomicU64,
@@ -115,6 +116,7 @@ impl Process {
             threads: Mutex::default(),
             retry_ns: 0.into(),
             dumps: 0.into(),
+            triggers: Mutex::default(),
             backward: 0.into(),
             has_left: false.into(),
             stacks: OnceLock::new(),
@@ -162,8 +164,9 @@ impl Process {
             *definitions =
                 Writer::create(control, Owner::Process, self.id).ok().inspect(|writer| {
                     let name = std::fs::read("/proc/self/comm").unwrap_or_default();
+                    let rank = acceltrace_ring::own_rank().map_or(0, |rank| u64::from(rank) + 1);
                     writer.write_body(
-                        &record::Process { pid: self.pid as u64 },
+                        &record::Process { pid: self.pid as u64, rank },
                         name.trim_ascii_end(),
                     );
                 });

@@ -10,9 +10,23 @@ pub struct Busy {
     pub span_ns: u64,
     #[serde(skip)]
     until: Option<Nanos>,
+    #[serde(skip)]
+    resumed: Nanos,
 }
 
 impl Busy {
+    /// Call it before an interval is added, with the end of the last pause before its launch. The
+    /// gap that follows a pause is no part of the span, since unseen work may have filled it. Says
+    /// whether this is such a gap.
+    #[inline(always)]
+    pub fn skip_pause(&mut self, resumed: Nanos, start: Nanos) -> bool {
+        let follows_pause = resumed > self.resumed;
+        if follows_pause {
+            (self.resumed, self.until) = (resumed, self.until.map(|until| until.max(start)));
+        }
+        follows_pause
+    }
+
     /// How long nothing would have run, if the next interval started then.
     pub fn idle_before(&self, start: Nanos) -> u64 {
         self.until.map_or(0, |until| start.since(until))

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use acceltrace_schema::{Arguments, Json, Speller, Style, Text};
+use acceltrace_schema::{Json, Text};
 use acceltrace_trace::{Call, FrameKind, OpState, Selection, StackFrame, Tables, Trace, Window};
 use serde::Serialize;
 use serde_json::value::RawValue;
@@ -19,6 +19,11 @@ pub struct Health {
     pub impossible_device_ops: u64,
     pub clock_error_ns: u64,
     pub filtered_calls: u64,
+    pub pauses: u64,
+    pub paused_ns: u64,
+    /// What `--keep` dropped from the start.
+    pub discarded_calls: u64,
+    pub discarded_device_ops: u64,
     pub damaged_bytes: u64,
     pub cut_short: bool,
     pub notes: BTreeSet<String>,
@@ -72,6 +77,7 @@ impl Health {
         for Selection { trace, .. } in selections {
             health.add_incomplete_events(trace, &mut unfinished);
             health.add_audit(trace);
+            health.add_what_was_not_wanted(trace);
         }
         health.unfinished_device = unfinished.into_values().collect();
         let faults = [
@@ -118,6 +124,19 @@ impl Health {
         }
     }
 
+    fn add_what_was_not_wanted(&mut self, trace: &Trace) {
+        let (tables, clock) = (&trace.catalog.tables, &trace.catalog.host_clock);
+        for (&start, end) in &tables.pauses {
+            let end = clock.convert(end.unwrap_or(trace.commit.watermark));
+            self.pauses += 1;
+            add(&mut self.paused_ns, end.since(clock.convert(start)));
+        }
+        for discarded in &tables.discarded {
+            add(&mut self.discarded_calls, discarded.calls);
+            add(&mut self.discarded_device_ops, discarded.device_ops);
+        }
+    }
+
     fn add_audit(&mut self, trace: &Trace) {
         let (audit, catalog) = (&trace.commit.audit, &trace.catalog);
         add(&mut self.dropped_records, audit.dropped_records);
@@ -150,22 +169,18 @@ impl Health {
 
 impl UnfinishedCall {
     fn new(tables: &Tables, call: &Call, words: &[u64]) -> Self {
-        fn spelt<S: Style>(tables: &Tables, call: &Call, words: &[u64]) -> String {
-            let mut out = String::new();
-            if let Some(function) = tables.functions.get(&call.function) {
-                Speller::<S>::new(&mut out, &tables.sets, Arguments { function, words })
-                    .params(false);
-            }
-            out
-        }
         let (pid, tid) = tables.pid_and_tid(call.thread);
         Self {
             name: tables.function_name(call.function).into(),
             pid,
             tid,
             start_ns: call.start.0,
-            args: RawValue::from_string(format!("{{{}}}", spelt::<Json>(tables, call, words))).ok(),
-            args_text: spelt::<Text>(tables, call, words),
+            args: RawValue::from_string(format!(
+                "{{{}}}",
+                tables.spell_params::<Json>(call.function, words)
+            ))
+            .ok(),
+            args_text: tables.spell_params::<Text>(call.function, words),
         }
     }
 }

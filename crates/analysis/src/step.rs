@@ -209,5 +209,6 @@ impl Drop for Loaded<'_, '_> {
 pub(crate) fn has_every_call(trace: &Trace) -> bool {
     let (audit, tables) = (&trace.commit.audit, &trace.catalog.tables);
     [audit.dropped_records, audit.filtered_calls, trace.damaged_bytes()] == [0; 3]
+        && tables.discarded.is_empty()
         && tables.notes.iter().all(|note| !note.missing)
 }

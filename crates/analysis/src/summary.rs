@@ -15,7 +15,7 @@ use serde::Serialize;
 
 use crate::durations::Durations;
 use crate::hardware::Hardware;
-use crate::{Busy, Energy, Health, Memory, Timing};
+use crate::{Busy, Energy, Health, Memory, Ranks, Timing};
 
 #[derive(Serialize)]
 pub struct Summary {
@@ -30,6 +30,7 @@ pub struct Summary {
     pub energy: Vec<Energy>,
     /// For each process that allocated any.
     pub device_memory: Vec<Memory>,
+    pub ranks: Ranks,
     pub health: Health,
 }
 
@@ -159,6 +160,7 @@ impl Summary {
             devices,
             energy: Energy::of(selections),
             device_memory: selections.iter().flat_map(Memory::of).collect(),
+            ranks: Ranks::of(selections),
             health: Health { impossible_device_ops: impossible, ..Health::of(selections) },
         }
     }
@@ -303,8 +305,8 @@ struct OpTallies {
 }
 
 impl OpTallies {
-    /// Tallies a chunk, and gives its intervals in order.
-    fn add_chunk(&mut self, selection: &Selection, frame: &Frame) -> Vec<(Nanos, Nanos)> {
+    /// Tallies a chunk, and gives its intervals in order, each with the resumption before it.
+    fn add_chunk(&mut self, selection: &Selection, frame: &Frame) -> Vec<(Nanos, (Nanos, Nanos))> {
         let mut intervals = Vec::with_capacity(frame.header.events().min(1 << 16) as usize);
         selection.trace.read_ops(frame, |chunk| {
             chunk.each(
@@ -326,7 +328,8 @@ impl OpTallies {
                     let Some(times) = timed.sound_times() else { return tally.untimed += 1 };
                     tally.durations.add(times.end.since(times.start));
                     tally.timed_bytes = tally.timed_bytes.saturating_add(op.bytes);
-                    intervals.push((times.start, times.end));
+                    let resumed = selection.trace.catalog.resumed_before(op.launch_start);
+                    intervals.push((times.start, (times.end, resumed)));
                 },
             )
         });
@@ -366,9 +369,11 @@ fn device_rows(selections: &[Selection]) -> (Vec<OpRow>, u64, Busy, Vec<DeviceRo
     let Ok(()) = in_time_order::<_, _, _, Infallible>(
         chunks_of(selections, FrameKind::DeviceOps),
         load,
-        |start, &end, &device| {
-            overall.add(start, end);
-            each[device].add(start, end);
+        |start, &(end, resumed), &device| {
+            for busy in [&mut overall, &mut each[device]] {
+                busy.skip_pause(resumed, start);
+                busy.add(start, end);
+            }
             Ok(())
         },
     );

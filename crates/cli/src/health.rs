@@ -56,6 +56,17 @@ pub fn notices(health: &Health) -> Vec<String> {
         let operations = Counted(health.impossible_device_ops, "device operation");
         lines.push(format!("{operations} with impossible times: counted, and left out of the totals of time (see `print --device`)"));
     }
+    if health.pauses != 0 {
+        let (times, length) = (Counted(health.pauses, "time"), Time(health.paused_ns));
+        lines.push(format!("the recording was paused {times}, for {length} in all, which counts as neither busy nor idle"));
+    }
+    if (health.discarded_calls, health.discarded_device_ops) != (0, 0) {
+        lines.push(format!(
+            "only the end of the run was kept: {} and {} came before it",
+            Counted(health.discarded_calls, "call"),
+            Counted(health.discarded_device_ops, "device operation")
+        ));
+    }
     if health.cost.stalled_ns >= NOTABLE_STALL_NS {
         lines.push(format!(
             "the program's threads waited {} for the recorder",

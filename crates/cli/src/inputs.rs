@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use acceltrace_import::{Progress, import};
 use acceltrace_recorder::{Recovery, recover};
-use acceltrace_trace::{OpenError, Selection, Trace, Window};
+use acceltrace_trace::{OpenError, Selection, Trace, Window, align};
 use anyhow::{Context, Result, ensure};
 
 use crate::filters::Filters;
@@ -27,6 +27,9 @@ pub struct Scope {
     /// Only what starts before this
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
     to: Option<u64>,
+    /// Only the processes with these ranks, separated by commas
+    #[arg(long = "rank", value_name = "N", value_delimiter = ',')]
+    ranks: Vec<u32>,
     #[command(flatten)]
     filters: Filters,
 }
@@ -38,6 +41,19 @@ impl Inputs {
 }
 
 impl Scope {
+    fn open_job(&self, paths: &[PathBuf]) -> Result<Vec<Trace>> {
+        let mut traces = open_all(paths)?;
+        align(&mut traces);
+        for rank in &self.ranks {
+            ensure!(
+                traces.iter().any(|trace| trace.catalog.tables.ranks.values().any(|it| it == rank)),
+                "no process has rank {rank}. `acceltrace summary --json` lists the ranks"
+            );
+        }
+        traces.retain_mut(|trace| self.ranks.is_empty() || trace.keep_ranks(&self.ranks));
+        Ok(traces)
+    }
+
     /// Gives `work` the traces of each list of paths.
     pub fn read<T, const N: usize>(
         &self,
@@ -52,7 +68,7 @@ impl Scope {
         let (mut traces, mut places) = (Vec::new(), [(); N].map(|()| 0..0));
         for (list, place) in lists.iter().zip(&mut places) {
             let first = traces.len();
-            traces.extend(open_all(list)?);
+            traces.extend(self.open_job(list)?);
             *place = first..traces.len();
         }
 

@@ -3,7 +3,9 @@
 use std::ffi::OsString;
 use std::time::Duration;
 
-use acceltrace_recorder::{Agent, COUNTERS, Error, Options, RecordingWindow, StackMode};
+use acceltrace_recorder::{
+    Agent, COUNTERS, Error, LONGEST_TRIGGER, Options, RecordingWindow, StackMode,
+};
 use anyhow::Result;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
@@ -38,6 +40,12 @@ pub struct Launch {
     /// Host counters to read before and after each call, separated by commas
     #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = counter_bit())]
     counters: Vec<u32>,
+    /// Record nothing until `acceltrace start`, or Python's `acceltrace.start()`
+    #[arg(long, conflicts_with_all = ["delay", "trigger"])]
+    paused: bool,
+    /// Record only while a range with this name is open
+    #[arg(long, value_name = "RANGE", value_parser = range_name, conflicts_with = "delay")]
+    trigger: Option<String>,
     /// Start recording this long after the program starts (such as 1.5s or 200ms)
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
     delay: Option<u64>,
@@ -68,6 +76,11 @@ fn counter_bit() -> impl TypedValueParser<Value = u32> {
     PossibleValuesParser::new(COUNTERS.map(|counter| counter.name)).map(bit)
 }
 
+fn range_name(name: &str) -> Result<String, String> {
+    let fits = (1..=LONGEST_TRIGGER).contains(&name.len());
+    fits.then(|| name.into()).ok_or(format!("give a name of 1 to {LONGEST_TRIGGER} bytes"))
+}
+
 impl Launch {
     pub fn options(&self, interval: Duration) -> Result<Options> {
         Ok(Options {
@@ -78,6 +91,9 @@ impl Launch {
                 delay: self.delay.map(Duration::from_nanos),
                 duration: self.duration.map(Duration::from_nanos),
                 max_calls: self.max_calls,
+                paused: self.paused,
+                trigger: self.trigger.clone(),
+                keep: None,
             },
             dump_kernels: false,
             all_calls: self.all_calls,

@@ -11,6 +11,8 @@ mod health;
 mod inputs;
 mod launch;
 mod rcp_files;
+mod running;
+mod spread;
 mod table;
 mod terminal;
 
@@ -21,7 +23,8 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 
 use crate::commands::{
-    check, diff, doctor, export, gaps, print, query, rcprof, record, summary, trace, tree,
+    check, diff, doctor, export, gaps, print, query, rcprof, record, snapshot, status, summary,
+    switch, trace, tree,
 };
 
 /// Traces and profiles unmodified GPU programs.
@@ -48,6 +51,12 @@ enum Command {
     Diff(diff::Args),
     Query(query::Args),
     Export(export::Args),
+    Status(status::Args),
+    /// Resume a recording that is paused
+    Start(running::Running),
+    /// Pause a recording. The program runs on
+    Stop(running::Running),
+    Snapshot(snapshot::Args),
     Rcprof(rcprof::Args),
     Doctor(doctor::Args),
 }
@@ -83,6 +92,10 @@ fn main() -> ExitCode {
         Command::Query(args) => query::run(args),
         Command::Rcprof(args) => rcprof::run(args, &words[2..]),
         Command::Export(args) => export::run(args),
+        Command::Status(args) => status::run(args),
+        Command::Start(running) => switch::run(&running, false),
+        Command::Stop(running) => switch::run(&running, true),
+        Command::Snapshot(args) => snapshot::run(args),
         Command::Doctor(args) => doctor::run(args),
     };
     result.unwrap_or_else(|error| {

@@ -3,7 +3,9 @@
 use std::fmt::Write;
 
 use acceltrace_schema::{Arguments, Speller, Style, Text, printable};
-use acceltrace_trace::{Call, Catalog, HostMemory, Nanos, RangeId, StackId, Tables, ThreadId, TimedOp};
+use acceltrace_trace::{
+    Call, Catalog, HostMemory, Nanos, RangeId, StackId, Tables, ThreadId, TimedOp,
+};
 
 use crate::LineFormat;
 use crate::units::{Bytes, Time};

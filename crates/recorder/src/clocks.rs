@@ -49,7 +49,11 @@ impl Clocks {
     }
 
     pub fn nanos_since(&self, ticks: Ticks) -> u64 {
-        (self.latest.0.0.saturating_sub(ticks.0) as f64 * self.nanos_per_tick) as u64
+        self.nanos_in(Ticks(self.latest.0.0.saturating_sub(ticks.0)))
+    }
+
+    pub fn nanos_in(&self, ticks: Ticks) -> u64 {
+        (ticks.0 as f64 * self.nanos_per_tick) as u64
     }
 
     /// Notes the bounds that a finished operation puts on its device's clock.

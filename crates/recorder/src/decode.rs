@@ -34,7 +34,7 @@ const UNENDED_RANGES: &str =
 /// Where one thread's ring stands between records.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct OpenCalls {
-    thread: ThreadId,
+    pub thread: ThreadId,
     /// How many calls the thread has begun.
     begun: u64,
     /// Outermost first, each with the start of its words.

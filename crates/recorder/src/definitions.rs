@@ -85,6 +85,7 @@ impl Decoder {
             }
             record::Process::KIND => {
                 let (described, name) = record::Process::parse(head, words)?;
+                new.ranks.extend(described.rank.checked_sub(1).map(|rank| (process, rank as u32)));
                 new.processes
                     .insert(process, Process { pid: described.pid as u32, name: text(name) });
             }
@@ -104,6 +105,7 @@ impl Decoder {
                 let index = if pci.is_some() { 0 } else { device.index };
                 pci.iter().for_each(|pci| self.sensors.watch(DeviceId(device.id), pci));
                 let kind = DeviceKind::from_code(device.kind.into()).unwrap_or_default();
+                new.device_owners.insert(DeviceId(device.id), process);
                 new.devices.insert(
                     DeviceId(device.id),
                     Device {

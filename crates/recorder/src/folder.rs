@@ -8,6 +8,8 @@ use acceltrace_ring::{ControlPage, Settings};
 use acceltrace_trace::Filter;
 use serde::{Deserialize, Serialize};
 
+use crate::output::identity_of;
+
 const PREFIX: &str = "acceltrace-rings-";
 const TICKET: &str = "ticket";
 
@@ -45,8 +47,17 @@ pub fn is_ours(folder: &Path) -> bool {
 
 /// The folders of this user's recordings, live or dead.
 pub fn list() -> impl Iterator<Item = PathBuf> {
-    let entries = fs::read_dir(shared_memory()).into_iter().flatten().flatten();
+    let mut places: Vec<_> = places().iter().flat_map(std::path::absolute).collect();
+    places.dedup_by_key(|place| place.canonicalize().ok());
+    let entries = places.into_iter().flat_map(fs::read_dir).flatten().flatten();
     entries.map(|entry| entry.path()).filter(|folder| is_ours(folder))
+}
+
+/// Writes JSON that nobody sees half of.
+pub fn save_whole(path: &Path, value: &impl Serialize) -> io::Result<()> {
+    let partial = path.with_extension("partial");
+    fs::write(&partial, serde_json::to_vec(value)?)?;
+    fs::rename(partial, path)
 }
 
 /// What another recorder needs to finish this one's trace.
@@ -55,6 +66,8 @@ pub struct Ticket {
     pub trace: std::ffi::OsString,
     /// The file's device and inode: a copy of it may lack batches whose ring space is gone.
     pub identity: (u64, u64),
+    /// The same for a file that is about to take the trace's name.
+    pub successor: Option<(u64, u64)>,
     pub filter: Filter,
     /// Ticks start again when the machine does.
     pub boot: String,
@@ -70,7 +83,7 @@ impl Ticket {
     }
 
     pub fn save(&self, folder: &Path) -> io::Result<()> {
-        fs::write(Self::path(folder), serde_json::to_vec(self)?)
+        save_whole(&Self::path(folder), self)
     }
 
     pub fn load(folder: &Path) -> Option<Self> {
@@ -78,6 +91,7 @@ impl Ticket {
     }
 
     pub fn is_for(&self, trace: &Path) -> bool {
-        fs::metadata(trace).is_ok_and(|file| (file.dev(), file.ino()) == self.identity)
+        let found = fs::metadata(trace).map(|file| identity_of(&file));
+        found.is_ok_and(|found| found == self.identity || Some(found) == self.successor)
     }
 }

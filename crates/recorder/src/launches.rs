@@ -87,6 +87,10 @@ impl Launches {
         left
     }
 
+    pub fn in_flight(&self) -> impl Iterator<Item = &RawOp> {
+        self.in_flight.values().map(|(_, op)| op)
+    }
+
     pub fn count(&self) -> u64 {
         self.in_flight.len() as u64
     }

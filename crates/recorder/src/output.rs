@@ -2,7 +2,7 @@
 
 use std::fs::{File, OpenOptions};
 use std::io::{self, Seek, SeekFrom, Write};
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use acceltrace_trace::{Call, Ticks};
@@ -10,6 +10,12 @@ use rustix::fs::{FallocateFlags, fallocate};
 
 /// Disk space held beyond the end, so that a trace that fills the disk can still say so.
 const RESERVE: u64 = 4096;
+const COPY_PIECE: usize = 1 << 20;
+
+/// A file's device and inode.
+pub(crate) fn identity_of(file: &std::fs::Metadata) -> (u64, u64) {
+    (file.dev(), file.ino())
+}
 
 pub trait Sink {
     /// Takes whole frames. Slow work calls `progress` now and then, so that the program goes on
@@ -69,7 +75,33 @@ impl TraceFile {
     }
 
     pub(crate) fn identity(&self) -> io::Result<(u64, u64)> {
-        self.file.metadata().map(|file| (file.dev(), file.ino()))
+        self.file.metadata().map(|file| identity_of(&file))
+    }
+
+    pub(crate) fn length(&self) -> u64 {
+        self.length
+    }
+
+    /// Appends a part of another file.
+    pub(crate) fn copy_from(
+        &mut self,
+        source: &File,
+        part: std::ops::Range<u64>,
+        progress: &dyn Fn(),
+    ) -> io::Result<()> {
+        let mut buffer = vec![0; COPY_PIECE];
+        for offset in part.clone().step_by(COPY_PIECE) {
+            let piece = &mut buffer[..COPY_PIECE.min((part.end - offset) as usize)];
+            source.read_exact_at(piece, offset)?;
+            self.write(piece, progress)?;
+            progress();
+        }
+        Ok(())
+    }
+
+    /// Goes on in a file that has taken this one's name.
+    pub(crate) fn go_on_in(&mut self, successor: Self) {
+        (self.file, self.length) = (successor.file, successor.length);
     }
 
     /// Removes the file of a recording that never began.

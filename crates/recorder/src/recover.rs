@@ -70,6 +70,7 @@ fn recover_from(folder: &Path, path: &Path) -> io::Result<Recovery> {
     }
     let (decoder, resume, length) = restore(&trace, &control, ticket)
         .ok_or_else(|| io::Error::other("the trace is damaged"))?;
+    crate::keep::remove_successor(path);
     let mut file = TraceFile::reopen(path, length)?;
     let mut rounds = Rounds::new(control, decoder, &mut file, resume);
     rounds.decoder.note(
@@ -88,7 +89,11 @@ fn recover_from(folder: &Path, path: &Path) -> io::Result<Recovery> {
 }
 
 /// The recorder's state at the last commit, and the file's length up to there.
-fn restore(trace: &Trace, control: &ControlPage, ticket: Ticket) -> Option<(Decoder, Resume, u64)> {
+pub fn restore(
+    trace: &Trace,
+    control: &ControlPage,
+    ticket: Ticket,
+) -> Option<(Decoder, Resume, u64)> {
     let is = |kind| move |frame: &Frame| frame.header.kind() == Some(kind);
     let committed = &trace.frames[..=trace.frames.iter().rposition(is(FrameKind::Commit))?];
     let segment = &committed[committed.iter().rposition(is(FrameKind::Checkpoint))?..];
@@ -111,6 +116,7 @@ fn restore(trace: &Trace, control: &ControlPage, ticket: Ticket) -> Option<(Deco
                 resume.rings.extend(commit.resume.rings);
                 resume.kernels.extend(commit.resume.kernels);
                 resume.stacks.extend(commit.resume.stacks);
+                resume.pauses = commit.resume.pauses;
                 resume.free_ranges = commit.resume.free_ranges;
                 (resume.early, resume.ringless, last.audit) =
                     (commit.resume.early, commit.resume.ringless, commit.audit);

@@ -8,8 +8,8 @@ use std::hash::Hash;
 use acceltrace_ring::record::{Executed, GraphNode};
 use acceltrace_schema::FunctionId;
 use acceltrace_trace::{
-    Call, DeviceNanos, DeviceTimes, HostMemory, OpKind, OpState, ProcessId, QueueId,
-    RangeId, RawOp, StackId, Ticks,
+    Call, DeviceNanos, DeviceTimes, HostMemory, OpKind, OpState, ProcessId, QueueId, RangeId,
+    RawOp, StackId, Ticks,
 };
 use rustc_hash::FxHashMap;
 

@@ -11,9 +11,12 @@ use serde::{Deserialize, Serialize};
 
 use crate::decode::{Decoder, OpenCalls};
 use crate::folder::Ticket;
+use crate::keep::Keeper;
 use crate::kernels::Naming;
 use crate::launches::Early;
 use crate::output::Sink;
+use crate::pauses::Pauses;
+use crate::progress::Progress;
 use crate::ranges::SavedFreeRanges;
 use crate::stacks::Definition;
 
@@ -34,13 +37,14 @@ pub struct Resume {
     pub stacks: Vec<Definition>,
     pub free_ranges: SavedFreeRanges,
     pub ringless: u64,
+    pub pauses: Pauses,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct RingState {
     position: u64,
     tallies: [u64; Tally::ALL.len()],
-    open: OpenCalls,
+    pub open: OpenCalls,
 }
 
 struct Ring {
@@ -56,6 +60,8 @@ struct Ring {
 pub struct Rounds<'a> {
     pub control: ControlPage,
     pub decoder: Decoder,
+    pub progress: Progress,
+    pub keeper: Option<Keeper>,
     sink: &'a mut dyn Sink,
     /// Processes' rings sort before threads'.
     rings: BTreeMap<RingName, Ring>,
@@ -78,6 +84,8 @@ impl<'a> Rounds<'a> {
         Self {
             control,
             decoder,
+            progress: Progress::default(),
+            keeper: None,
             sink,
             rings: BTreeMap::new(),
             resumed,
@@ -136,6 +144,10 @@ impl<'a> Rounds<'a> {
         self.processes(true).len()
     }
 
+    pub fn threads(&self) -> impl Iterator<Item = &OpenCalls> {
+        self.rings.values().map(|ring| &ring.state.open)
+    }
+
     pub fn has_recorded_a_process(&self) -> bool {
         !self.rings.is_empty()
             || !self.decoder.writer.written().processes.is_empty()
@@ -177,6 +189,7 @@ impl<'a> Rounds<'a> {
             self.decoder.note(note, false);
         }
         self.count_ringless();
+        self.resumed.pauses.collect(&self.control, &mut self.decoder);
         self.decoder.audit.in_flight = self.decoder.launches.count();
         let changed = joined
             || samples_are_due
@@ -231,6 +244,7 @@ impl<'a> Rounds<'a> {
             stacks: decoder.stacks.settle(everything),
             free_ranges: decoder.free_ranges.save(),
             ringless: self.resumed.ringless,
+            pauses: self.resumed.pauses,
             ..Resume::default()
         };
         for (name, ring) in &mut self.rings {
@@ -248,6 +262,12 @@ impl<'a> Rounds<'a> {
 
         if self.write_error.is_none() {
             self.write_error = self.sink.write(&self.batch, &|| self.control.beat()).err();
+        }
+        self.progress.add(&self.batch, decoder);
+        if let (None, Some(keeper), Some(file)) =
+            (&self.write_error, &mut self.keeper, self.sink.file())
+        {
+            keeper.follow(&self.batch, commit.ending.is_some(), file, decoder, &self.control);
         }
         let Some(error) = &self.write_error else { return };
         // The rings move on without the file, so nobody could take over any more.

@@ -15,11 +15,12 @@ use acceltrace_trace::{Audit, Ending, Exit, Filter, Recording, Writer};
 use crate::clocks::{self, Clocks};
 use crate::decode::Decoder;
 use crate::folder::{self, Ticket};
+use crate::keep::Keeper;
 use crate::output::Sink;
 use crate::rounds::{Resume, Rounds};
 use crate::sensors::Sensors;
 use crate::window::{RecordingWindow, Shutter};
-use crate::{Agent, agent, program, recover, signals};
+use crate::{Agent, agent, program, recover, signals, status};
 
 /// How long the program's children get to end after it, as when a whole group is killed.
 const GRACE: Duration = Duration::from_millis(100);
@@ -60,6 +61,10 @@ pub enum Error {
     NoSharedMemory(io::Error),
     #[error("cannot count {0}: {1}")]
     Counter(&'static str, String),
+    #[error(
+        "cannot use --keep, which replaces the trace from time to time: {0}. Choose another place with -o"
+    )]
+    CannotKeep(io::Error),
     #[error("lost track of the program: {0}")]
     Lost(io::Error),
 }
@@ -104,6 +109,8 @@ fn record_until<Wait: FnOnce() -> io::Result<Option<Exit>> + Send + 'static>(
     start: impl FnOnce(&Path, &Path) -> Result<Wait, Error>,
 ) -> Result<Outcome, Error> {
     check_counters(options.counters)?;
+    let keeper = options.window.keep.map(|keep| Keeper::new(keep, sink.file()));
+    let keeper = keeper.transpose().map_err(Error::CannotKeep)?;
     let agent_folder = options.agent.unpack().map_err(Error::NoCache)?;
     recover::clear_abandoned(sink.file().map(|file| file.path()));
     let clock = if std::env::var_os("ACCELTRACE_CLOCK").is_some_and(|name| name == "monotonic") {
@@ -123,7 +130,7 @@ fn record_until<Wait: FnOnce() -> io::Result<Option<Exit>> + Send + 'static>(
     let mut decoder = prepare(options, &control, sink);
     decoder.sensors = Sensors::new(clock);
     decoder.calls_left = options.window.max_calls.unwrap_or(u64::MAX);
-    let mut shutter = Shutter::new(options.window, &options.filter, &control);
+    let mut shutter = Shutter::new(&options.window, &options.filter, &control);
 
     let wait = start(&agent_folder, control.folder())
         .inspect_err(|_| _ = std::fs::remove_dir_all(control.folder()))?;
@@ -134,8 +141,9 @@ fn record_until<Wait: FnOnce() -> io::Result<Option<Exit>> + Send + 'static>(
         waker.map(|control| control.wake_recorder())
     });
     let mut rounds = Rounds::new(control, decoder, sink, Resume::default());
+    rounds.keeper = keeper;
     let exit = loop {
-        rounds.run(None);
+        status::run_and_answer(&mut rounds);
         let stays = shutter.step(&rounds.control, rounds.decoder.calls_left == 0);
         rounds.control.sleep(options.interval.min(stays));
         if let Ok(exit) = has_ended.try_recv() {
@@ -162,6 +170,7 @@ fn prepare(options: &Options, control: &ControlPage, sink: &mut dyn Sink) -> Dec
         let ticket = |identity| Ticket {
             trace: file.path().into(),
             identity,
+            successor: None,
             filter: options.filter.clone(),
             boot: Ticket::this_boot(),
         };

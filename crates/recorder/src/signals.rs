@@ -10,6 +10,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use acceltrace_trace::Exit;
 use libc::{SIG_DFL, SIG_IGN, SIGCHLD, SIGPIPE, c_int, sigset_t};
 
+use crate::witness::Witness;
+
+/// How soon a signal that reached the witness and not the recorder is forgotten.
+const A_WHILE: libc::timespec = libc::timespec { tv_sec: 1, tv_nsec: 0 };
+
 /// These are meant for the program. The recorder outlasts them, to finish the trace.
 const PASSED_ON: [c_int; 7] = [
     libc::SIGHUP,
@@ -107,6 +112,7 @@ impl Inherited {
 pub fn wait_for(mut child: Child) -> io::Result<Exit> {
     let (awaited, pid) =
         (set_of(PASSED_ON.into_iter().chain([SIGCHLD])), child.id() as libc::pid_t);
+    let mut witness = Witness::start();
     loop {
         if let Some(status) = child.try_wait()? {
             return Ok(status
@@ -116,17 +122,22 @@ pub fn wait_for(mut child: Child) -> io::Result<Exit> {
         let mut info = MaybeUninit::zeroed();
         // SAFETY: the set is valid, zeros are a valid `siginfo_t`, and the child has not been reaped.
         unsafe {
-            let signal = libc::sigwaitinfo(&awaited, info.as_mut_ptr());
+            let signal = libc::sigtimedwait(&awaited, info.as_mut_ptr(), &A_WHILE);
+            if !PASSED_ON.contains(&signal) {
+                witness.forget_the_past();
+                continue;
+            }
             let info = info.assume_init();
             // A terminal signals the whole group, but tells only the session's leader of a hang-up.
-            let to_us_alone = match info.si_code {
+            let may_be_to_us_alone = match info.si_code {
                 libc::SI_KERNEL => {
                     signal == libc::SIGALRM
                         || signal == libc::SIGHUP && libc::getsid(0) == libc::getpid()
                 }
                 _ => info.si_pid() != pid,
             };
-            if PASSED_ON.contains(&signal) && to_us_alone {
+            let has_had_it = witness.also_had(signal) && libc::getpgid(pid) == libc::getpgid(0);
+            if may_be_to_us_alone && !has_had_it {
                 libc::kill(pid, signal);
             }
         }

@@ -1,4 +1,4 @@
-//! The stretch of a run that is recorded. Outside it, every call is skipped as a filtered one is.
+//! The stretches of a run that are recorded. Outside them, every call is skipped as a filtered one is.
 
 use std::fmt;
 use std::time::{Duration, Instant};
@@ -7,43 +7,53 @@ use acceltrace_ring::ControlPage;
 use acceltrace_schema::builtin_apis;
 use acceltrace_trace::Filter;
 
-#[derive(Clone, Copy, Default)]
+use crate::Keep;
+
+#[derive(Clone, Default)]
 pub struct RecordingWindow {
+    /// It waits to be started.
+    pub paused: bool,
+    /// It runs while a range with this name is open.
+    pub trigger: Option<String>,
     /// From the program's start.
     pub delay: Option<Duration>,
+    /// From when it first runs.
     pub duration: Option<Duration>,
     pub max_calls: Option<u64>,
+    pub keep: Option<Keep>,
 }
 
-/// As the options that would give it, each with a space before it.
+/// As the options that leave calls out, each with a space before it.
 impl fmt::Display for RecordingWindow {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(if self.paused { " --paused" } else { "" })?;
+        self.trigger.as_ref().map_or(Ok(()), |name| write!(f, " --trigger {name}"))?;
         self.delay.map_or(Ok(()), |delay| write!(f, " --delay {delay:?}"))?;
         self.duration.map_or(Ok(()), |duration| write!(f, " --duration {duration:?}"))?;
         self.max_calls.map_or(Ok(()), |calls| write!(f, " --max-calls {calls}"))
     }
 }
 
-/// Opens and closes the window.
+/// Opens and closes the window by the clock and the count of calls.
 pub struct Shutter {
     duration: Option<Duration>,
-    /// The ids of the functions that stay skipped while it is open.
-    filtered: Vec<u32>,
-    is_open: bool,
+    has_opened: bool,
     /// When it next moves.
     due: Option<Instant>,
 }
 
 impl Shutter {
-    pub fn new(window: RecordingWindow, filter: &Filter, control: &ControlPage) -> Self {
-        let mut filtered = Vec::new();
+    pub fn new(window: &RecordingWindow, filter: &Filter, control: &ControlPage) -> Self {
         if *filter != Filter::default() {
             let functions = builtin_apis().flat_map(|api| &api.functions);
-            filtered.extend(functions.filter(|it| !filter.keeps_function(it)).map(|it| it.id.0));
+            let filtered = functions.filter(|it| !filter.keeps_function(it)).map(|it| it.id.0);
+            control.skip_only(&filtered.collect::<Vec<_>>());
         }
-        control.skip_all();
-        let due = Instant::now().checked_add(window.delay.unwrap_or_default());
-        let mut shutter = Self { duration: window.duration, filtered, is_open: false, due };
+        window.trigger.iter().for_each(|name| control.set_trigger(name.as_bytes()));
+        let delay = window.delay.filter(|delay| !delay.is_zero());
+        control.set_paused(window.paused || window.trigger.is_some() || delay.is_some());
+        let due = delay.and_then(|delay| Instant::now().checked_add(delay));
+        let mut shutter = Self { duration: window.duration, has_opened: false, due };
         shutter.step(control, false);
         shutter
     }
@@ -52,13 +62,18 @@ impl Shutter {
     pub fn step(&mut self, control: &ControlPage, has_enough_calls: bool) -> Duration {
         let now = Instant::now();
         let is_due = self.due.is_some_and(|due| due <= now);
-        if self.is_open && (is_due || has_enough_calls) {
-            control.skip_all();
-            (self.is_open, self.due) = (false, None);
-        } else if is_due {
-            control.skip_only(&self.filtered);
-            (self.is_open, self.due) =
-                (true, self.duration.and_then(|duration| now.checked_add(duration)));
+        if !self.has_opened {
+            if is_due {
+                control.set_paused(false);
+            }
+            // Something else may have opened it, and even closed it again.
+            if control.flips() != 1 {
+                self.has_opened = true;
+                self.due = self.duration.and_then(|duration| now.checked_add(duration));
+            }
+        } else if is_due || has_enough_calls {
+            control.seal();
+            self.due = None;
         }
         self.due.map_or(Duration::MAX, |due| due - now)
     }

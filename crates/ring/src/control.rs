@@ -10,13 +10,15 @@ use std::time::Duration;
 use rustix::thread::futex;
 
 use crate::mapping::{self, Mapping};
+use crate::questions::Questions;
+use crate::switch::Switch;
 use crate::{Clock, keeping_errno, monotonic_ns};
 
 /// The environment variable that gives the agent the recording's folder.
 pub const FOLDER_VARIABLE: &str = "ACCELTRACE_RINGS";
 
 /// Changes whenever anything in this crate's layouts does.
-pub(crate) const LAYOUT: u64 = u64::from_le_bytes(*b"actring1");
+pub(crate) const LAYOUT: u64 = u64::from_le_bytes(*b"actring2");
 const FILE_NAME: &str = "control";
 const FUNCTION_IDS: usize = 1 << 14;
 
@@ -87,6 +89,8 @@ pub struct Control {
     pub(crate) ring_bytes: AtomicU64,
     /// Records of threads that could get no ring.
     ringless: AtomicU64,
+    pub(crate) questions: Questions,
+    pub(crate) switch: Switch,
 }
 
 pub struct ControlPage {
@@ -191,6 +195,11 @@ impl Control {
     pub fn skips(&self, function: u32) -> bool {
         self.skipped[function as usize % FUNCTION_IDS / 64].load(Relaxed) & 1 << (function % 64)
             != 0
+            || self.is_paused()
+    }
+
+    pub fn recorder_pid(&self) -> u32 {
+        self.recorder_pid.load(Relaxed)
     }
 
     /// A fresh id, never zero.
@@ -250,7 +259,7 @@ impl Control {
 
     /// By what the system says that the recorder is doing.
     fn patience(&self) -> Duration {
-        let path = format!("/proc/{}/stat", self.recorder_pid.load(Relaxed));
+        let path = format!("/proc/{}/stat", self.recorder_pid());
         let stat = keeping_errno(|| std::fs::read(path)).unwrap_or_default();
         // The state follows the name, which is in brackets and may hold any character.
         match stat.rsplit(|&byte| byte == b')').next().and_then(|rest| rest.get(1)) {

@@ -9,8 +9,11 @@ mod control;
 mod counters;
 mod layout;
 mod mapping;
+mod questions;
+mod rank;
 mod reader;
 pub mod record;
+mod switch;
 mod writer;
 mod x86_64;
 
@@ -18,7 +21,9 @@ pub use clock::{Clock, monotonic_ns};
 pub use control::{Control, ControlPage, Counted, FOLDER_VARIABLE, Settings, StackMode};
 pub use counters::{COUNTERS, Counter, CounterGroup, counters_in};
 pub use layout::{Owner, RingName, Tally};
+pub use rank::own_rank;
 pub use reader::{Corrupt, Reader, Records};
+pub use switch::{FLIPS_KEPT, LONGEST_TRIGGER};
 pub use writer::{Writer, keeping_errno};
 
 #[cfg(test)]

@@ -129,6 +129,8 @@ bodies! {
     /// The text is the program's name.
     7 Process {
         pid: u64,
+        /// One more than its rank in a job, or zero.
+        rank: u64,
     }
 
     /// The process is ending through `exit`, so the program has had its chance to clean up.

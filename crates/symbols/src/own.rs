@@ -45,7 +45,8 @@ pub fn is_own(frame: &Frame) -> bool {
 /// innermost frame that is Python's, in the user's binary, or anywhere. `None` only without frames.
 pub fn call_site(frames: &[Frame]) -> Option<usize> {
     let first = |wanted: &dyn Fn(&Frame) -> bool| frames.iter().position(wanted);
-    let stands_for_kernel = |index: usize| index > 0 && is_stub_of(&frames[index - 1], &frames[index]);
+    let stands_for_kernel =
+        |index: usize| index > 0 && is_stub_of(&frames[index - 1], &frames[index]);
     (0..frames.len())
         .find(|&it| frames[it].line.is_some() && is_own(&frames[it]) && !stands_for_kernel(it))
         .or_else(|| first(&is_own))

@@ -14,6 +14,8 @@ pub struct Catalog {
     pub tables: Tables,
     pub host_clock: HostClock,
     device_clocks: FxHashMap<DeviceId, DeviceClock>,
+    /// When each pause ended.
+    resumptions: Vec<Nanos>,
 }
 
 impl Catalog {
@@ -25,8 +27,14 @@ impl Catalog {
         Ok(())
     }
 
-    /// Makes the devices' clocks, once every sample is in.
-    pub(crate) fn calibrate(&mut self) {
+    /// Makes the devices' clocks, once every sample is in. All times become later by `shift`.
+    pub(crate) fn calibrate(&mut self, shift: u64) {
+        self.host_clock.shift(shift);
+        if let Some(recording) = &mut self.tables.recording {
+            recording.started.0 = recording.started.0.saturating_add(shift);
+        }
+        let ends = self.tables.pauses.values().flatten();
+        self.resumptions = ends.map(|&end| self.host_clock.convert(end)).collect();
         let mut samples = std::mem::take(&mut self.tables.device_clock);
         samples.sort_by_key(|sample| sample.device);
         for samples in samples.chunk_by(|one, other| one.device == other.device) {
@@ -42,6 +50,13 @@ impl Catalog {
 
     pub fn started(&self) -> Nanos {
         self.tables.recording.as_ref().map(|recording| recording.started).unwrap_or_default()
+    }
+
+    /// When the last pause before `time` ended, or zero.
+    #[inline(always)]
+    pub fn resumed_before(&self, time: Nanos) -> Nanos {
+        let earlier = &self.resumptions[..self.resumptions.partition_point(|&end| end <= time)];
+        earlier.last().copied().unwrap_or_default()
     }
 
     fn uses_ticks(&self, device: DeviceId) -> bool {

@@ -34,6 +34,10 @@ impl HostClock {
         }
     }
 
+    pub(crate) fn shift(&mut self, by: u64) {
+        self.samples.iter_mut().for_each(|sample| sample.1.0 = sample.1.0.saturating_add(by));
+    }
+
     fn overall_rate(&self) -> u64 {
         self.samples
             .first()

@@ -10,6 +10,7 @@ mod events;
 mod filter;
 mod frame;
 mod host_clock;
+mod job;
 mod kernel_name;
 mod op_chunk;
 mod ordered;
@@ -33,13 +34,15 @@ pub use events::{
 pub use filter::{Filter, Selection, Window, chunks_of};
 pub use frame::{FORMAT_VERSION, FrameKind, Header, frames_in};
 pub use host_clock::{ClockSample, HostClock};
+pub use job::align;
 pub use kernel_name::short_kernel_name;
 pub use op_chunk::{OpChunk, OpTotal};
 pub use ordered::{in_order, in_time_order};
 pub use places::{RangePath, Stack, StackFrame};
 pub use reader::{Frame, OpenError, Trace};
 pub use tables::{
-    Audit, Commit, Device, Ending, Exit, Note, Process, Queue, Recording, Series, Tables, Thread,
+    Audit, Commit, Device, Discarded, Ending, Exit, Note, Process, Queue, Recording, Series,
+    Tables, Thread,
 };
 pub use units::{
     DeviceId, DeviceNanos, FrameId, NameId, Nanos, ProcessId, QueueId, RangeId, SeriesId, StackId,

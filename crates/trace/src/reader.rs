@@ -56,6 +56,8 @@ pub struct Trace {
     file: File,
     /// Bytes between frames.
     skipped: u64,
+    /// Only the threads in the tables count.
+    pub(crate) is_narrowed: bool,
 }
 
 impl Trace {
@@ -80,21 +82,27 @@ impl Trace {
             frames: Vec::new(),
             file,
             skipped: 0,
+            is_narrowed: false,
         };
         trace.list_frames(metadata.len())?;
-        let mut catalog = Catalog::default();
-        let has_tables = |frame: &&Frame| {
-            matches!(frame.header.kind(), Some(FrameKind::Checkpoint | FrameKind::Tables))
-        };
-        for frame in trace.frames.iter().filter(has_tables) {
-            trace.read(frame, |payload| catalog.absorb(payload));
-        }
-        catalog.calibrate();
-        trace.catalog = catalog;
+        trace.read_tables(0);
         let last_commit =
             trace.frames_of(FrameKind::Commit).rev().find_map(|frame| trace.read_json(frame));
         trace.commit = last_commit.unwrap_or_default();
         Ok(trace)
+    }
+
+    /// All times become later by `shift`.
+    pub(crate) fn read_tables(&mut self, shift: u64) {
+        let mut catalog = Catalog::default();
+        let has_tables = |frame: &&Frame| {
+            matches!(frame.header.kind(), Some(FrameKind::Checkpoint | FrameKind::Tables))
+        };
+        for frame in self.frames.iter().filter(has_tables) {
+            self.read(frame, |payload| catalog.absorb(payload));
+        }
+        catalog.calibrate(shift);
+        self.catalog = catalog;
     }
 
     fn read_at<'a>(&self, buffer: &'a mut [u8], offset: u64, length: u64) -> io::Result<&'a [u8]> {
@@ -168,7 +176,16 @@ impl Trace {
         self.read(frame, |payload| decode(&OpChunk::parse(frame.header, payload)?))
     }
 
-    pub fn read_ranges(&self, frame: &Frame, visit: impl FnMut(&Range, &[Metric])) -> Option<()> {
+    pub fn read_ranges(
+        &self,
+        frame: &Frame,
+        mut visit: impl FnMut(&Range, &[Metric]),
+    ) -> Option<()> {
+        let visit = |range: &Range, metrics: &[Metric]| {
+            if !self.is_narrowed || self.catalog.tables.threads.contains_key(&range.thread) {
+                visit(range, metrics);
+            }
+        };
         self.read(frame, |payload| range_chunk::each(payload, &self.catalog.host_clock, visit))
     }
 

@@ -1,6 +1,6 @@
 //! What events refer to by id, and what a trace knows of its own gaps.
 
-use acceltrace_schema::{EnumSets, Function, FunctionId};
+use acceltrace_schema::{Arguments, EnumSets, Function, FunctionId, Speller, Style};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
@@ -43,15 +43,19 @@ tables! {
     names: FxHashMap<NameId, String>,
     processes: FxHashMap<ProcessId, Process>,
     exited: std::collections::BTreeSet<ProcessId>,
+    ranks: FxHashMap<ProcessId, u32>,
     threads: FxHashMap<ThreadId, Thread>,
     devices: FxHashMap<DeviceId, Device>,
     device_details: FxHashMap<DeviceId, std::collections::BTreeMap<String, String>>,
+    device_owners: FxHashMap<DeviceId, ProcessId>,
     queues: FxHashMap<QueueId, Queue>,
     frames: FxHashMap<FrameId, StackFrame>,
     stacks: FxHashMap<StackId, Stack>,
     ranges: FxHashMap<RangeId, RangePath>,
     series: FxHashMap<SeriesId, Series>,
     notes: std::collections::BTreeSet<Note>,
+    pauses: std::collections::BTreeMap<Ticks, Option<Ticks>>,
+    discarded: Vec<Discarded>,
     host_clock: Vec<ClockSample>,
     device_clock: Vec<DeviceSample>,
 }
@@ -68,6 +72,15 @@ impl Tables {
     /// What a device operation is called: after its kernel, or else the function that launched it.
     pub fn op_name(&self, kernel: NameId, function: FunctionId) -> &str {
         self.name(kernel).unwrap_or_else(|| self.function_name(function))
+    }
+
+    /// A call's parameters, without the brackets around them.
+    pub fn spell_params<S: Style>(&self, function: FunctionId, words: &[u64]) -> String {
+        let mut out = String::new();
+        if let Some(function) = self.functions.get(&function) {
+            Speller::<S>::new(&mut out, &self.sets, Arguments { function, words }).params(false);
+        }
+        out
     }
 
     /// The system's process and thread ids, or zeros.
@@ -155,6 +168,13 @@ pub struct Note {
     pub text: String,
     /// It tells of something that the trace lacks.
     pub missing: bool,
+}
+
+/// What `--keep` dropped from before the file's first segment.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Discarded {
+    pub calls: u64,
+    pub device_ops: u64,
 }
 
 /// Closes each batch of frames. `resume` is the recorder's own, for taking up a dead one's work.

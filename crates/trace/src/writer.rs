@@ -11,7 +11,7 @@ use crate::{
 
 const SEGMENT_BYTES: usize = 8 << 20;
 const OPS_IN_A_CHUNK: usize = 1 << 13;
-/// How many of the latest clock samples a checkpoint repeats.
+/// How many of the latest clock samples and pauses a checkpoint repeats.
 const SAMPLES_REPEATED: usize = 32;
 
 #[derive(Default)]
@@ -149,6 +149,11 @@ impl Writer {
         self.segment_left == 0
     }
 
+    /// Makes the next batch start a segment.
+    pub fn end_segment(&mut self) {
+        self.segment_left = 0;
+    }
+
     /// Appends the batch. The last one of a trace starts a segment of its own, so that even a
     /// short trace has its tables twice, and no one damaged frame makes the others unreadable.
     pub fn commit(&mut self, out: &mut Vec<u8>, commit: &Commit<impl Serialize>) {
@@ -184,8 +189,16 @@ impl Writer {
         frame::write_json(out, FrameKind::Commit, commit);
     }
 
+    /// Appends rows that belong to no batch.
+    pub fn bare_tables(out: &mut Vec<u8>, tables: &Tables) {
+        frame::write_json(out, FrameKind::Tables, tables);
+    }
+
     fn forget_old_samples(&mut self) {
-        let Tables { host_clock, device_clock, .. } = &mut self.written;
+        let Tables { host_clock, device_clock, pauses, .. } = &mut self.written;
+        while pauses.len() > SAMPLES_REPEATED {
+            pauses.pop_first();
+        }
         if host_clock.len() > SAMPLES_REPEATED {
             // The very first gives the rate.
             host_clock.drain(1..=host_clock.len() - SAMPLES_REPEATED);

@@ -25,7 +25,7 @@ impl<T> Samples<T> {
     }
 
     /// Differences within a round, which cancel more noise than a difference of medians.
-    pub fn added(&self, figure: impl Fn(&T) -> f64) -> Series {
+    pub fn added<V: Into<Option<f64>>>(&self, figure: impl Fn(&T) -> V) -> Series {
         let mut by_tracer = self.each(figure).by_tracer;
         let untraced = by_tracer[0].clone();
         for rounds in &mut by_tracer[1..] {

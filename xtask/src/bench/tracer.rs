@@ -46,6 +46,17 @@ impl Tracer {
         tracer
     }
 
+    /// `None` for another tracer, which cannot pause.
+    pub fn paused(&self) -> Option<Self> {
+        let mut paused = self.clone();
+        match self.kind {
+            Kind::Untraced => {}
+            Kind::Acceltrace => paused.prefix.insert(2, "--paused".into()),
+            Kind::Baseline | Kind::Peer => return None,
+        }
+        Some(paused)
+    }
+
     pub fn baseline(library: &Path) -> Self {
         let script = workspace::root().join("bench/lttng/record.sh");
         let prefix = [&script.to_string_lossy(), &library.to_string_lossy(), OUT];

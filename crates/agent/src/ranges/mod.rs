@@ -4,9 +4,11 @@ mod nvtx;
 mod python;
 mod pytorch;
 mod roctx;
+mod trigger;
 
 use acceltrace_ring::record::{RangeBegin, RangeEnd, ThreadName};
 pub use pytorch::detach;
+pub use trigger::Trigger;
 
 use crate::guard::guarded;
 use crate::process::Process;
@@ -36,6 +38,7 @@ unsafe fn text<'a>(pointer: *const u8) -> &'a [u8] {
 fn begin(kind: u32, key: u64, domain: &[u8], name: &[u8]) {
     if let Some(thread) = Thread::current().filter(|thread| !thread.control.is_closed()) {
         crate::autograd::borrowed_stack(thread);
+        trigger::on_begin(thread, kind, key, name);
         let body = RangeBegin {
             ticks: thread.clock.ticks(),
             key,
@@ -53,6 +56,7 @@ fn pop(key: u64) {
             &RangeEnd { ticks: thread.clock.ticks(), key, kind: RangeBegin::NESTED.into() },
             b"",
         );
+        trigger::on_end(thread, RangeBegin::NESTED, key);
     }
 }
 
@@ -61,6 +65,7 @@ fn end_free(key: u64) {
     if let Some(thread) = Thread::current() {
         let end = RangeEnd { ticks: thread.clock.ticks(), key, kind: RangeBegin::FREE.into() };
         guarded(|| thread.process.define(&end, b""));
+        trigger::on_end(thread, RangeBegin::FREE, key);
     }
 }
 

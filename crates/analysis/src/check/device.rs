@@ -49,8 +49,9 @@ pub(super) fn check(selections: &[Selection], logs: &mut [Log]) -> u64 {
                 (trace, hardware.index(selection, frame)),
             )
         },
-        |start, &(end, place), &(trace, device)| {
+        |start, &(end, resumed, place), &(trace, device)| {
             let Idleness { busy, gaps } = &mut devices[device];
+            busy.skip_pause(resumed, start);
             let time_ns = busy.idle_before(start);
             busy.add(start, end);
             if time_ns != 0 {
@@ -83,12 +84,12 @@ pub(super) fn check(selections: &[Selection], logs: &mut [Log]) -> u64 {
     each.sum()
 }
 
-/// Gives the start, end and launch of each timed operation, in order.
+/// Gives the start, end, last resumption and launch of each timed operation, in order.
 fn check_chunk(
     selection: &Selection,
     frame: &Frame,
     found: &Mutex<(Cases, u64)>,
-) -> Vec<(Nanos, (Nanos, Place))> {
+) -> Vec<(Nanos, (Nanos, Nanos, Place))> {
     let catalog = &selection.trace.catalog;
     let (mut cases, mut impossible, mut intervals) = (Cases::default(), 0, Vec::new());
     selection.trace.read_ops(frame, |chunk| {
@@ -103,10 +104,11 @@ fn check_chunk(
                 std::mem::replace(&mut last_launch, launch) != launch && op.sequence != 0;
             if selection.keeps_op(timed) {
                 impossible += u64::from(timed.impossible);
+                let resumed = catalog.resumed_before(op.launch_start);
                 intervals.extend(
                     timed
                         .sound_times()
-                        .map(|times| (times.start, (times.end, Place::of_launch(op)))),
+                        .map(|times| (times.start, (times.end, resumed, Place::of_launch(op)))),
                 );
                 check_op(timed, is_gpu, has_own_launch, &catalog.tables, &mut cases);
             }

@@ -157,7 +157,8 @@ impl Measures {
         let Ok(()) = in_time_order::<_, _, _, Infallible>(
             chunks.collect(),
             |&(selection, frame, all)| (tally_operations(selection, frame, all), ()),
-            |start, &end, ()| {
+            |start, &(end, resumed), ()| {
+                self.pace.busy.skip_pause(resumed, start);
                 self.pace.add(start, end);
                 Ok(())
             },
@@ -200,7 +201,7 @@ fn tally_operations(
     selection: &Selection,
     frame: &Frame,
     all: &Mutex<FxHashMap<OpKey, Tally>>,
-) -> Vec<(Nanos, Nanos)> {
+) -> Vec<(Nanos, (Nanos, Nanos))> {
     let (mut some, mut intervals) = (FxHashMap::<OpKey, Tally>::default(), Vec::new());
     selection.trace.read_ops(frame, |chunk| {
         chunk.each(&selection.trace.catalog, |timed| {
@@ -212,7 +213,8 @@ fn tally_operations(
                 let tally = some.entry(key).or_default();
                 tally.durations.add(times.map_or(0, |times| times.end.since(times.start)));
                 tally.add_bytes(op.bytes);
-                intervals.extend(times.map(|times| (times.start, times.end)));
+                let resumed = selection.trace.catalog.resumed_before(op.launch_start);
+                intervals.extend(times.map(|times| (times.start, (times.end, resumed))));
             }
         })
     });

@@ -4,7 +4,9 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use acceltrace_schema::Role;
-use acceltrace_trace::{Frame, FrameKind, NameId, Nanos, OpKind, ProcessId, Selection, ThreadId};
+use acceltrace_trace::{
+    Frame, FrameKind, NameId, Nanos, OpKind, ProcessId, Selection, Tables, ThreadId,
+};
 use rustc_hash::FxHashSet;
 
 use super::Cause;
@@ -16,6 +18,12 @@ use crate::step::{Step, process_of, read_steps};
 
 /// Parts of the names of the kernels that carry out collective operations.
 const COMMUNICATION: [&str; 3] = ["nccl", "rccl", "msccl"];
+
+pub(crate) fn communication_kernels(tables: &Tables) -> FxHashSet<NameId> {
+    let names =
+        tables.names.iter().filter(|(_, name)| COMMUNICATION.iter().any(|it| name.contains(it)));
+    names.map(|(id, _)| *id).collect()
+}
 
 /// A call, as a landmark in a thread's time.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -52,6 +60,8 @@ pub(super) struct Op {
     pub device: u32,
     pub work: Work,
     pub end: Nanos,
+    /// When the last pause before its launch ended.
+    pub resumed: Nanos,
     pub queue: Handle,
     pub in_order: bool,
     pub launch: Option<Launch>,
@@ -74,11 +84,7 @@ pub(super) struct Reader<'a> {
 impl<'a> Reader<'a> {
     pub fn new(selection: &'a Selection<'a>) -> Self {
         let tables = &selection.trace.catalog.tables;
-        let names = tables
-            .names
-            .iter()
-            .filter(|(_, name)| COMMUNICATION.iter().any(|it| name.contains(it)));
-        let communication = names.map(|(id, _)| *id).collect();
+        let communication = communication_kernels(tables);
         Self { selection, shapes: shapes_of(tables), communication, impossible: 0.into() }
     }
 
@@ -128,6 +134,7 @@ impl<'a> Reader<'a> {
                     device,
                     work,
                     end: times.end,
+                    resumed: catalog.resumed_before(op.launch_start),
                     queue: (
                         process_of(&catalog.tables, op.thread),
                         queue.map_or(0, |queue| queue.handle),

@@ -32,6 +32,11 @@ impl Splitter {
         self.0[work as usize..].iter_mut().for_each(|busy| busy.add(start, end));
     }
 
+    pub fn skip_pause(&mut self, resumed: Nanos, start: Nanos) -> bool {
+        // Only the last one's span is used.
+        self.0[Work::Copy as usize].skip_pause(resumed, start)
+    }
+
     pub fn split(&self) -> Split {
         let [compute, kernels, all] = self.0;
         Split {

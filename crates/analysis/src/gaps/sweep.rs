@@ -68,7 +68,8 @@ impl Sweep {
     fn start(&mut self, trace: TraceIndex, now: Nanos, op: &Op) {
         let released = self.dependencies.entry(trace).or_default().start(now, op);
         let device = &mut self.devices[op.device as usize];
-        if let Some(start) = device.busy_until.filter(|&until| until < now) {
+        let follows_pause = device.splitter.skip_pause(op.resumed, now);
+        if let Some(start) = device.busy_until.filter(|&until| until < now && !follows_pause) {
             let previous = device.last_launch.filter(|last| last.0 == trace).map(|last| last.1);
             let mut gap =
                 Gap { start, end: now, explained: start, trace, tallies: &mut device.tallies };

@@ -37,7 +37,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         }
     }
     health::notices(&gaps.health).into_iter().for_each(say);
-    if !gaps.health.complete || gaps.health.filtered_calls != 0 {
+    if !gaps.health.complete || gaps.health.filtered_calls != 0 && gaps.health.pauses == 0 {
         say("work that the trace lacks shows as idle time");
     }
     Ok(ExitCode::SUCCESS)

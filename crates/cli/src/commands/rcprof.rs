@@ -202,6 +202,7 @@ fn options(args: &Args) -> Result<Options> {
             delay: time(args.startdelay),
             duration: time(args.profileduration),
             max_calls: args.maxapicalls,
+            ..RecordingWindow::default()
         },
         dump_kernels: false,
         all_calls: false,

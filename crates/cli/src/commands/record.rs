@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use acceltrace_analysis::{Health, Overview, Total};
 use acceltrace_export::units::{Bytes, Counted, Time};
-use acceltrace_recorder::{Options, Outcome, TraceFile, end_like, host, record};
+use acceltrace_recorder::{Keep, Options, Outcome, TraceFile, end_like, host, own_rank, record};
 use acceltrace_trace::{Filter, Selection, Trace, Window, short_kernel_name};
 use anyhow::Result;
 
 use crate::health;
+use crate::inputs::parse_time;
 use crate::launch::{Launch, cannot_create};
 use crate::terminal::{say, shell_word};
 
@@ -22,6 +23,9 @@ pub struct Args {
     /// Keep kernels' sources and binaries, in a folder beside the trace
     #[arg(long)]
     dump_kernels: bool,
+    /// Keep only the end of the run: at least this long (30s), or at most this large (200MB)
+    #[arg(long, value_name = "AMOUNT", value_parser = parse_keep)]
+    keep: Option<Keep>,
     /// Say nothing at the end, unless the trace lacks something
     #[arg(short, long)]
     quiet: bool,
@@ -33,11 +37,15 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let options = Options {
+    let mut options = Options {
         dump_kernels: args.dump_kernels,
         ..args.launch.options(Duration::from_millis(100))?
     };
-    let (path, mut file) = create_output(&args)?;
+    options.window.keep = args.keep;
+    let program = Path::new(&args.launch.command[0]).file_name().unwrap_or("program".as_ref());
+    let rank = own_rank().filter(|_| args.output.is_some()).map(|rank| format!("-rank{rank}"));
+    let stem = format!("{}{}", program.display(), rank.unwrap_or_default());
+    let (path, mut file) = create_output(args.output.as_ref(), args.launch.force, &stem)?;
     let run = if args.host { host } else { record };
     match run(&options, &mut file) {
         Ok(outcome) => {
@@ -51,8 +59,31 @@ pub fn run(args: Args) -> Result<ExitCode> {
     }
 }
 
-fn create_output(args: &Args) -> Result<(PathBuf, TraceFile)> {
-    let folder = match &args.output {
+fn parse_keep(text: &str) -> Result<Keep, &'static str> {
+    let lower = text.trim().to_lowercase();
+    let units = [("kb", 1e3), ("mb", 1e6), ("gb", 1e9), ("tb", 1e12)];
+    let bytes = |(unit, scale): (&str, f64)| {
+        Some(lower.strip_suffix(unit)?.trim().parse::<f64>().ok()? * scale)
+    };
+    match (units.into_iter().find_map(bytes), parse_time(text)) {
+        (Some(bytes @ 1e6..), _) => Ok(Keep::Bytes(bytes as u64)),
+        // A bare number could be meant as either.
+        (_, Ok(nanos @ 100_000_000..)) if text.ends_with(char::is_alphabetic) => {
+            Ok(Keep::Time(Duration::from_nanos(nanos)))
+        }
+        _ => Err(
+            "give a time of 100ms or more, such as 30s, or a size of 1MB or more, such as 200MB",
+        ),
+    }
+}
+
+/// In a folder, the file is called after `stem`.
+pub fn create_output(
+    output: Option<&PathBuf>,
+    force: bool,
+    stem: &str,
+) -> Result<(PathBuf, TraceFile)> {
+    let folder = match output {
         Some(path) if path.is_dir() || path.as_os_str().as_encoded_bytes().ends_with(b"/") => {
             std::fs::create_dir_all(path).map_err(|error| cannot_create(path, error))?;
             path.as_path()
@@ -60,19 +91,16 @@ fn create_output(args: &Args) -> Result<(PathBuf, TraceFile)> {
         Some(path) => {
             return Ok((
                 path.clone(),
-                TraceFile::create(path, args.launch.force)
-                    .map_err(|error| cannot_create(path, error))?,
+                TraceFile::create(path, force).map_err(|error| cannot_create(path, error))?,
             ));
         }
         None => Path::new(""),
     };
-    let program =
-        Path::new(&args.launch.command[0]).file_name().unwrap_or("program".as_ref()).display();
     for number in 1.. {
         let path = folder.join(if number == 1 {
-            format!("{program}.actrace")
+            format!("{stem}.actrace")
         } else {
-            format!("{program}-{number}.actrace")
+            format!("{stem}-{number}.actrace")
         });
         match TraceFile::create(&path, false) {
             Ok(file) => return Ok((path, file)),

@@ -13,6 +13,9 @@ use crate::inputs::Inputs;
 use crate::table::Table;
 use crate::terminal::{bold, print_json, say, shell_word};
 
+/// A job may have hundreds of traces, all alike.
+const MOST_RUNS: usize = 8;
+
 /// Show where the time went, and how far the trace can be trusted
 #[derive(clap::Args)]
 pub struct Args {
@@ -40,6 +43,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         let out = &mut io::stdout().lock();
         write_heading(out, &summary)?;
         write_device_tables(out, &summary, args.top, args.full_names)?;
+        crate::spread::write(out, &summary.ranks, args.top)?;
         write_memory(out, &summary, args.top)?;
         write_calls(out, &summary, args.top)?;
         write_health(out, &summary)?;
@@ -48,7 +52,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
 }
 
 fn write_heading(out: &mut impl Write, summary: &Summary) -> io::Result<()> {
-    for run in &summary.runs {
+    for run in summary.runs.iter().take(MOST_RUNS) {
         let command = run.command.iter().map(|word| shell_word(word)).collect::<Vec<_>>().join(" ");
         let ending = match run.exit {
             Some(Exit::Status(status)) => format!(", exit status {status}"),
@@ -56,6 +60,9 @@ fn write_heading(out: &mut impl Write, summary: &Summary) -> io::Result<()> {
             None => String::new(),
         };
         writeln!(out, "{} ({}{ending})", bold(&printable(&command)), Time(run.wall_ns))?;
+    }
+    if let Some(more @ 1..) = summary.runs.len().checked_sub(MOST_RUNS) {
+        writeln!(out, "and {more} more (see --json)")?;
     }
     writeln!(
         out,

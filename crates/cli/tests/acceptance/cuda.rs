@@ -37,7 +37,12 @@ fn built() -> &'static str {
         compile("stand_in_driver.c", "libcuda.so.1", &shared);
         for (release, wheel, kernel, copy) in [("12", "cuda_cupti", 9, 5), ("13", "cu13", 10, 6)] {
             let kernel = format!("-DKERNEL=CUpti_ActivityKernel{kernel}");
-            let own = [&headers(wheel), &kernel, &format!("-DMEMCPY=CUpti_ActivityMemcpy{copy}"), &driver];
+            let own = [
+                &headers(wheel),
+                &kernel,
+                &format!("-DMEMCPY=CUpti_ActivityMemcpy{copy}"),
+                &driver,
+            ];
             let flags = [&shared[..], &own.map(String::as_str)].concat();
             compile("stand_in_cupti.c", &format!("{release}/lib64/libcupti.so.{release}"), &flags);
         }
@@ -108,7 +113,10 @@ fn a_static_runtimes_calls_are_recorded_and_its_driver_calls_only_on_request() {
     let calls = recording.trace.calls();
     assert_eq!(names(&calls), ["cuInit", "cudaLaunchKernel", "cuCtxSynchronize"]);
     let args = json!({"gridDim": {"x": 3, "y": 2, "z": 1}, "sharedMem": 16});
-    assert_has(&calls[1], json!({"api": "cuda_runtime", "args": args, "kernel": TICK, "result": "cudaSuccess"}));
+    assert_has(
+        &calls[1],
+        json!({"api": "cuda_runtime", "args": args, "kernel": TICK, "result": "cudaSuccess"}),
+    );
     assert_mentions(&recording.run.stderr, &["--all-calls"]);
 
     let trace = Recording::with(&["--all-calls"], &scenario("runtime", "13")).trace;
@@ -191,7 +199,8 @@ fn a_trace_from_an_h100_reads_as_its_program_ran() {
     assert_eq!(trace.kernel_counts(), counts([("tick(unsigned long long*)", 11)]));
     let (ops, summary) = (trace.device_ops(), trace.summary());
     assert_eq!(ops.iter().filter(|op| op["call"] == "cudaGraphLaunch").count(), 6);
-    let download = json!({"bytes": 1 << 19, "direction": "device_to_host", "host_memory": "pinned"});
+    let download =
+        json!({"bytes": 1 << 19, "direction": "device_to_host", "host_memory": "pinned"});
     assert_has(last_named(&ops, "cudaMemcpyAsync"), download);
     assert_has(&summary["devices"], json!([{"name": "NVIDIA H100 80GB HBM3"}]));
     let energy = &summary["energy"][0];

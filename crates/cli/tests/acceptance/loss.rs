@@ -129,7 +129,7 @@ fn with_the_recorder_stopped_the_program_finishes_and_the_loss_is_counted() {
 
 /// Runs a script with a file system of `size` at `small/`, which no other process sees.
 #[track_caller]
-fn with_small_disk(size: &str, folder: &Folder, script: &str, inner: &Program) -> Outcome {
+pub fn with_small_disk(size: &str, folder: &Folder, script: &str, inner: &Program) -> Outcome {
     let script = Program::shell(&format!(
         "mkdir small && mount -t tmpfs -o size={size} tmpfs small || exit 90; {script}"
     ));

@@ -7,6 +7,7 @@ mod idle;
 mod latency;
 mod launches;
 mod memory;
+mod paused;
 mod reading;
 mod sites;
 mod size;
@@ -22,6 +23,7 @@ type Measure = fn(&Harness) -> Result<Table>;
 
 pub const ALL: &[(&str, Measure)] = &[
     ("calls", calls::measure),
+    ("paused", paused::measure),
     ("latency", latency::measure),
     ("launches", launches::measure),
     ("sites", sites::measure),

@@ -24,8 +24,16 @@ const MOST_SPARE: usize = 16;
 /// `CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER`
 const ZEROED_BUFFERS: u64 = 5;
 
-pub fn tune(key: u64) -> Option<u64> { // TUNE
-    static ALL: std::sync::LazyLock<Vec<(u64, u64)>> = std::sync::LazyLock::new(|| std::env::var("T").unwrap_or_default().split(',').filter_map(|it| it.split_once(':')).map(|(a, b)| (a.parse().unwrap(), b.parse().unwrap())).collect()); // TUNE
+pub fn tune(key: u64) -> Option<u64> {
+    // TUNE
+    static ALL: std::sync::LazyLock<Vec<(u64, u64)>> = std::sync::LazyLock::new(|| {
+        std::env::var("T")
+            .unwrap_or_default()
+            .split(',')
+            .filter_map(|it| it.split_once(':'))
+            .map(|(a, b)| (a.parse().unwrap(), b.parse().unwrap()))
+            .collect()
+    }); // TUNE
     ALL.iter().find(|it| it.0 == key).map(|it| it.1) // TUNE
 } // TUNE
 
@@ -61,7 +69,12 @@ pub fn register(cupti: &Cupti, clock: Clock) {
     let source: TimeSource = if clock == Clock::Counter { counter } else { monotonic };
     // SAFETY: each takes callbacks with these signatures.
     unsafe {
-        for a in [0, 6, 8, 9] { if let Some(mut v) = tune(a) { let mut size: u64 = if a >= 8 { 1 } else { 8 }; cupti::call(cupti.set_attribute, [a, &raw mut size as u64, &raw mut v as u64]); } } // TUNE
+        for a in [0, 6, 8, 9] {
+            if let Some(mut v) = tune(a) {
+                let mut size: u64 = if a >= 8 { 1 } else { 8 };
+                cupti::call(cupti.set_attribute, [a, &raw mut size as u64, &raw mut v as u64]);
+            }
+        } // TUNE
         cupti::call(cupti.register_clock, [source as usize as u64]);
         let callbacks = [requested as *const () as u64, completed as *const () as u64];
         cupti::call(cupti.register_buffers, callbacks);
@@ -138,7 +151,8 @@ unsafe extern "C" fn requested(buffer: *mut u64, size: *mut usize, most_records:
     }
     let lent = guarded(|| {
         let mut buffers = lock(&BUFFERS)?;
-        let fresh = || Box::into_raw(vec![0u64; LARGEST / 8].into_boxed_slice()).cast::<u64>() as u64;
+        let fresh =
+            || Box::into_raw(vec![0u64; LARGEST / 8].into_boxed_slice()).cast::<u64>() as u64;
         let address = buffers.spare.pop().unwrap_or_else(fresh);
         buffers.lent.insert(address);
         Some((address, next_size()))

@@ -142,16 +142,23 @@ thread_local! {
 }
 
 pub fn enable(cupti: &Cupti, all_calls: bool) {
-    if super::activity::tune(101).is_some() { return; } // TUNE
+    if super::activity::tune(101).is_some() {
+        return;
+    } // TUNE
     for callback in &cu::CALLBACKS {
         let described = cu::describe(callback.function.into());
-        if super::activity::tune(105).is_some() && !matches!(described, Some((_, Hook::Command(_)))) { continue; } // TUNE
+        if super::activity::tune(105).is_some() && !matches!(described, Some((_, Hook::Command(_))))
+        {
+            continue;
+        } // TUNE
         if described.is_some_and(|(plan, _)| callback.is_wanted(plan, all_calls)) {
             // An older CUPTI refuses the numbers that it does not know.
             cupti.enable_callback(callback.domain.into(), callback.id.into());
         }
     }
-    if super::activity::tune(104).is_some() { return; } // TUNE
+    if super::activity::tune(104).is_some() {
+        return;
+    } // TUNE
     for event in RESOURCE_EVENTS {
         cupti.enable_callback(cu::CUPTI_CB_DOMAIN_RESOURCE, event);
     }
@@ -160,7 +167,9 @@ pub fn enable(cupti: &Cupti, all_calls: bool) {
 /// # Safety
 /// CUPTI is the caller.
 pub unsafe extern "C" fn on_callback(_: *mut c_void, domain: u32, id: u32, data: *const c_void) {
-    if super::activity::tune(106).is_some() { return; } // TUNE
+    if super::activity::tune(106).is_some() {
+        return;
+    } // TUNE
     // SAFETY: the data is what CUPTI passes for the domain.
     unsafe {
         guests::forward_callback(domain, id, data);

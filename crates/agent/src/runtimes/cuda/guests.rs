@@ -225,7 +225,8 @@ pub fn unite_copies() {
         libraries::each(|library| {
             if library.bias() == in_use.bias {
                 let exports = library.exported_functions().into_iter();
-                let address = |symbol: &libc::Elf64_Sym| library.bias().wrapping_add(symbol.st_value);
+                let address =
+                    |symbol: &libc::Elf64_Sym| library.bias().wrapping_add(symbol.st_value);
                 functions.extend(exports.map(|(name, symbol)| (name.to_vec(), address(symbol))));
             }
             true
@@ -233,7 +234,9 @@ pub fn unite_copies() {
         libraries::each(|library| {
             if library.bias() == other.bias {
                 let counterpart = |name: &[u8]| functions.get(name).copied();
-                redirect::take_over(library, |name, _| counterpart(name).filter(|_| name.starts_with(b"cupti")));
+                redirect::take_over(library, |name, _| {
+                    counterpart(name).filter(|_| name.starts_with(b"cupti"))
+                });
             }
             true
         });

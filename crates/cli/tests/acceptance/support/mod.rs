@@ -8,8 +8,10 @@ mod json;
 mod marks;
 mod places;
 mod program;
+mod random;
 mod recording;
 pub mod runtimes;
+mod steered;
 mod trace;
 
 use std::collections::BTreeMap;
@@ -18,9 +20,11 @@ pub use compile::{Build, c_program, python_script, source};
 pub use counting_layer::CountingLayer;
 pub use json::{Fields, assert_has, json_lines, last_named, named, names};
 pub use marks::{assert_at_mark, line_of};
-pub use places::{nvtx_program, python_ranges};
-pub use program::{Folder, Outcome, Program, Running, acceltrace, wait_until};
+pub use places::{nvtx_program, python_ranges, python_with_packages};
+pub use program::{Folder, Outcome, Program, Running, acceltrace, kill, wait_until};
+pub use random::Random;
 pub use recording::{Recording, Session};
+pub use steered::Steered;
 pub use trace::Trace;
 
 /// How often each name occurs.

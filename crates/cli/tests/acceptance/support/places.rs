@@ -11,10 +11,14 @@ pub fn nvtx_program(scenario: &str) -> Program {
     Build::new("nvtx").flags(&flags).program().arg(scenario)
 }
 
-/// It can import `acceltrace` and `nvtx`.
 pub fn python_ranges(scenario: &str) -> Program {
+    python_with_packages("ranges", scenario)
+}
+
+/// It can import `acceltrace` and `nvtx`.
+pub fn python_with_packages(script: &str, scenario: &str) -> Program {
     let path = format!("{WORKSPACE}/python:{}", runtimes::site_packages("nvtx").display());
-    python_script("ranges").arg(scenario).env("PYTHONPATH", &path)
+    python_script(script).arg(scenario).env("PYTHONPATH", &path)
 }
 
 impl Trace {

@@ -105,6 +105,13 @@ impl Program {
         self
     }
 
+    /// With a terminal for all three of its streams.
+    pub fn on_a_terminal(mut self) -> Self {
+        let line = format!("exec '{}'", self.words.join("' '"));
+        self.words = ["script", "-qefc", &line, "/dev/null"].map(String::from).into();
+        self.env("SHELL", "/bin/sh")
+    }
+
     pub fn start(&self) -> Running {
         let scratch = Folder::new();
         let child = Command::new(&self.words[0])
@@ -171,6 +178,10 @@ impl Running {
         self.child.stdin.as_mut().unwrap().write_all(input.as_bytes()).unwrap();
     }
 
+    pub fn close_input(&mut self) {
+        self.child.stdin = None;
+    }
+
     pub fn signal(&self, signal: i32) {
         kill(self.pid(), signal);
     }
@@ -201,7 +212,7 @@ impl Running {
 
     #[track_caller]
     pub fn finish(mut self) -> Outcome {
-        self.child.stdin = None;
+        self.close_input();
         self.wait()
     }
 }
@@ -216,7 +227,7 @@ impl Drop for Running {
     }
 }
 
-fn kill(pid: i32, signal: i32) {
+pub fn kill(pid: i32, signal: i32) {
     // SAFETY: `kill` takes no pointers.
     unsafe { libc::kill(pid, signal) };
 }

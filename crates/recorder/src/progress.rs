@@ -1,0 +1,63 @@
+//! Running totals for `status`. They come from the chunks' own, so they cost nothing for each event.
+
+use std::collections::VecDeque;
+
+use acceltrace_ring::monotonic_ns;
+use acceltrace_schema::FunctionId;
+use acceltrace_trace::{Catalog, FrameKind, NameId, OpChunk, Ticks, frames_in};
+use rustc_hash::FxHashMap;
+
+use crate::decode::Decoder;
+
+/// The rate of calls is taken over about this long.
+const RATE_OVER_NS: u64 = 1_000_000_000;
+const MARKS: u64 = 4;
+
+#[derive(Default)]
+pub struct Progress {
+    pub calls: u64,
+    /// Each kernel's or command's count and nanoseconds.
+    pub device: FxHashMap<(NameId, FunctionId), (u64, u64)>,
+    /// Recent times, each with the calls up to then.
+    marks: VecDeque<(u64, u64)>,
+}
+
+impl Progress {
+    pub fn add(&mut self, batch: &[u8], decoder: &Decoder) {
+        for (header, payload) in frames_in(batch) {
+            match header.kind() {
+                Some(FrameKind::Calls) => self.calls += u64::from(header.events()),
+                Some(FrameKind::DeviceOps) => {
+                    OpChunk::parse(header, payload).iter().for_each(|it| self.add_ops(it, decoder))
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn add_ops(&mut self, chunk: &OpChunk, decoder: &Decoder) {
+        let device = decoder.writer.written().devices.get(&chunk.device());
+        let uses_ticks = device.is_some_and(|device| device.uses_ticks);
+        // An empty catalog leaves the times in the device's own unit.
+        for total in chunk.totals(&Catalog::default()).into_iter().flatten() {
+            let more =
+                if uses_ticks { decoder.clocks.nanos_in(Ticks(total.nanos)) } else { total.nanos };
+            let (count, nanos) = self.device.entry((total.kernel, total.function)).or_default();
+            (*count, *nanos) = (*count + total.count, nanos.saturating_add(more));
+        }
+    }
+
+    /// Call it in every round.
+    pub fn mark_time(&mut self) {
+        let now = monotonic_ns();
+        if self.marks.back().is_none_or(|&(last, _)| now - last >= RATE_OVER_NS / MARKS) {
+            self.marks.push_back((now, self.calls));
+            self.marks.drain(..self.marks.len().saturating_sub(MARKS as usize + 1));
+        }
+    }
+
+    pub fn calls_per_second(&self) -> u64 {
+        let (then, calls) = self.marks.front().copied().unwrap_or_default();
+        ((self.calls - calls) as f64 * 1e9 / (monotonic_ns() - then).max(1) as f64).round() as u64
+    }
+}
