@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::sync::Mutex;
 
-use acceltrace_schema::Arguments;
+use acceltrace_schema::{Arguments, FunctionId};
 use acceltrace_trace::{
-    CallChunk, Damaged, Device, Direction, Exit, Frame, FrameKind, Nanos, OpKind, OpState, Process,
-    Selection, StackFrame, StackId, chunks_of, in_time_order,
+    CallChunk, Damaged, Device, Direction, Exit, Frame, FrameKind, NameId, Nanos, OpKind, OpState,
+    Process, Selection, StackFrame, StackId, Tables, Window, chunks_of, in_time_order,
 };
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
@@ -138,8 +138,9 @@ impl<Key: Ord> Tallies<Key> {
 
 impl Summary {
     pub fn of(selections: &[Selection]) -> Self {
-        let calls = call_rows(selections);
-        let (device, impossible, busy, devices) = device_rows(selections);
+        // The calls fill the time in which the operations' pass is down to one thread.
+        let ((device, impossible, busy, devices), calls) =
+            rayon::join(|| device_rows(selections), || call_rows(selections));
         let all_tables = || selections.iter().map(|selection| &selection.trace.catalog.tables);
         let processes = all_tables().flat_map(|tables| {
             tables.processes.iter().collect::<BTreeMap<_, _>>().into_values().cloned()
@@ -159,7 +160,7 @@ impl Summary {
     }
 }
 
-fn run_of(Selection { trace, .. }: &Selection) -> Option<Run> {
+pub(crate) fn run_of(Selection { trace, .. }: &Selection) -> Option<Run> {
     let recording = trace.catalog.tables.recording.as_ref()?;
     let exit = trace.commit.ending.as_ref().and_then(|ending| ending.exit);
     // The last commit of a trace that was recovered is from whenever that happened.
@@ -189,17 +190,7 @@ fn call_rows(selections: &[Selection]) -> Vec<CallRow> {
     chunks_of(selections, FrameKind::Calls).into_par_iter().for_each(|(_, (selection, frame))| {
         let catalog = &selection.trace.catalog;
         selection.trace.read_calls(frame, |chunk| {
-            let mut tallies: Vec<Tally> = chunk.totals.iter().map(|_| Tally::default()).collect();
-            chunk.each_call(
-                &catalog.host_clock,
-                #[inline(always)]
-                |call, place| {
-                    if call.returned && selection.keeps_call(call) {
-                        tallies[place].durations.add(call.duration());
-                        tallies[place].errors += u64::from(call.failed);
-                    }
-                },
-            )?;
+            let mut tallies = tally_calls(selection, frame, chunk)?;
             add_counters(selection, chunk, &mut tallies)?;
             all.add(chunk.totals.iter().zip(tallies).map(|(total, tally)| {
                 let api = catalog
@@ -221,6 +212,41 @@ fn call_rows(selections: &[Selection]) -> Vec<CallRow> {
         counters: tally.counters,
     });
     rows.filter(|row| row.count != 0).collect()
+}
+
+/// One tally for each of the chunk's totals.
+fn tally_calls(
+    selection: &Selection,
+    frame: &Frame,
+    chunk: &CallChunk,
+) -> Result<Vec<Tally>, Damaged> {
+    let clock = &selection.trace.catalog.host_clock;
+    let mut tallies: Vec<Tally> = chunk.totals.iter().map(|_| Tally::default()).collect();
+    if selection.has_no_filter()
+        && selection.window == Window::default()
+        && frame.header.incomplete() == 0
+    {
+        tallies.iter_mut().zip(&chunk.totals).for_each(|(tally, total)| {
+            tally.errors = total.failed.min(frame.header.events().into())
+        });
+        chunk.each_duration(
+            clock,
+            #[inline(always)]
+            |nanos, place| tallies[place].durations.add(nanos),
+        )?;
+        return Ok(tallies);
+    }
+    chunk.each_call(
+        clock,
+        #[inline(always)]
+        |call, place| {
+            if call.returned && selection.keeps_call(call) {
+                tallies[place].durations.add(call.duration());
+                tallies[place].errors += u64::from(call.failed);
+            }
+        },
+    )?;
+    Ok(tallies)
 }
 
 /// A pass of its own, since it has to unpack the arguments.
@@ -252,58 +278,99 @@ fn add_counters(
 
 type OpKey<'a> = (OpKind, &'a str, Option<Direction>);
 
-/// Tallies a chunk, and gives its intervals in order.
-fn tally_ops<'a>(
-    selection: &Selection<'a>,
-    frame: &Frame,
-    all: &Tallies<OpKey<'a>>,
-) -> Vec<(Nanos, Nanos)> {
-    let catalog = &selection.trace.catalog;
-    let (mut tallies, mut intervals) =
-        (FxHashMap::<_, (Tally, FxHashMap<StackId, u64>)>::default(), Vec::new());
-    selection.trace.read_ops(frame, |chunk| {
-        chunk.each(catalog, |timed| {
-            let op = &timed.op;
-            if op.state == OpState::Unfinished || !selection.keeps_op(timed) {
-                return;
-            }
-            let (tally, stacks) =
-                tallies.entry((op.kind, op.kernel, op.function, op.direction)).or_default();
-            let at_stack = stacks.entry(op.stack).or_default();
-            tally.errors += u64::from(op.state == OpState::Failed);
-            tally.impossible += u64::from(timed.impossible);
-            tally.bytes = tally.bytes.saturating_add(op.bytes);
-            let Some(times) = timed.sound_times() else { return tally.untimed += 1 };
-            tally.durations.add(times.end.since(times.start));
-            tally.timed_bytes = tally.timed_bytes.saturating_add(op.bytes);
-            *at_stack = at_stack.saturating_add(times.end.since(times.start));
-            intervals.push((times.start, times.end));
-        })
-    });
-    all.add(tallies.into_iter().map(
-        |((kind, kernel, function, direction), (mut tally, stacks))| {
-            for (stack, nanos) in stacks {
-                catalog.tables.site(stack).inspect(|site| add_to(&mut tally.sites, site, nanos));
-            }
-            ((kind, catalog.tables.op_name(kernel, function), direction), tally)
-        },
-    ));
-    intervals.sort_unstable();
-    intervals
+#[derive(PartialEq, Eq)]
+struct Launched(NameId, FunctionId, StackId, OpKind, Option<Direction>);
+
+/// One word that nearly always tells them apart.
+impl std::hash::Hash for Launched {
+    #[inline(always)]
+    fn hash<H: std::hash::Hasher>(&self, hasher: &mut H) {
+        hasher
+            .write_u64(u64::from(self.0.0) << 32 ^ u64::from(self.1.0) << 20 ^ u64::from(self.2.0));
+    }
+}
+
+/// One thread's tallies for one trace. They stay by id until the end, as a chunk is too short to
+/// pay for looking up names.
+#[derive(Default)]
+struct OpTallies {
+    by_launch: FxHashMap<Launched, Tally>,
+}
+
+impl OpTallies {
+    /// Tallies a chunk, and gives its intervals in order.
+    fn add_chunk(&mut self, selection: &Selection, frame: &Frame) -> Vec<(Nanos, Nanos)> {
+        let mut intervals = Vec::with_capacity(frame.header.events().min(1 << 16) as usize);
+        selection.trace.read_ops(frame, |chunk| {
+            chunk.each(
+                &selection.trace.catalog,
+                #[inline(always)]
+                |timed| {
+                    let op = &timed.op;
+                    if op.state == OpState::Unfinished || !selection.keeps_op(timed) {
+                        return;
+                    }
+                    let key = Launched(op.kernel, op.function, op.stack, op.kind, op.direction);
+                    let tally = match self.by_launch.get_mut(&key) {
+                        Some(tally) => tally,
+                        None => self.by_launch.entry(key).or_default(),
+                    };
+                    tally.errors += u64::from(op.state == OpState::Failed);
+                    tally.impossible += u64::from(timed.impossible);
+                    tally.bytes = tally.bytes.saturating_add(op.bytes);
+                    let Some(times) = timed.sound_times() else { return tally.untimed += 1 };
+                    tally.durations.add(times.end.since(times.start));
+                    tally.timed_bytes = tally.timed_bytes.saturating_add(op.bytes);
+                    intervals.push((times.start, times.end));
+                },
+            )
+        });
+        intervals.sort_unstable();
+        intervals
+    }
+
+    fn by_name<'a>(self, tables: &'a Tables) -> impl Iterator<Item = (OpKey<'a>, Tally)> {
+        self.by_launch.into_iter().map(
+            |(Launched(kernel, function, stack, kind, direction), mut tally)| {
+                tally.sites.extend(
+                    tables
+                        .site(stack)
+                        .map(|site| (site.clone(), tally.durations.timing().total_ns)),
+                );
+                ((kind, tables.op_name(kernel, function), direction), tally)
+            },
+        )
+    }
 }
 
 fn device_rows(selections: &[Selection]) -> (Vec<OpRow>, u64, Busy, Vec<DeviceRow>) {
     let (all, hardware) = (Tallies::new(), Hardware::of(selections));
     let (mut overall, mut each) = (Busy::default(), vec![Busy::default(); hardware.count()]);
+    let idle: Vec<Mutex<Vec<OpTallies>>> = selections.iter().map(|_| Mutex::default()).collect();
+    let load = |&(selection, frame): &(&Selection, &Frame)| {
+        let idle = || {
+            idle[selections.element_offset(selection).unwrap_or(0)]
+                .lock()
+                .expect("no holder panics")
+        };
+        let mut tallies = idle().pop().unwrap_or_default();
+        let intervals = tallies.add_chunk(selection, frame);
+        idle().push(tallies);
+        (intervals, hardware.index(selection, frame))
+    };
     let Ok(()) = in_time_order::<_, _, _, Infallible>(
         chunks_of(selections, FrameKind::DeviceOps),
-        |&(selection, frame)| (tally_ops(selection, frame, &all), hardware.index(selection, frame)),
+        load,
         |start, &end, &device| {
             overall.add(start, end);
             each[device].add(start, end);
             Ok(())
         },
     );
+    for (selection, idle) in selections.iter().zip(idle) {
+        let each_thread = idle.into_inner().expect("no holder panics").into_iter();
+        all.add(each_thread.flat_map(|tallies| tallies.by_name(&selection.trace.catalog.tables)));
+    }
     let tallies = all.most_time_first();
     let impossible = tallies.iter().map(|(_, tally, _)| tally.impossible).sum();
     let rows = tallies.into_iter().map(|((kind, name, direction), tally, timing)| OpRow {

@@ -21,7 +21,7 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 
 use crate::commands::{
-    check, doctor, export, gaps, print, query, rcprof, record, summary, trace, tree,
+    check, diff, doctor, export, gaps, print, query, rcprof, record, summary, trace, tree,
 };
 
 /// Traces and profiles unmodified GPU programs.
@@ -45,6 +45,7 @@ enum Command {
     Tree(tree::Args),
     Gaps(gaps::Args),
     Check(check::Args),
+    Diff(diff::Args),
     Query(query::Args),
     Export(export::Args),
     Rcprof(rcprof::Args),
@@ -78,6 +79,7 @@ fn main() -> ExitCode {
         Command::Tree(args) => tree::run(args),
         Command::Gaps(args) => gaps::run(args),
         Command::Check(args) => check::run(args),
+        Command::Diff(args) => diff::run(args),
         Command::Query(args) => query::run(args),
         Command::Rcprof(args) => rcprof::run(args, &words[2..]),
         Command::Export(args) => export::run(args),
