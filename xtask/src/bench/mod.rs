@@ -27,7 +27,7 @@ use crate::workspace;
 
 /// For the baseline and its reader, and `taskset`.
 const PACKAGES: &[&str] =
-    &["build-essential", "liblttng-ust-dev", "lttng-tools", "babeltrace2", "util-linux"];
+    &["time", "build-essential", "liblttng-ust-dev", "lttng-tools", "babeltrace2", "util-linux"];
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -1,6 +1,7 @@
 //! The benchmarks. Each states its targets and its method, and returns one table.
 
 mod calls;
+mod exports;
 mod idle;
 mod latency;
 mod launches;
@@ -27,6 +28,7 @@ pub const ALL: &[(&str, Measure)] = &[
     ("idle", idle::measure),
     ("startup", startup::measure),
     ("reading", reading::measure),
+    ("exports", exports::measure),
 ];
 
 pub fn names() -> impl Iterator<Item = &'static str> {

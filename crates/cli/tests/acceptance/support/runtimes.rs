@@ -47,7 +47,11 @@ pub fn pocl_only() -> &'static str {
 }
 
 pub fn python() -> Program {
-    Program::new(installed(environment("python").join("bin"), "python").to_str().unwrap())
+    python_of("python")
+}
+
+pub fn python_of(venv: &str) -> Program {
+    Program::new(installed(environment(venv).join("bin"), "python").to_str().unwrap())
 }
 
 pub fn system_loader() -> String {
