@@ -3,7 +3,7 @@
 use acceltrace_schema::{Arguments, Json, Speller, Style};
 use acceltrace_trace::{Call, Catalog, RangeId, StackFrame, StackId, Tables, ThreadId, TimedOp};
 
-use crate::LineFormat;
+use crate::listing::{Earlier, LineFormat, likeness};
 
 pub struct JsonLines {
     /// Give each event's whole stack, besides its site.
@@ -110,49 +110,76 @@ impl JsonLines {
     }
 }
 
+fn spell_call(out: &mut String, tables: &Tables, call: &Call, words: &[u64]) {
+    field!(out, "failed", boolean, call.failed);
+    if let Some(kernel) = tables.name(call.kernel) {
+        field!(out, "kernel", Json::name, kernel);
+    }
+    if let Some(function) = tables.functions.get(&call.function) {
+        let spell = |out: &mut String, part: fn(&mut Speller<Json>)| {
+            part(&mut Speller::new(out, &tables.sets, Arguments { function, words }));
+        };
+        field!(
+            out,
+            "result",
+            |out, ()| spell(out, |speller| speller.status()),
+            call.returned.then_some(())
+        );
+        if function.returns.is_some() {
+            field!(
+                out,
+                "returned",
+                |out, ()| spell(out, |speller| speller.returned()),
+                call.returned.then_some(())
+            );
+        }
+        out.push_str(",\"args\":{");
+        spell(
+            out,
+            if call.returned {
+                |speller| speller.params(true)
+            } else {
+                |speller| speller.params(false)
+            },
+        );
+        out.push('}');
+        spell(out, |speller| speller.attachments());
+        counters(out, tables, Arguments { function, words });
+    }
+}
+
 impl LineFormat for JsonLines {
     fn call(&self, out: &mut String, catalog: &Catalog, call: &Call, words: &[u64]) {
+        self.next_call(out, &mut Earlier::default(), catalog, call, words);
+    }
+
+    fn next_call(
+        &self,
+        out: &mut String,
+        earlier: &mut Earlier,
+        catalog: &Catalog,
+        call: &Call,
+        words: &[u64],
+    ) {
         let tables = &catalog.tables;
-        start_line(out, tables, call.function, tables.function_name(call.function), call.thread);
+        earlier.starts.append(out, [call.function.0, call.thread.0], &[], |out| {
+            start_line(
+                out,
+                tables,
+                call.function,
+                tables.function_name(call.function),
+                call.thread,
+            );
+        });
         field!(out, "start_ns", number, call.start.0);
         field!(out, "end_ns", number, call.returned.then_some(call.end.0));
         field!(out, "depth", number, u64::from(call.depth));
-        field!(out, "failed", boolean, call.failed);
-        if let Some(kernel) = tables.name(call.kernel) {
-            field!(out, "kernel", Json::name, kernel);
-        }
-        if let Some(function) = tables.functions.get(&call.function) {
-            let spell = |out: &mut String, part: fn(&mut Speller<Json>)| {
-                part(&mut Speller::new(out, &tables.sets, Arguments { function, words }));
-            };
-            field!(
-                out,
-                "result",
-                |out, ()| spell(out, |speller| speller.status()),
-                call.returned.then_some(())
-            );
-            if function.returns.is_some() {
-                field!(
-                    out,
-                    "returned",
-                    |out, ()| spell(out, |speller| speller.returned()),
-                    call.returned.then_some(())
-                );
-            }
-            out.push_str(",\"args\":{");
-            spell(
-                out,
-                if call.returned {
-                    |speller| speller.params(true)
-                } else {
-                    |speller| speller.params(false)
-                },
-            );
-            out.push('}');
-            spell(out, |speller| speller.attachments());
-            counters(out, tables, Arguments { function, words });
-        }
-        self.end_line(out, tables, call.stack, call.range);
+        earlier
+            .arguments
+            .append(out, likeness(call), words, |out| spell_call(out, tables, call, words));
+        earlier.ends.append(out, [call.stack.0, call.range.0], &[], |out| {
+            self.end_line(out, tables, call.stack, call.range)
+        });
     }
 
     fn device_op(&self, out: &mut String, catalog: &Catalog, timed: &TimedOp) {

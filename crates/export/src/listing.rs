@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 use std::ops::Range;
 
+use acceltrace_tables::Repeats;
 use acceltrace_trace::{
     Call, CallChunk, Catalog, Damaged, FrameKind, Nanos, Selection, TimedOp, chunks_of,
     in_time_order,
@@ -14,6 +15,55 @@ use crate::pool::Pool;
 pub trait LineFormat: Sync {
     fn call(&self, out: &mut String, catalog: &Catalog, call: &Call, words: &[u64]);
     fn device_op(&self, out: &mut String, catalog: &Catalog, op: &TimedOp);
+
+    /// The same as `call`, for an `out` that still holds the lines that `earlier` knows of.
+    fn next_call(
+        &self,
+        out: &mut String,
+        _earlier: &mut Earlier,
+        catalog: &Catalog,
+        call: &Call,
+        words: &[u64],
+    ) {
+        self.call(out, catalog, call, words);
+    }
+}
+
+/// Where the pieces of earlier lines are, since copying one is faster than spelling it again.
+#[derive(Default)]
+pub struct Earlier {
+    pub(crate) starts: Pieces,
+    pub(crate) arguments: Pieces,
+    pub(crate) ends: Pieces,
+}
+
+#[derive(Default)]
+pub(crate) struct Pieces(Repeats<[usize; 2]>);
+
+impl Pieces {
+    /// Appends what `spell` does, which has to follow from the key and the words.
+    #[inline(always)]
+    pub(crate) fn append(
+        &mut self,
+        out: &mut String,
+        [high, low]: [u32; 2],
+        words: &[u64],
+        spell: impl FnOnce(&mut String),
+    ) {
+        let before = out.len();
+        let [start, end] = self.0.get_or(u64::from(high) << 32 | u64::from(low), words, || {
+            spell(out);
+            [before, out.len()]
+        });
+        if out.len() == before {
+            out.extend_from_within(start..end);
+        }
+    }
+}
+
+/// With a call's words, all that its name, arguments and outcome follow from.
+pub(crate) fn likeness(call: &Call) -> [u32; 2] {
+    [call.kernel.0, call.function.0 << 2 | u32::from(call.failed) << 1 | u32::from(call.returned)]
 }
 
 #[derive(Default)]
@@ -38,9 +88,12 @@ impl Lines {
         chunk: &CallChunk,
         keep: impl Fn(&Call) -> bool,
     ) -> Result<(), Damaged> {
+        let earlier = &mut Earlier::default();
         chunk.each_with_arguments(&catalog.host_clock, |call, words| {
             if keep(call) {
-                self.push(call.start, call.sequence, |out| format.call(out, catalog, call, words));
+                self.push(call.start, call.sequence, |out| {
+                    format.next_call(out, earlier, catalog, call, words)
+                });
             }
         })
     }

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use acceltrace_schema::{Arguments, Speller, Style, Text, printable};
 use acceltrace_trace::{Call, Catalog, Nanos, RangeId, StackId, Tables, ThreadId, TimedOp};
 
-use crate::LineFormat;
+use crate::listing::{Earlier, LineFormat, likeness};
 use crate::units::{Bytes, Time};
 
 pub struct TextLines {
@@ -30,12 +30,16 @@ impl TextLines {
     }
 }
 
-fn start_line(out: &mut String, catalog: &Catalog, time: Nanos, thread: ThreadId) {
+fn seconds(out: &mut String, catalog: &Catalog, time: Nanos) {
     const SECOND: u64 = 1_000_000_000;
-    let (since, (pid, tid)) = (time.since(catalog.started()), catalog.tables.pid_and_tid(thread));
+    let since = time.since(catalog.started());
     Text::number(out, since / SECOND);
     out.push('.');
     out.push_str(&itoa::Buffer::new().format(SECOND + since % SECOND)[1..]);
+}
+
+fn ids(out: &mut String, tables: &Tables, thread: ThreadId) {
+    let (pid, tid) = tables.pid_and_tid(thread);
     out.push(' ');
     Text::number(out, pid);
     out.push('/');
@@ -43,47 +47,74 @@ fn start_line(out: &mut String, catalog: &Catalog, time: Nanos, thread: ThreadId
     out.push(' ');
 }
 
+fn spell_call(out: &mut String, tables: &Tables, call: &Call, words: &[u64]) {
+    Text::escape(out, tables.function_name(call.function));
+    let Some(function) = tables.functions.get(&call.function) else { return };
+    let arguments = Arguments { function, words };
+    out.push('(');
+    let mut speller = Speller::<Text>::new(out, &tables.sets, arguments);
+    speller.params(call.returned);
+    speller.attachments();
+    out.push(')');
+    if call.returned && function.returns.is_some() {
+        out.push_str(" = ");
+        Speller::<Text>::new(out, &tables.sets, arguments).returned();
+    }
+    if call.returned && function.status.is_some() {
+        out.push_str(if function.returns.is_some() { ", " } else { " = " });
+        Speller::<Text>::new(out, &tables.sets, arguments).status();
+    }
+    if let Some(kernel) = tables.name(call.kernel) {
+        out.push_str(" [");
+        Text::escape(out, kernel);
+        out.push(']');
+    }
+}
+
 impl LineFormat for TextLines {
     fn call(&self, out: &mut String, catalog: &Catalog, call: &Call, words: &[u64]) {
+        self.next_call(out, &mut Earlier::default(), catalog, call, words);
+    }
+
+    fn next_call(
+        &self,
+        out: &mut String,
+        earlier: &mut Earlier,
+        catalog: &Catalog,
+        call: &Call,
+        words: &[u64],
+    ) {
         let tables = &catalog.tables;
-        start_line(out, catalog, call.start, call.thread);
+        seconds(out, catalog, call.start);
+        earlier.starts.append(out, [0, call.thread.0], &[], |out| ids(out, tables, call.thread));
         (0..call.depth.min(64)).for_each(|_| out.push_str("  "));
-        Text::escape(out, tables.function_name(call.function));
-        let Some(function) = tables.functions.get(&call.function) else { return };
-        let arguments = Arguments { function, words };
-        out.push('(');
-        let mut speller = Speller::<Text>::new(out, &tables.sets, arguments);
-        speller.params(call.returned);
-        speller.attachments();
-        out.push(')');
-        if call.returned && function.returns.is_some() {
-            out.push_str(" = ");
-            Speller::<Text>::new(out, &tables.sets, arguments).returned();
-        }
-        if call.returned && function.status.is_some() {
-            out.push_str(if function.returns.is_some() { ", " } else { " = " });
-            Speller::<Text>::new(out, &tables.sets, arguments).status();
-        }
-        if let Some(kernel) = tables.name(call.kernel) {
-            out.push_str(" [");
-            Text::escape(out, kernel);
-            out.push(']');
-        }
+        earlier
+            .arguments
+            .append(out, likeness(call), words, |out| spell_call(out, tables, call, words));
+        out.push_str(" <");
         let _ = if call.returned {
-            write!(out, " <{}>", Time(call.duration()))
+            Time(call.duration()).write(out)
         } else {
-            write!(out, " <unfinished>")
+            out.write_str("unfinished")
         };
-        let names = tables.recording.iter().flat_map(|recording| &recording.counters);
-        for (name, (before, after)) in names.zip(arguments.counters()) {
-            let _ = write!(out, " {}=+{}", printable(name), after.saturating_sub(before));
+        out.push('>');
+        let names = tables.recording.as_ref().map_or(&[][..], |recording| &recording.counters);
+        if let Some(function) = names.first().and_then(|_| tables.functions.get(&call.function)) {
+            for (name, (before, after)) in
+                names.iter().zip(Arguments { function, words }.counters())
+            {
+                let _ = write!(out, " {}=+{}", printable(name), after.saturating_sub(before));
+            }
         }
-        self.end_line(out, tables, call.stack, call.range);
+        earlier.ends.append(out, [call.stack.0, call.range.0], &[], |out| {
+            self.end_line(out, tables, call.stack, call.range)
+        });
     }
 
     fn device_op(&self, out: &mut String, catalog: &Catalog, timed: &TimedOp) {
         let (tables, op) = (&catalog.tables, &timed.op);
-        start_line(out, catalog, timed.position(), op.thread);
+        seconds(out, catalog, timed.position());
+        ids(out, tables, op.thread);
         let _ = write!(out, "{} ", op.kind.name());
         Text::escape(out, tables.op_name(op.kernel, op.function));
         for (name, sizes) in [("global", op.global_size()), ("local", op.local_size())] {

@@ -3,14 +3,19 @@
 use std::fmt::{self, Display, Formatter};
 
 /// Three significant digits, in the largest of `units` that the value reaches. They are a thousand apart.
-fn scaled(f: &mut Formatter<'_>, value: u64, units: &[&str]) -> fmt::Result {
+fn scaled(f: &mut impl fmt::Write, value: u64, units: &[&str]) -> fmt::Result {
+    if value < 1000 {
+        return [itoa::Buffer::new().format(value), " ", units[0]]
+            .into_iter()
+            .try_for_each(|part| f.write_str(part));
+    }
     let digits = value.checked_ilog10().unwrap_or(0);
     let step = 10u64.pow(digits.saturating_sub(2));
     let rounded = value.saturating_add(step / 2) / step * step;
     let power = (rounded.checked_ilog10().unwrap_or(0) / 3).min(units.len() as u32 - 1);
     let (unit, name) = (1000u64.pow(power), units[power as usize]);
     match rounded / unit {
-        whole if power == 0 || whole >= 100 => write!(f, "{whole} {name}"),
+        whole @ 100.. => write!(f, "{whole} {name}"),
         whole @ 10.. => write!(f, "{whole}.{} {name}", rounded % unit / (unit / 10)),
         whole => write!(f, "{whole}.{:02} {name}", rounded % unit / (unit / 100)),
     }
@@ -19,9 +24,16 @@ fn scaled(f: &mut Formatter<'_>, value: u64, units: &[&str]) -> fmt::Result {
 /// Nanoseconds.
 pub struct Time(pub u64);
 
+impl Time {
+    /// As `Display` does, without its indirection.
+    pub(crate) fn write(&self, out: &mut impl fmt::Write) -> fmt::Result {
+        scaled(out, self.0, &["ns", "us", "ms", "s"])
+    }
+}
+
 impl Display for Time {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        scaled(f, self.0, &["ns", "us", "ms", "s"])
+        self.write(f)
     }
 }
 

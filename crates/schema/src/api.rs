@@ -192,6 +192,12 @@ pub struct EnumSet {
 
 impl EnumSet {
     pub fn find(&self, value: i64) -> Option<&Constant> {
+        // Most sets count up by ones, and success is at one end of its set.
+        let near_first = value.wrapping_sub(self.constants.first()?.value) as usize;
+        let guess = self.constants.get(near_first).or(self.constants.last())?;
+        if guess.value == value {
+            return Some(guess);
+        }
         let index = self.constants.binary_search_by_key(&value, |constant| constant.value).ok()?;
         self.constants.get(index)
     }

@@ -161,7 +161,11 @@ impl Cells {
         match self.last_key {
             Some((last, code)) if last == key => code,
             _ => {
-                let code = *self.by_key.entry(key).or_insert_with(|| add(&mut self.dictionary));
+                let code = self.by_key.get(&key).copied().unwrap_or_else(|| {
+                    let code = add(&mut self.dictionary);
+                    self.by_key.insert(key, code);
+                    code
+                });
                 self.last_key = Some((key, code));
                 code
             }

@@ -1,39 +1,53 @@
 //! Remembers what was made of recent calls. Programs loop, and spelling is most of an export's time.
 
-use std::hash::{BuildHasher, BuildHasherDefault};
+const SLOT_BITS: u32 = 12;
+/// Past this it starts afresh, and so stays in the processor's cache.
+const MOST_WORDS: usize = 1 << 16;
 
-use rustc_hash::FxHasher;
-
-const SLOTS: usize = 1 << 12;
+#[derive(Clone, Copy)]
+struct Slot<Value> {
+    hash: u64,
+    /// Where its key and its words lie.
+    place: [u32; 2],
+    value: Value,
+}
 
 /// A cache from a key and a call's words to a small value. A newcomer takes its slot.
 #[derive(Default)]
 pub struct Repeats<Value> {
-    /// Each with the place of its words.
-    slots: Vec<Option<(u64, [u32; 2], Value)>>,
+    slots: Vec<Slot<Value>>,
     words: Vec<u64>,
 }
 
-impl<Value: Copy> Repeats<Value> {
+impl<Value: Copy + Default> Repeats<Value> {
     /// Gives what `make` gave for the same key and words, if that is remembered.
     #[inline(always)]
     pub fn get_or(&mut self, key: u64, words: &[u64], make: impl FnOnce() -> Value) -> Value {
-        if self.slots.is_empty() || self.words.len() > 64 * SLOTS {
-            self.words.clear();
-            self.slots.clear();
-            self.slots.resize(SLOTS, None);
+        if self.slots.is_empty() || self.words.len() > MOST_WORDS {
+            self.forget();
         }
-        let hash = BuildHasherDefault::<FxHasher>::default().hash_one((key, words));
-        let slot = &mut self.slots[hash as usize % SLOTS];
-        if let Some((known, [start, end], value)) = *slot
-            && known == key
-            && self.words[start as usize..end as usize] == *words
+        let mixed = words.iter().fold(key, |mixed, word| mixed.rotate_left(23).wrapping_add(*word));
+        let hash = (mixed ^ mixed >> 32).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        let slot = &mut self.slots[(hash >> (64 - SLOT_BITS)) as usize];
+        if slot.hash == hash
+            && let [known_key, known @ ..] = &self.words[slot.place[0] as usize..slot.place[1] as usize]
+            && (*known_key, known.len()) == (key, words.len())
+            // Word by word, since they were just stored so, and a wider load would stall.
+            && known.iter().zip(words).all(|(known, word)| known == word)
         {
-            return value;
+            return slot.value;
         }
         let (start, value) = (self.words.len() as u32, make());
+        self.words.push(key);
         self.words.extend_from_slice(words);
-        *slot = Some((key, [start, self.words.len() as u32], value));
+        *slot = Slot { hash, place: [start, self.words.len() as u32], value };
         value
+    }
+
+    #[cold]
+    fn forget(&mut self) {
+        self.words.clear();
+        self.slots.clear();
+        self.slots.resize(1 << SLOT_BITS, Slot { hash: 0, place: [0; 2], value: Value::default() });
     }
 }

@@ -11,8 +11,14 @@ const worker = {
   location: { href: "file:///" },
   console: { log() {}, warn: console.error, error: console.error },
   crypto: require("crypto").webcrypto,
-  fetch: async (name) => new Response(file(name), { headers: { "Content-Type": "application/wasm" } }),
-  ...{ WebAssembly, Uint8Array, TextDecoder, TextEncoder, URL, performance, setTimeout, clearTimeout },
+  // It asks for its WebAssembly this way, and gets the file beside it.
+  XMLHttpRequest: class {
+    open(_method, name) {
+      this.response = file(name);
+    }
+    send() {}
+  },
+  ...{ Uint8Array, TextDecoder, TextEncoder, URL, performance, setTimeout, clearTimeout },
 };
 worker.self = worker;
 vm.runInNewContext(file("engine_bundle.js").toString(), worker);

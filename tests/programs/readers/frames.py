@@ -17,5 +17,5 @@ tables = acceltrace.load(trace, library="polars")
 answers["polars"] = {name: frame.to_dicts() for name, frame in tables.items()}
 tables = acceltrace.load(Path(trace))
 assert type(tables.calls).__module__.startswith("pandas")
-answers["pandas"] = {name: frame.to_dict("records") for name, frame in tables.items()}
-json.dump(answers, sys.stdout, default=lambda _missing: None)
+answers["pandas"] = {name: json.loads(frame.to_json(orient="records")) for name, frame in tables.items()}
+print(json.dumps(answers))

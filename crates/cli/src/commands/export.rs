@@ -106,7 +106,7 @@ fn warn_if_too_large(selections: &[Selection], most: u64, viewer: &str) {
     if has_more_slices(selections, most) {
         say(format_args!(
             "more than {} events is likely too large for {viewer}. Cut a window with --from and --to, or \
-             leave out calls with --exclude",
+             leave out calls with --exclude-function",
             Count(most)
         ));
     }

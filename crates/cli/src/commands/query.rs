@@ -3,7 +3,7 @@ use std::process::ExitCode;
 
 use acceltrace_analysis::Health;
 use acceltrace_export::CsvRows;
-use acceltrace_tables::sql::{Database, Rows, overview};
+use acceltrace_tables::sql::{Rows, overview, query};
 use anyhow::{Result, anyhow};
 
 use crate::grid::{Grid, JsonRows};
@@ -44,18 +44,17 @@ pub fn run(args: Args) -> Result<ExitCode> {
         Format::Json => Box::new(JsonRows::new(out)),
     };
     let health = args.inputs.read(!io::stdout().is_terminal(), |selections| {
-        let written =
-            Database::over(selections)?.query(&args.sql, &mut *rows).map_err(|error| {
-                let is_a_name = error.to_string().starts_with("no such");
-                anyhow!(
-                    "{error}{}",
-                    if is_a_name {
-                        ". `acceltrace query --help` lists the tables and their columns"
-                    } else {
-                        ""
-                    }
-                )
-            })?;
+        let written = query(selections, &args.sql, &mut *rows).map_err(|error| {
+            let is_a_name = error.to_string().starts_with("no such");
+            anyhow!(
+                "{error}{}",
+                if is_a_name {
+                    ". `acceltrace query --help` lists the tables and their columns"
+                } else {
+                    ""
+                }
+            )
+        })?;
         anyhow::Ok(written.map(|()| Health::of_what_was_read(selections))?)
     })??;
     health::notices(&health).into_iter().for_each(say);

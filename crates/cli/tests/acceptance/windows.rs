@@ -26,7 +26,8 @@ fn a_limit_keeps_just_the_first_calls_and_their_kernels() {
 fn a_delay_leaves_out_the_start_and_still_names_the_kernels() {
     let session = Session::new();
     let program = c_program("phases").arg("100000");
-    let recorder = session.command(&["--delay", "1s", "--exclude", "clFinish"], &program).start();
+    let recorder =
+        session.command(&["--delay", "1s", "--exclude-function", "clFinish"], &program).start();
     wait_until("a kernel is recorded", || {
         session.trace.command(&["print", "--device"]).run().stdout.contains("kernel")
     });

@@ -60,8 +60,11 @@ fn excluded(recording: &Recording) -> Vec<&'static str> {
         let value = recording.filter.split(' ').skip_while(|word| *word != option).nth(1);
         value.into_iter().flat_map(|names| names.split(',')).map(String::from).collect()
     };
-    let filter =
-        Filter { functions: list("--function"), excluded: list("--exclude"), ..Filter::default() };
+    let filter = Filter {
+        functions: list("--function"),
+        excluded: list("--exclude-function"),
+        ..Filter::default()
+    };
     let functions = builtin_apis().flat_map(|api| &api.functions);
     let left_out =
         functions.filter(|function| is_opencl(function) && !filter.keeps_function(function));

@@ -6,7 +6,6 @@ mod plan;
 mod scan;
 mod virtual_table;
 
-use std::marker::PhantomData;
 use std::path::Path;
 
 use acceltrace_trace::Selection;
@@ -40,58 +39,68 @@ pub trait Rows {
     fn finish(&mut self) -> std::io::Result<()>;
 }
 
-pub struct Database<'a> {
+#[derive(Clone, Copy)]
+struct Setup {
+    /// Of the tables' names.
+    prefix: &'static str,
+    /// Texts are equal only if their bytes are.
+    compares_bytes: bool,
+}
+
+fn with_tables<T>(
     connection: Connection,
-    traces: PhantomData<&'a [Selection<'a>]>,
+    selections: &[Selection],
+    setup: Setup,
+    work: impl FnOnce(&Connection) -> Result<T, Error>,
+) -> Result<T, Error> {
+    // SAFETY: rusqlite wants tables that borrow nothing. Only the connection holds them, and it is
+    // closed before this function returns.
+    let selections =
+        unsafe { std::mem::transmute::<&[Selection], &'static [Selection<'static>]>(selections) };
+    virtual_table::add_all(&connection, selections, setup)?;
+    work(&connection)
 }
 
-/// Having it keeps the traces borrowed until the connection has closed.
-impl Drop for Database<'_> {
-    fn drop(&mut self) {}
+/// The outer error is the query's, and the inner one the output's.
+pub fn query(
+    selections: &[Selection],
+    sql: &str,
+    out: &mut dyn Rows,
+) -> Result<std::io::Result<()>, Error> {
+    // SQLite turns OR into IN before it asks a table, and then no longer says which collation it had.
+    let compares_bytes = !sql.to_lowercase().contains("collate");
+    with_tables(
+        Connection::open_in_memory()?,
+        selections,
+        Setup { prefix: "", compares_bytes },
+        |connection| answer(connection, sql, out),
+    )
 }
 
-impl<'a> Database<'a> {
-    pub fn over(selections: &'a [Selection<'a>]) -> Result<Self, Error> {
-        Self::with_tables(Connection::open_in_memory()?, selections, "")
+fn answer(
+    connection: &Connection,
+    sql: &str,
+    out: &mut dyn Rows,
+) -> Result<std::io::Result<()>, Error> {
+    let mut statement = connection.prepare(sql)?;
+    let columns = statement.column_count();
+    if columns == 0 {
+        return Err(Error::Sql("the SQL gives no rows. Write a SELECT".into()));
     }
-
-    fn with_tables(
-        connection: Connection,
-        selections: &'a [Selection<'a>],
-        prefix: &str,
-    ) -> Result<Self, Error> {
-        // SAFETY: rusqlite wants tables that borrow nothing. Only the connection holds them, it is
-        // never handed out, and `Database` cannot outlive 'a.
-        let selections = unsafe {
-            std::mem::transmute::<&'a [Selection<'a>], &'static [Selection<'static>]>(selections)
-        };
-        let database = Self { connection, traces: PhantomData };
-        virtual_table::add_all(&database.connection, selections, prefix)?;
-        Ok(database)
+    let mut written = out.headings(&statement.column_names());
+    let mut rows = statement.query([])?;
+    while written.is_ok()
+        && let Some(row) = rows.next()?
+    {
+        let cells = (0..columns).map(|column| row.get_ref_unwrap(column));
+        // What is not text is shown in hexadecimal.
+        let odd: Vec<String> =
+            cells.clone().filter_map(|cell| value_of(cell).err()).map(hex).collect();
+        let mut odd = odd.iter().map(|text| Value::Text(text));
+        let values = cells.filter_map(|cell| value_of(cell).ok().or_else(|| odd.next()));
+        written = out.row(&values.collect::<Vec<_>>());
     }
-
-    /// The outer error is the query's, and the inner one the output's.
-    pub fn query(&self, sql: &str, out: &mut dyn Rows) -> Result<std::io::Result<()>, Error> {
-        let mut statement = self.connection.prepare(sql)?;
-        let columns = statement.column_count();
-        if columns == 0 {
-            return Err(Error::Sql("the SQL gives no rows. Write a SELECT".into()));
-        }
-        let mut written = out.headings(&statement.column_names());
-        let mut rows = statement.query([])?;
-        while written.is_ok()
-            && let Some(row) = rows.next()?
-        {
-            let cells = (0..columns).map(|column| row.get_ref_unwrap(column));
-            // What is not text is shown in hexadecimal.
-            let odd: Vec<String> =
-                cells.clone().filter_map(|cell| value_of(cell).err()).map(hex).collect();
-            let mut odd = odd.iter().map(|text| Value::Text(text));
-            let values = cells.filter_map(|cell| value_of(cell).ok().or_else(|| odd.next()));
-            written = out.row(&values.collect::<Vec<_>>());
-        }
-        Ok(written.and_then(|()| out.finish()))
-    }
+    Ok(written.and_then(|()| out.finish()))
 }
 
 fn value_of(cell: ValueRef<'_>) -> Result<Value<'_>, &[u8]> {
@@ -111,15 +120,16 @@ fn hex(bytes: &[u8]) -> String {
 /// Copies tables into the empty database at `path`.
 pub fn save(selections: &[Selection], tables: &[&Table], path: &Path) -> Result<(), Error> {
     let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-    let database =
-        Database::with_tables(Connection::open_with_flags(path, flags)?, selections, "live_")?;
     // A failure discards the whole file, so it needs no journal.
     let mut script = String::from("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; BEGIN;");
     for table in tables {
         script +=
             &format!("{}; INSERT INTO {1} SELECT * FROM live_{1};", declaration(table), table.name);
     }
-    Ok(database.connection.execute_batch(&(script + "COMMIT;"))?)
+    let setup = Setup { prefix: "live_", compares_bytes: true };
+    with_tables(Connection::open_with_flags(path, flags)?, selections, setup, |connection| {
+        Ok(connection.execute_batch(&(script + "COMMIT;"))?)
+    })
 }
 
 fn declaration(table: &Table) -> String {

@@ -34,13 +34,21 @@ pub struct Wanted<'a> {
 
 impl Plan {
     /// `share` is the table's size against the largest one's.
-    pub fn choose(table: &Table, rows: usize, share: f64, info: &mut IndexInfo) -> Self {
+    pub fn choose(
+        table: &Table,
+        rows: usize,
+        share: f64,
+        compares_bytes: bool,
+        info: &mut IndexInfo,
+    ) -> Self {
         let (start, mut taken) = (table.column("start_ns"), Vec::new());
         for (place, constraint) in info.constraints().enumerate() {
             let Ok(column) = usize::try_from(constraint.column()) else { continue };
             let condition = match constraint.operator() {
                 _ if !constraint.is_usable() => continue,
-                SQLITE_INDEX_CONSTRAINT_EQ if info.collation(place) == Ok("BINARY") => {
+                SQLITE_INDEX_CONSTRAINT_EQ
+                    if compares_bytes || table.columns[column].kind != Kind::Text =>
+                {
                     Condition::Equal(column)
                 }
                 _ if Some(column) != start => continue,

@@ -15,7 +15,7 @@ use rusqlite::{Connection, Error, Result};
 use super::index::{self, Index};
 use super::plan::Plan;
 use super::scan::{Run, Runs, Source};
-use super::{declaration, grouped};
+use super::{Setup, declaration, grouped};
 use crate::{Part, TABLES, Table, Value};
 
 /// More readings than this by one plan mean a join, and not a short list after IN.
@@ -26,6 +26,7 @@ struct Shared {
     parts: Vec<Part<'static>>,
     /// Of the largest table.
     most_events: usize,
+    setup: Setup,
     plans: RefCell<Vec<Rc<PlanInUse>>>,
 }
 
@@ -44,14 +45,15 @@ impl Shared {
 pub fn add_all(
     connection: &Connection,
     selections: &'static [Selection<'static>],
-    prefix: &str,
+    setup: Setup,
 ) -> Result<()> {
     let all = TABLES.map(|table| (table, table.parts(selections)));
     let most_events =
         all.iter().map(|(table, parts)| Source { table, parts }.events()).fold(1, usize::max);
     all.into_iter().try_for_each(|(table, parts)| {
-        let shared = Rc::new(Shared { table, parts, most_events, plans: RefCell::default() });
-        let name = format!("{prefix}{}", table.name);
+        let shared =
+            Rc::new(Shared { table, parts, most_events, setup, plans: RefCell::default() });
+        let name = format!("{}{}", setup.prefix, table.name);
         connection.create_module(
             name.as_str(),
             eponymous_only_module::<VirtualTable>(),
@@ -82,8 +84,13 @@ unsafe impl<'a> VTab<'a> for VirtualTable {
 
     fn best_index(&self, info: &mut IndexInfo) -> Result<()> {
         let (shared, events) = (&self.shared, self.shared.source().events());
-        let plan =
-            Plan::choose(shared.table, events, events as f64 / shared.most_events as f64, info);
+        let plan = Plan::choose(
+            shared.table,
+            events,
+            events as f64 / shared.most_events as f64,
+            shared.setup.compares_bytes,
+            info,
+        );
         let mut plans = shared.plans.borrow_mut();
         info.set_idx_num(plans.len() as c_int);
         plans.push(Rc::new(PlanInUse { plan, scans: Cell::new(0), index: OnceCell::new() }));

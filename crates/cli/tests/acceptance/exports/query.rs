@@ -7,7 +7,7 @@ use crate::support::{Folder, assert_mentions, runtimes};
 #[test]
 fn totals_equal_the_summarys_with_and_without_filters() {
     let recording = known_program();
-    for options in [&[][..], &["--kernel", "add"], &["--exclude", "clEnqueueND*"]] {
+    for options in [&[][..], &["--kernel", "add"], &["--exclude-function", "clEnqueueND*"]] {
         let trace = recording.trace.with(options);
         assert_eq!(totals(&rows(&trace, TOTALS_SQL)), summary_totals(&trace));
     }

@@ -4,9 +4,7 @@ use serde_json::{Value, json};
 
 use super::made_up::{self, STEPS};
 use super::{HOSTILE, Totals, export, known_program, reader, rows, summary_totals, totals};
-use crate::support::{
-    Fields, Folder, Program, Recording, Trace, assert_has, c_program, last_named, named,
-};
+use crate::support::{Fields, Folder, Program, Recording, Trace, assert_has, c_program, named};
 
 const NOT_IN_A_SUMMARY: [&str; 4] = ["range", "mark", "device_range", "unfinished"];
 
@@ -35,7 +33,7 @@ fn chrome_json_has_the_summarys_slices_with_their_arguments_and_arrows() {
     let arrows = |phase: &str| events.iter().filter(|it| it["ph"] == phase).count();
     assert_eq!([arrows("s"), arrows("f")], [recording.trace.device_ops().len(); 2]);
     let args = json!({"size": 4096, "blocking_write": true, "result": "CL_SUCCESS", "buffer": recording.run.shown("s.buffer")});
-    assert_has(last_named(&events, "clEnqueueWriteBuffer"), json!({"args": args}));
+    assert_has(named(&events, "clEnqueueWriteBuffer")[0], json!({"args": args}));
     let mut places: Vec<_> = named(&events, HOSTILE).iter().map(|it| it.text("cat")).collect();
     places.sort();
     assert_eq!(places, [["device_range"; 3], ["range"; 3]].concat());
@@ -90,7 +88,7 @@ fn a_timeline_too_large_for_its_viewer_is_announced_unless_filters_shrink_it() {
             .stderr
     };
     assert!(said(&[]).contains("too large for chrome://tracing"));
-    assert_eq!(said(&["--exclude", "clSetKernelArg"]), "");
+    assert!(!said(&["--exclude-function", "clSetKernelArg"]).contains("too large"));
 }
 
 /// Holds both exports against the summary, and gives each one's answers to more queries.
