@@ -124,7 +124,7 @@ fn perfetto_reads_both_exports_of_a_known_program() {
     let sizes = "SELECT DISTINCT display_value AS size FROM slice JOIN args USING (arg_set_id)
         WHERE name = 'clEnqueueWriteBuffer' AND key GLOB '*.size'";
     let thread = "SELECT DISTINCT tid, pid FROM slice JOIN thread_track t ON track_id = t.id JOIN thread USING (utid)
-        JOIN process USING (upid) WHERE slice.name = 'clEnqueueWriteBuffer'";
+        JOIN process USING (upid) WHERE slice.name = 'clEnqueueWriteBuffer' AND category = 'opencl'";
     let pid = recording.run.shown("getpid()");
     for answers in processed(&recording.trace, &[ranges, sizes, thread]) {
         let ranges = json!([{"name": "one step", "depth": 0, "count": 3}, {"name": HOSTILE, "depth": 1, "count": 3}]);
