@@ -1,5 +1,7 @@
 //! The benchmarks. Each states its targets and its method, and returns one table.
 
+mod answers;
+mod breakdown;
 mod calls;
 mod exports;
 mod idle;
@@ -29,6 +31,8 @@ pub const ALL: &[(&str, Measure)] = &[
     ("startup", startup::measure),
     ("reading", reading::measure),
     ("exports", exports::measure),
+    ("answers", answers::measure),
+    ("breakdown", breakdown::measure),
 ];
 
 pub fn names() -> impl Iterator<Item = &'static str> {
