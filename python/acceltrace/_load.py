@@ -27,17 +27,23 @@ class Tables(Mapping[str, Any]):
     def __init__(self, folder: str, library: Library) -> None:
         weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
         self._library = library
-        self._paths = {path.name: path for path in sorted(Path(folder, "tables").iterdir())}
+        self._paths = {
+            path.name: path for path in sorted(Path(folder, "tables").iterdir())
+        }
         self._frames: dict[str, Any] = {}
 
     def __getitem__(self, name: str) -> Any:
         if name not in self._frames:
             module, path = importlib.import_module(self._library), self._paths[name]
             if self._library == "polars":
-                self._frames[name] = module.read_parquet(sorted(path.iterdir()), glob=False)
+                self._frames[name] = module.read_parquet(
+                    sorted(path.iterdir()), glob=False
+                )
             else:
                 # By default a column with a missing value turns to floats, which round the times.
-                self._frames[name] = module.read_parquet(path, dtype_backend="numpy_nullable")
+                self._frames[name] = module.read_parquet(
+                    path, dtype_backend="numpy_nullable"
+                )
         return self._frames[name]
 
     def __getattr__(self, name: str) -> Any:
@@ -59,7 +65,10 @@ class Tables(Mapping[str, Any]):
 
 
 def _choose(library: Library | None) -> Library:
-    needs: dict[Library, list[str]] = {"pandas": ["pandas", "pyarrow"], "polars": ["polars"]}
+    needs: dict[Library, list[str]] = {
+        "pandas": ["pandas", "pyarrow"],
+        "polars": ["polars"],
+    }
     if library is not None and library not in needs:
         raise ValueError(f'library must be "pandas" or "polars", not {library!r}')
     for name in [library] if library else needs:
@@ -73,7 +82,9 @@ def _command() -> str:
     folders = os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()])
     command = os.environ.get("ACCELTRACE") or shutil.which("acceltrace", path=folders)
     if command is None:
-        raise FileNotFoundError("the acceltrace command is not in PATH: set ACCELTRACE to its path")
+        raise FileNotFoundError(
+            "the acceltrace command is not in PATH: set ACCELTRACE to its path"
+        )
     return command
 
 
@@ -90,12 +101,21 @@ def load(
     """
     chosen, command = _choose(library), _command()
     folder = tempfile.mkdtemp(prefix="acceltrace-")
-    export = [command, "export", "--format", "parquet", "-o", os.path.join(folder, "tables")]
+    export = [
+        command,
+        "export",
+        "--format",
+        "parquet",
+        "-o",
+        os.path.join(folder, "tables"),
+    ]
     try:
         words = [*export, *options, "--", path, *more]
         done = subprocess.run(words, capture_output=True, errors="replace", check=False)
         if done.returncode != 0:
-            raise ValueError(done.stderr.strip() or f"{command} ended with {done.returncode}")
+            raise ValueError(
+                done.stderr.strip() or f"{command} ended with {done.returncode}"
+            )
         for notice in done.stderr.splitlines():
             warnings.warn(notice, stacklevel=2)
     except BaseException:

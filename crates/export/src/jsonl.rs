@@ -3,7 +3,7 @@
 use acceltrace_schema::{Arguments, Json, Speller, Style};
 use acceltrace_trace::{Call, Catalog, RangeId, StackFrame, StackId, Tables, ThreadId, TimedOp};
 
-use crate::listing::{Earlier, LineFormat, likeness};
+use crate::listing::{LineFormat, Spelling, likeness};
 
 pub struct JsonLines {
     /// Give each event's whole stack, besides its site.
@@ -149,18 +149,8 @@ fn spell_call(out: &mut String, tables: &Tables, call: &Call, words: &[u64]) {
 }
 
 impl LineFormat for JsonLines {
-    fn call(&self, out: &mut String, catalog: &Catalog, call: &Call, words: &[u64]) {
-        self.next_call(out, &mut Earlier::default(), catalog, call, words);
-    }
-
-    fn next_call(
-        &self,
-        out: &mut String,
-        earlier: &mut Earlier,
-        catalog: &Catalog,
-        call: &Call,
-        words: &[u64],
-    ) {
+    fn call(&self, out: &mut Spelling, catalog: &Catalog, call: &Call, words: &[u64]) {
+        let Spelling { text: out, earlier } = out;
         let tables = &catalog.tables;
         earlier.starts.append(out, [call.function.0, call.thread.0], &[], |out| {
             start_line(

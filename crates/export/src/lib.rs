@@ -24,7 +24,7 @@ pub use csv::{CsvRows, write_csv};
 pub use folded::write_folded;
 pub use hatchet::write_hatchet;
 pub use jsonl::JsonLines;
-pub use listing::{Earlier, LineFormat, Lines, list_calls, list_device_ops};
+pub use listing::{LineFormat, Lines, Spelling, list_calls, list_device_ops};
 pub use parquet::write_parquet;
 pub use perfetto::write_perfetto;
 pub use text::TextLines;

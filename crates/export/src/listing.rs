@@ -13,25 +13,26 @@ use crate::pool::Pool;
 
 /// Each method appends one line, without its newline.
 pub trait LineFormat: Sync {
-    fn call(&self, out: &mut String, catalog: &Catalog, call: &Call, words: &[u64]);
+    fn call(&self, out: &mut Spelling, catalog: &Catalog, call: &Call, words: &[u64]);
     fn device_op(&self, out: &mut String, catalog: &Catalog, op: &TimedOp);
+}
 
-    /// The same as `call`, for an `out` that still holds the lines that `earlier` knows of.
-    fn next_call(
-        &self,
-        out: &mut String,
-        _earlier: &mut Earlier,
-        catalog: &Catalog,
-        call: &Call,
-        words: &[u64],
-    ) {
-        self.call(out, catalog, call, words);
+/// Lines that have been spelt. Its text is only ever added to.
+#[derive(Default)]
+pub struct Spelling {
+    pub(crate) text: String,
+    pub(crate) earlier: Earlier,
+}
+
+impl Spelling {
+    pub fn into_text(self) -> String {
+        self.text
     }
 }
 
 /// Where the pieces of earlier lines are, since copying one is faster than spelling it again.
 #[derive(Default)]
-pub struct Earlier {
+pub(crate) struct Earlier {
     pub(crate) starts: Pieces,
     pub(crate) arguments: Pieces,
     pub(crate) ends: Pieces,
@@ -69,9 +70,11 @@ pub(crate) fn likeness(call: &Call) -> [u32; 2] {
 #[derive(Default)]
 pub struct Lines {
     text: String,
-    /// Each with its time, and a number that orders those at the same time.
-    lines: Vec<(Nanos, (u64, Range<usize>))>,
+    lines: Vec<Line>,
 }
+
+/// Its time, a number that orders those at the same time, and its place in the text.
+type Line = (Nanos, (u64, Range<usize>));
 
 impl Lines {
     fn push(&mut self, time: Nanos, order: u64, write: impl FnOnce(&mut String)) {
@@ -88,17 +91,20 @@ impl Lines {
         chunk: &CallChunk,
         keep: impl Fn(&Call) -> bool,
     ) -> Result<(), Damaged> {
-        let earlier = &mut Earlier::default();
-        chunk.each_with_arguments(&catalog.host_clock, |call, words| {
+        let mut out = Spelling { text: std::mem::take(&mut self.text), ..Spelling::default() };
+        let read = chunk.each_with_arguments(&catalog.host_clock, |call, words| {
             if keep(call) {
-                self.push(call.start, call.sequence, |out| {
-                    format.next_call(out, earlier, catalog, call, words)
-                });
+                let start = out.text.len();
+                format.call(&mut out, catalog, call, words);
+                out.text.push('\n');
+                self.lines.push((call.start, (call.sequence, start..out.text.len())));
             }
-        })
+        });
+        self.text = out.text;
+        read
     }
 
-    fn sorted(mut self) -> (Vec<(Nanos, (u64, Range<usize>))>, String) {
+    fn sorted(mut self) -> (Vec<Line>, String) {
         self.lines.sort_by_key(|(time, (order, _))| (*time, *order));
         (self.lines, self.text)
     }

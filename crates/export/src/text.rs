@@ -5,7 +5,7 @@ use std::fmt::Write;
 use acceltrace_schema::{Arguments, Speller, Style, Text, printable};
 use acceltrace_trace::{Call, Catalog, Nanos, RangeId, StackId, Tables, ThreadId, TimedOp};
 
-use crate::listing::{Earlier, LineFormat, likeness};
+use crate::listing::{LineFormat, Spelling, likeness};
 use crate::units::{Bytes, Time};
 
 pub struct TextLines {
@@ -72,18 +72,8 @@ fn spell_call(out: &mut String, tables: &Tables, call: &Call, words: &[u64]) {
 }
 
 impl LineFormat for TextLines {
-    fn call(&self, out: &mut String, catalog: &Catalog, call: &Call, words: &[u64]) {
-        self.next_call(out, &mut Earlier::default(), catalog, call, words);
-    }
-
-    fn next_call(
-        &self,
-        out: &mut String,
-        earlier: &mut Earlier,
-        catalog: &Catalog,
-        call: &Call,
-        words: &[u64],
-    ) {
+    fn call(&self, out: &mut Spelling, catalog: &Catalog, call: &Call, words: &[u64]) {
+        let Spelling { text: out, earlier } = out;
         let tables = &catalog.tables;
         seconds(out, catalog, call.start);
         earlier.starts.append(out, [0, call.thread.0], &[], |out| ids(out, tables, call.thread));

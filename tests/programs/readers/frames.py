@@ -4,9 +4,8 @@ import json
 import sys
 from pathlib import Path
 
-import duckdb
-
 import acceltrace
+import duckdb
 
 folder, trace, *queries = sys.argv[1:]
 for table in Path(folder).iterdir():
@@ -17,5 +16,7 @@ tables = acceltrace.load(trace, library="polars")
 answers["polars"] = {name: frame.to_dicts() for name, frame in tables.items()}
 tables = acceltrace.load(Path(trace))
 assert type(tables.calls).__module__.startswith("pandas")
-answers["pandas"] = {name: json.loads(frame.to_json(orient="records")) for name, frame in tables.items()}
+answers["pandas"] = {
+    name: json.loads(frame.to_json(orient="records")) for name, frame in tables.items()
+}
 print(json.dumps(answers))

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use acceltrace_export::{LineFormat, Lines};
+use acceltrace_export::{LineFormat, Lines, Spelling};
 use acceltrace_recorder::{Sink, StackMode, end_like, record};
 use acceltrace_trace::{Call, CallChunk, Catalog, FrameKind, Ticks, frames_in};
 use anyhow::Result;
@@ -102,16 +102,16 @@ impl Sink for Printer {
     fn still_running(&mut self, call: &Call<Ticks>, words: &[u64]) {
         // A script would count the call twice.
         if self.format == Format::Text {
-            let mut line = String::new();
+            let mut line = Spelling::default();
             self.lines.call(
                 &mut line,
                 &self.catalog,
                 &call.with_times(&self.catalog.host_clock),
                 words,
             );
-            let _ = self
-                .out
-                .write_all((line.replace("<unfinished>", "<still running>") + "\n").as_bytes());
+            let _ = self.out.write_all(
+                (line.into_text().replace("<unfinished>", "<still running>") + "\n").as_bytes(),
+            );
         }
     }
 }

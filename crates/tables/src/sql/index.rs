@@ -68,9 +68,11 @@ impl Index {
             from = self
                 .entries
                 .partition_point(|entry| (entry.0, entry.1) < (key, *wanted.starts.start()));
-            to = self
-                .entries
-                .partition_point(|entry| (entry.0, entry.1) <= (key, *wanted.starts.end()));
+            // Most lookups find a row or two, and each step of a long search misses the cache.
+            let is_in = |entry: &Entry| (entry.0, entry.1) <= (key, *wanted.starts.end());
+            let rest = &self.entries[from..];
+            let near = rest.get(..4).filter(|near| !is_in(&near[3])).unwrap_or(rest);
+            to = from + near.partition_point(is_in);
         }
         if wanted.equal.iter().any(|(_, value)| *value == Some(Value::Null)) {
             to = from;

@@ -1,4 +1,5 @@
 use std::collections::BTreeMap;
+use std::io::Write;
 
 use serde_json::Value;
 
@@ -217,7 +218,9 @@ fn host_counters_follow_each_host_time() {
     let session = crate::support::Session::new();
     let run = session.command(&["--counters", "page-faults"], &c_program("workload")).run();
     if run.stderr.contains("cannot count") {
-        return eprintln!("NOT CHECKED: this machine allows no counters: {}", run.stderr);
+        // Past the harness, which would hide it.
+        return writeln!(std::io::stderr(), "NOT CHECKED: this machine allows no counters")
+            .unwrap();
     }
     let atp = Atp::parse(&session.trace.output(&["export", "--format", "atp", "-o", "-"]));
     let call = &session.trace.calls()[0];
