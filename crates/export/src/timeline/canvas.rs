@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 
 use super::lanes::Lanes;
 use super::load::{Launch, NEVER, Name, Timed};
-use super::tracks::Tracks;
+use super::tracks::{Tracks, or_unnamed};
 use super::{Format, Slice, Track};
 
 pub struct Thread {
@@ -207,7 +207,9 @@ impl<F: Format> Canvas<'_, F> {
 fn device_prefix(tables: &Tables, id: DeviceId) -> String {
     match tables.devices.get(&id).map(|device| (&device.name, &device.pci, device.index)) {
         Some((name, Some(pci), _)) => format!("{name} at {pci}: "),
-        Some((name, None, index @ 1..)) => format!("{name} #{index}: "),
+        Some((name, None, index @ 1..)) if !name.ends_with(&format!(" {index}")) => {
+            format!("{name} #{index}: ")
+        }
         Some((name, ..)) => format!("{name}: "),
         None => String::new(),
     }
@@ -239,5 +241,5 @@ fn label<F: Format>(tracks: &mut Tracks<F>, rank: usize, tables: &Tables, name: 
         Name::OnDevice(id) => ("device_range", range(id)),
         Name::Series(id) => ("counter", series_name(tables, id)),
     };
-    tracks.format.label(&mut tracks.out, category, &text, call)
+    tracks.format.label(&mut tracks.out, category, or_unnamed(&text), call)
 }

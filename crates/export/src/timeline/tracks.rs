@@ -7,6 +7,11 @@ use super::{Format, Track, TrackKind};
 /// Above any id that Linux gives a process.
 const FIRST_MADE_UP_ID: u32 = 1 << 22;
 
+/// Perfetto takes an empty name in JSON for an error.
+pub fn or_unnamed(name: &str) -> &str {
+    if name.is_empty() { "(unnamed)" } else { name }
+}
+
 /// The format, and what it has written that is not yet sent on.
 pub struct Tracks<F> {
     pub format: F,
@@ -37,7 +42,7 @@ impl<F: Format> Tracks<F> {
     fn add(&mut self, pid: u32, tid: u32, kind: TrackKind, name: &str) -> Track {
         self.count += 1;
         let track = Track { id: self.count, pid, tid };
-        self.format.track(&mut self.out, track, kind, name);
+        self.format.track(&mut self.out, track, kind, or_unnamed(name));
         track
     }
 

@@ -27,7 +27,7 @@ pub fn trace(folder: &Folder, name: &str) -> Trace {
     new.host_clock = [0, 1 << 40].map(|at| ClockSample(Ticks(at), Nanos(START + at))).into();
     new.functions.extend([outer, inner].map(|function| (function.id, function.clone())));
     new.processes.insert(ProcessId(1), Process { pid: 7, name: "made up".into() });
-    new.threads.insert(thread, Thread { process: ProcessId(1), tid: 7, name: "main".into() });
+    new.threads.insert(thread, Thread { process: ProcessId(1), tid: 7, name: String::new() });
     new.devices
         .insert(device, Device { name: "card".into(), uses_ticks: true, ..Device::default() });
     new.queues.insert(queue, Queue { device, handle: 16, context: 32, in_order: false });
