@@ -77,7 +77,7 @@ pub struct Lines {
 type Line = (Nanos, (u64, Range<usize>));
 
 impl Lines {
-    fn push(&mut self, time: Nanos, order: u64, write: impl FnOnce(&mut String)) {
+    pub(crate) fn push(&mut self, time: Nanos, order: u64, write: impl FnOnce(&mut String)) {
         let start = self.text.len();
         write(&mut self.text);
         self.text.push('\n');
@@ -115,7 +115,7 @@ impl Lines {
     }
 }
 
-fn list(
+pub(crate) fn list(
     selections: &[Selection],
     kind: FrameKind,
     out: &mut impl Write,

@@ -30,6 +30,11 @@ impl TextLines {
     }
 }
 
+pub(crate) fn start_line(out: &mut String, catalog: &Catalog, time: Nanos, thread: ThreadId) {
+    seconds(out, catalog, time);
+    ids(out, &catalog.tables, thread);
+}
+
 fn seconds(out: &mut String, catalog: &Catalog, time: Nanos) {
     const SECOND: u64 = 1_000_000_000;
     let since = time.since(catalog.started());
@@ -103,8 +108,7 @@ impl LineFormat for TextLines {
 
     fn device_op(&self, out: &mut String, catalog: &Catalog, timed: &TimedOp) {
         let (tables, op) = (&catalog.tables, &timed.op);
-        seconds(out, catalog, timed.position());
-        ids(out, tables, op.thread);
+        start_line(out, catalog, timed.position(), op.thread);
         let _ = write!(out, "{} ", op.kind.name());
         Text::escape(out, tables.op_name(op.kernel, op.function));
         for (name, sizes) in [("global", op.global_size()), ("local", op.local_size())] {

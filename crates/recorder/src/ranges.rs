@@ -75,19 +75,20 @@ impl Enclosing {
     }
 
     #[inline]
-    fn remove(&mut self, index: usize, writer: &mut Writer) -> Open {
-        let removed = self.open.remove(index);
-        let mut parent = removed.path.parent;
+    fn remove(&mut self, index: usize, writer: &mut Writer) {
+        if index + 1 == self.open.len() {
+            return self.open.truncate(index);
+        }
+        let mut parent = self.open.remove(index).path.parent;
         for inner in &mut self.open[index..] {
             inner.path.parent = parent;
             inner.id = writer.range_path(inner.path);
             parent = inner.id;
         }
-        removed
     }
 
     /// `path` has the parent that `at` gave. False if a limit was passed.
-    #[inline]
+    #[inline(always)]
     pub fn begin(
         &mut self,
         process: ProcessId,
@@ -106,11 +107,7 @@ impl Enclosing {
         match range.kind {
             RangeKind::Mark => writer.range(&Range { ended: true, ..range }, &[]),
             RangeKind::Nested => self.open.push(open),
-            RangeKind::Free
-                if free.open.len() >= MOST_FREE && !free.ends.contains_key(&(process, key)) =>
-            {
-                return false;
-            }
+            RangeKind::Free if !free.has_room_for(process, key) => return false,
             RangeKind::Free => {
                 free.open.insert((process, key), range);
                 if self.free < MOST_ENCLOSING_FREE {
@@ -144,11 +141,12 @@ impl Enclosing {
         else {
             return false;
         };
-        let open = self.remove(index, writer);
+        let open = &self.open[index];
         writer.range(
             &Range { end: end.max(open.range.start), ended: true, ..open.range },
             &open.metrics,
         );
+        self.remove(index, writer);
         true
     }
 
@@ -169,6 +167,11 @@ impl Enclosing {
 impl FreeRanges {
     pub fn resume((open, ends): SavedFreeRanges) -> Self {
         Self { open: open.into_iter().collect(), ends: ends.into_iter().collect() }
+    }
+
+    /// Those whose ends are known do not count, since they leave with this round.
+    fn has_room_for(&self, process: ProcessId, key: u64) -> bool {
+        self.open.len() < MOST_FREE + self.ends.len() || self.ends.contains_key(&(process, key))
     }
 
     pub fn end(&mut self, process: ProcessId, key: u64, end: Ticks) {

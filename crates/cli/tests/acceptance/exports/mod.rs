@@ -36,7 +36,7 @@ fn rows(trace: &Trace, sql: &str) -> Vec<Value> {
 
 /// A script that reads an export with the tool that it is meant for.
 fn reader(script: &str) -> Program {
-    runtimes::python_of("readers").arg(&format!("{WORKSPACE}/tests/programs/readers/{script}.py"))
+    runtimes::python_in("readers").arg(&format!("{WORKSPACE}/tests/programs/readers/{script}.py"))
 }
 
 /// The count and the time for each API or kind of operation, and name.
