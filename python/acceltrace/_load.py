@@ -27,23 +27,17 @@ class Tables(Mapping[str, Any]):
     def __init__(self, folder: str, library: Library) -> None:
         weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
         self._library = library
-        self._paths = {
-            path.name: path for path in sorted(Path(folder, "tables").iterdir())
-        }
+        self._paths = {path.name: path for path in sorted(Path(folder, "tables").iterdir())}
         self._frames: dict[str, Any] = {}
 
     def __getitem__(self, name: str) -> Any:
         if name not in self._frames:
             module, path = importlib.import_module(self._library), self._paths[name]
             if self._library == "polars":
-                self._frames[name] = module.read_parquet(
-                    sorted(path.iterdir()), glob=False
-                )
+                self._frames[name] = module.read_parquet(sorted(path.iterdir()), glob=False)
             else:
                 # By default a column with a missing value turns to floats, which round the times.
-                self._frames[name] = module.read_parquet(
-                    path, dtype_backend="numpy_nullable"
-                )
+                self._frames[name] = module.read_parquet(path, dtype_backend="numpy_nullable")
         return self._frames[name]
 
     def __getattr__(self, name: str) -> Any:
@@ -82,9 +76,7 @@ def _command() -> str:
     folders = os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()])
     command = os.environ.get("ACCELTRACE") or shutil.which("acceltrace", path=folders)
     if command is None:
-        raise FileNotFoundError(
-            "the acceltrace command is not in PATH: set ACCELTRACE to its path"
-        )
+        raise FileNotFoundError("the acceltrace command is not in PATH: set ACCELTRACE to its path")
     return command
 
 
@@ -113,9 +105,7 @@ def load(
         words = [*export, *options, "--", path, *more]
         done = subprocess.run(words, capture_output=True, errors="replace", check=False)
         if done.returncode != 0:
-            raise ValueError(
-                done.stderr.strip() or f"{command} ended with {done.returncode}"
-            )
+            raise ValueError(done.stderr.strip() or f"{command} ended with {done.returncode}")
         for notice in done.stderr.splitlines():
             warnings.warn(notice, stacklevel=2)
     except BaseException:

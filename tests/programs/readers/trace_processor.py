@@ -29,17 +29,11 @@ def rows(result: Any) -> Iterator[Any]:
 
 
 def main(trace: str, *queries: str) -> None:
-    descriptors = (
-        package("perfetto") / "trace_processor/trace_processor.descriptor"
-    ).read_bytes()
+    descriptors = (package("perfetto") / "trace_processor/trace_processor.descriptor").read_bytes()
     files = descriptor_pb2.FileDescriptorSet.FromString(descriptors).file
-    stream = message_factory.GetMessages(list(files))[
-        "perfetto.protos.TraceProcessorRpcStream"
-    ]
+    stream = message_factory.GetMessages(list(files))["perfetto.protos.TraceProcessorRpcStream"]
     requests = stream()
-    requests.msg.add(
-        request="TPM_APPEND_TRACE_DATA", append_trace_data=Path(trace).read_bytes()
-    )
+    requests.msg.add(request="TPM_APPEND_TRACE_DATA", append_trace_data=Path(trace).read_bytes())
     requests.msg.add(request="TPM_FINALIZE_TRACE_DATA")
     for query in queries:
         requests.msg.add(request="TPM_QUERY_STREAMING").query_args.sql_query = query
@@ -62,9 +56,7 @@ def main(trace: str, *queries: str) -> None:
         cells.extend(rows(result))
         if result.batch and result.batch[-1].is_last_batch:
             starts = range(0, len(cells), len(names))
-            answers.append(
-                [dict(zip(names, cells[at : at + len(names)])) for at in starts]
-            )
+            answers.append([dict(zip(names, cells[at : at + len(names)])) for at in starts])
             cells = []
     json.dump(answers, sys.stdout)
 
