@@ -27,7 +27,7 @@ pub fn write_files(selections: &[Selection], options: &AtpOptions, to: &Destinat
         let beside =
             to.beside(&tag).context("several processes called OpenCL, and each needs a file")?;
         write_file(&selections[rank], pid, options, &beside)?;
-        say(format_args!("process {pid} is in {}", beside.path().display()));
+        say(format_args!("process {pid} is in {}", beside.given().display()));
     }
     write_file(&selections[rank], pid, options, to)
 }

@@ -31,7 +31,7 @@ impl Destination {
         Ok(Self { given: given.into(), path })
     }
 
-    pub fn path(&self) -> &Path {
+    pub fn given(&self) -> &Path {
         &self.given
     }
 

@@ -106,7 +106,7 @@ fn warn_if_too_large(selections: &[Selection], most: u64, viewer: &str) {
     if has_more_slices(selections, most) {
         say(format_args!(
             "more than {} events is likely too large for {viewer}. Cut a window with --from and --to, or \
-             leave out calls with --exclude",
+             leave out calls with --exclude-function",
             Count(most)
         ));
     }
@@ -126,8 +126,8 @@ fn write_csv_files(
     to: &Destination,
 ) -> Result<()> {
     let name_of = |table: &Table| PathBuf::from(format!("{}.csv", table.name));
-    let names_a_file = to.is_stream() || to.path().extension().is_some_and(|it| it == "csv");
-    if args.tables.len() == 1 && !to.path().is_dir() || args.tables.is_empty() && names_a_file {
+    let names_a_file = to.is_stream() || to.given().extension().is_some_and(|it| it == "csv");
+    if args.tables.len() == 1 && !to.given().is_dir() || args.tables.is_empty() && names_a_file {
         if args.tables.is_empty() {
             say(
                 "writing the table `calls`. Choose another with --table, or name a folder for all of them",

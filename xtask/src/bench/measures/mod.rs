@@ -3,6 +3,7 @@
 mod answers;
 mod breakdown;
 mod calls;
+mod exports;
 mod idle;
 mod latency;
 mod launches;
@@ -33,6 +34,7 @@ pub const ALL: &[(&str, Measure)] = &[
     ("idle", idle::measure),
     ("startup", startup::measure),
     ("reading", reading::measure),
+    ("exports", exports::measure),
     ("answers", answers::measure),
     ("breakdown", breakdown::measure),
 ];
