@@ -85,7 +85,7 @@ pub struct Process {
 }
 
 impl Process {
-    #[inline]
+    #[inline(always)]
     pub fn existing() -> Option<&'static Self> {
         // SAFETY: the pointer is null, or a leaked `Process`.
         unsafe { CURRENT.get()?.as_ref()?.load(Acquire).as_ref() }
@@ -135,6 +135,11 @@ impl Process {
     #[inline(always)]
     pub fn is_current(&self) -> bool {
         std::ptr::eq(self.current.load(Relaxed), self)
+    }
+
+    #[inline(always)]
+    pub fn is_paused() -> bool {
+        Self::existing().and_then(|it| it.control.as_ref()).is_some_and(|it| it.is_paused())
     }
 
     /// The control page, while the recording lasts.

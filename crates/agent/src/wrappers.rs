@@ -17,6 +17,13 @@ pub trait Hooked {
     /// Where calls go on to.
     type Route: 'static;
 
+    /// Whether the function needs nothing of the agent while the recording is paused, and cannot
+    /// come in a second time by another way.
+    #[inline(always)]
+    fn can_be_bypassed(&self) -> bool {
+        false
+    }
+
     /// Records the call, has `runtime` make it, and gives what the program is to get.
     fn trace(
         &self,
@@ -102,7 +109,19 @@ macro_rules! wrappers {
                 $capture(&DESCRIPTION.0, &DESCRIPTION.1, route, &[$($param.word()),*], &mut [$($param.word()),*], &runtime)
             }
 
+            #[inline(never)]
+            #[allow(clippy::too_many_arguments)]
+            unsafe extern "C-unwind" fn bypass($($param: $ty,)* route: &'static Route) -> u64 {
+                $crate::thread::Thread::current().inspect(|thread| thread.writer.count(acceltrace_ring::Tally::Filtered, 1));
+                // SAFETY: as in `trace`.
+                unsafe { std::mem::transmute::<u64, unsafe extern "C-unwind" fn($($ty),*) -> u64>(route.next($index))($($param),*) }
+            }
+
             pub unsafe extern "C-unwind" fn wrapper<const ROUTE: usize>($($param: $ty),*) -> u64 {
+                if DESCRIPTION.0.cheap && $crate::wrappers::Hooked::can_be_bypassed(&DESCRIPTION.1) && $crate::process::Process::is_paused() {
+                    // SAFETY: the program's call is passed on as it came.
+                    return unsafe { bypass($($param,)* &ROUTES[ROUTE]) };
+                }
                 // SAFETY: the program's call is passed on as it came.
                 unsafe { trace($($param,)* &ROUTES[ROUTE]) }
             }

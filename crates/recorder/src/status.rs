@@ -120,7 +120,7 @@ impl Status {
 }
 
 impl ThreadStatus {
-    /// `None` for a thread that has ended, whose ring only waits for another.
+    /// `None` for a thread that has recorded nothing, or has ended.
     fn of(open: &OpenCalls, decoder: &Decoder) -> Option<Self> {
         let tables = decoder.writer.written();
         let (thread, (pid, tid)) =
@@ -129,8 +129,8 @@ impl ThreadStatus {
             open.iter().map(|(call, words)| CurrentCall::of(call, words, decoder)).collect();
         let tasks = PathBuf::from(format!("/proc/{pid}/task"));
         let has_ended = calls.is_empty() && tasks.exists() && !tasks.join(tid.to_string()).exists();
-        let is_quiet = calls.is_empty() && open.latest() != Ticks(0);
-        (!has_ended).then(|| Self {
+        let is_quiet = calls.is_empty();
+        (!has_ended && (!is_quiet || open.latest() != Ticks(0))).then(|| Self {
             pid,
             tid,
             name: thread.name.clone(),

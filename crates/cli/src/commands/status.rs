@@ -100,9 +100,5 @@ fn write_thread(out: &mut impl Write, thread: &ThreadStatus) -> io::Result<()> {
         line.extend((!call.ranges.is_empty()).then(|| format!(" in {}", call.ranges.join(" > "))));
         writeln!(out, "  {}", printable(&line))?;
     }
-    match thread.quiet_ns {
-        Some(quiet_ns) => writeln!(out, "  in no recorded call for {}", Time(quiet_ns)),
-        None if thread.calls.is_empty() => writeln!(out, "  no call recorded yet"),
-        None => Ok(()),
-    }
+    thread.quiet_ns.map_or(Ok(()), |ns| writeln!(out, "  in no recorded call for {}", Time(ns)))
 }

@@ -59,6 +59,11 @@ impl Hooked for Hook {
     type Route = Route;
 
     #[inline(always)]
+    fn can_be_bypassed(&self) -> bool {
+        matches!(self, Self::None) && Route::is_the_only_one()
+    }
+
+    #[inline(always)]
     fn trace(
         &self,
         plan: &Plan,

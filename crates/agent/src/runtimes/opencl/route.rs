@@ -80,6 +80,11 @@ impl Route {
         self.next[function].load(Relaxed)
     }
 
+    #[inline(always)]
+    pub fn is_the_only_one() -> bool {
+        ROUTES[1].loader.load(Relaxed) == 0
+    }
+
     /// Tells this route from the others, and is not zero.
     #[inline(always)]
     pub fn way(&self) -> u32 {
