@@ -141,19 +141,27 @@ thread_local! {
     static OPEN: Open = const { Open { innermost: Cell::new(null_mut()), made_node: Cell::new(false) } };
 }
 
+pub fn is_needed(domain: u32, id: u32, all_calls: bool) -> bool {
+    if u64::from(domain) == cu::CUPTI_CB_DOMAIN_RESOURCE {
+        if super::activity::tune(104).is_some() { return false; } // TUNE
+        return RESOURCE_EVENTS.contains(&id.into());
+    }
+    Callback::find(domain, id).is_some_and(|callback| {
+        let described = cu::describe(callback.function.into());
+        if super::activity::tune(105).is_some() && !matches!(described, Some((_, Hook::Command(_)))) { return false; } // TUNE
+        described.is_some_and(|(plan, _)| callback.is_wanted(plan, all_calls))
+    })
+}
+
 pub fn enable(cupti: &Cupti, all_calls: bool) {
     if super::activity::tune(101).is_some() { return; } // TUNE
-    for callback in &cu::CALLBACKS {
-        let described = cu::describe(callback.function.into());
-        if super::activity::tune(105).is_some() && !matches!(described, Some((_, Hook::Command(_)))) { continue; } // TUNE
-        if described.is_some_and(|(plan, _)| callback.is_wanted(plan, all_calls)) {
+    let of_calls = cu::CALLBACKS.iter().map(|callback| (callback.domain.into(), callback.id.into()));
+    let of_resources = RESOURCE_EVENTS.map(|id| (cu::CUPTI_CB_DOMAIN_RESOURCE as u32, id as u32));
+    for (domain, id) in of_calls.chain(of_resources) {
+        if is_needed(domain, id, all_calls) {
             // An older CUPTI refuses the numbers that it does not know.
-            cupti.enable_callback(callback.domain.into(), callback.id.into());
+            cupti.switch_callback(domain, id, true);
         }
-    }
-    if super::activity::tune(104).is_some() { return; } // TUNE
-    for event in RESOURCE_EVENTS {
-        cupti.enable_callback(cu::CUPTI_CB_DOMAIN_RESOURCE, event);
     }
 }
 

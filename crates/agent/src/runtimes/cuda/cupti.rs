@@ -105,9 +105,10 @@ unsafe fn ask<T: Default, const N: usize>(function: Function, about: [u64; N]) -
 }
 
 impl Cupti {
-    pub fn enable_callback(&self, domain: u64, id: u64) {
+    pub fn switch_callback(&self, domain: u32, id: u32, on: bool) {
+        let words = [on.into(), self.subscriber.load(Relaxed), domain.into(), id.into()];
         // SAFETY: it takes a flag, the subscription and two numbers.
-        unsafe { call(self.enable_callback, [1, self.subscriber.load(Relaxed), domain, id]) };
+        unsafe { call(self.enable_callback, words) };
     }
 
     pub fn disable_callbacks(&self) {

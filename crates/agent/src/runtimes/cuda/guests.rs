@@ -71,6 +71,7 @@ const WRAPPERS: [fn() -> [Function; REQUESTS.len()]; 4] =
 
 /// How long after it stops a guest is left to collect its last buffers itself.
 const GRACE_NS: u64 = 1_000_000_000;
+const DOMAINS: usize = 8;
 const IDS: usize = 1024;
 
 /// What the guest has asked for. Functions are null until it gives them.
@@ -78,7 +79,7 @@ struct Guest {
     callback: AtomicU64,
     user_data: AtomicU64,
     /// A bit for each domain's each id.
-    callbacks: [[AtomicU64; IDS / 64]; 8],
+    callbacks: [[AtomicU64; IDS / 64]; DOMAINS],
     buffer_source: AtomicU64,
     buffer_sink: AtomicU64,
     clock: AtomicU64,
@@ -268,9 +269,16 @@ unsafe fn share(
     pass_on: &dyn Fn() -> i32,
 ) -> i32 {
     let is_active = process.runtimes.cuda.active.load(Relaxed);
-    let restore_callbacks = || {
-        if let Some(control) = process.control().filter(|_| is_active) {
-            callbacks::enable(cupti, control.settings().all_calls);
+    let all_calls = process.control().filter(|_| is_active).map(|it| it.settings().all_calls);
+    // One by one, since after a whole domain is turned off, CUPTI ignores a single callback's return.
+    let withdraw = |is_chosen: &dyn Fn(u32, u32) -> bool| {
+        let all = (0..DOMAINS as u32).flat_map(|domain| (0..IDS as u32).map(move |id| (domain, id)));
+        for (domain, id) in all.filter(|&(domain, id)| is_chosen(domain, id)) {
+            let before = word_for(domain, id).map_or(0, |it| it.fetch_and(!bit(id.into()), Relaxed));
+            let is_needed = all_calls.is_some_and(|all| callbacks::is_needed(domain, id, all));
+            if before & bit(id.into()) != 0 && !is_needed {
+                cupti.switch_callback(domain, id, false);
+            }
         }
     };
     let is_agents = |kind: u32| is_active && KINDS.contains(&kind);
@@ -289,30 +297,27 @@ unsafe fn share(
         }
         Request::Unsubscribe | Request::Finalize => {
             GUEST.callback.store(0, Release);
-            GUEST.callbacks.as_flattened().iter().for_each(|word| word.store(0, Relaxed));
-            cupti.disable_callbacks();
-            restore_callbacks();
+            withdraw(&|_, _| true);
             if request == Request::Finalize {
                 let theirs = (0..64).filter(|&kind| wants(kind) && !is_agents(kind));
                 theirs.for_each(|kind| _ = cupti.switch(kind, false));
                 GUEST.kinds.store(0, Relaxed);
             }
         }
+        Request::Callback if first as u32 == 0 => {
+            withdraw(&|domain, id| (domain, id) == (third as u32, fourth as u32));
+        }
+        Request::Domain if first as u32 == 0 => withdraw(&|domain, _| domain == third as u32),
+        Request::AllDomains if first as u32 == 0 => withdraw(&|_, _| true),
         Request::Callback | Request::Domain | Request::AllDomains => {
-            let (on, domain, id) = (first as u32 != 0, third as u32, fourth as u32);
+            let (domain, id) = (third as u32, fourth as u32);
             let (chosen, mask) = match request {
                 Request::Callback => (word_for(domain, id).map(std::slice::from_ref), bit(fourth)),
                 Request::Domain => (GUEST.callbacks.get(domain as usize).map(|it| &it[..]), !0),
                 _ => (Some(GUEST.callbacks.as_flattened()), !0),
             };
-            for word in chosen.unwrap_or_default() {
-                _ = if on { word.fetch_or(mask, Relaxed) } else { word.fetch_and(!mask, Relaxed) };
-            }
-            let status = pass_on();
-            if !on {
-                restore_callbacks();
-            }
-            return status;
+            chosen.unwrap_or_default().iter().for_each(|word| _ = word.fetch_or(mask, Relaxed));
+            return pass_on();
         }
         Request::Buffers => {
             GUEST.buffer_sink.store(second, Release);

@@ -81,7 +81,7 @@ pub fn enqueue(
     call.exit();
     if call.blocks() {
         events::collect_knowing(Urgency::Waited, &move || vec![event]);
-    } else if operation.is_some_and(|operation| operation.is_multiple_of(COLLECT_EVERY)) {
+    } else if operation.is_some_and(|operation| operation.is_multiple_of({ static N: std::sync::LazyLock<u64> = std::sync::LazyLock::new(|| std::env::var("N").map_or(COLLECT_EVERY, |n| n.parse().unwrap())); *N })) {
         events::collect(Urgency::Spare);
     }
 }
