@@ -171,10 +171,6 @@ def compare_footprints(scratch: str) -> None:
     print(
         f"200 steps: a trace of {size:.2f} MB, {more_memory:+.0f} MB, {longer:+.2f} s to finish"
     )
-    if "OUT" in os.environ:  # TUNE
-        shutil.copy(
-            f"{traced.folder}/run.actrace", os.environ["OUT"] + "/train.actrace"
-        )  # TUNE
 
 
 def main() -> None:

@@ -4,30 +4,16 @@ from __future__ import annotations
 
 import contextlib
 import os
-import shutil
 import subprocess
 import sys
 from collections.abc import Iterator, Sequence
 
 from . import _agent
+from ._load import _command
 
 
 class RecordingError(RuntimeError):
     """The recording could not be started or written."""
-
-
-def _command() -> str:
-    beside_python = os.path.dirname(sys.executable)
-    found = (
-        os.environ.get("ACCELTRACE")
-        or shutil.which("acceltrace", path=beside_python)
-        or shutil.which("acceltrace")
-    )
-    if not found:
-        raise RecordingError(
-            "the acceltrace command was not found. Put it in PATH, or its path in ACCELTRACE"
-        )
-    return found
 
 
 def _start(words: Sequence[str]) -> tuple[subprocess.Popen[bytes], list[bytes]]:

@@ -8,8 +8,8 @@ use std::hash::Hash;
 use acceltrace_ring::record::{Executed, GraphNode};
 use acceltrace_schema::FunctionId;
 use acceltrace_trace::{
-    Call, DeviceNanos, DeviceTimes, HostMemory, OpKind, OpState, ProcessId, QueueId,
-    RangeId, RawOp, StackId, Ticks,
+    Call, DeviceNanos, DeviceTimes, HostMemory, OpKind, OpState, ProcessId, QueueId, RangeId,
+    RawOp, StackId, Ticks,
 };
 use rustc_hash::FxHashMap;
 
@@ -118,6 +118,7 @@ impl Decoder {
             // A filter or a window left the launch out, and with it goes its work.
             None if self.audit.filtered_calls != 0 => return true,
             None => {
+                self.note("some device operations have no known call, line or range", true);
                 let start = if is_over { Ticks(start.0) } else { seen };
                 let unknown = Call { function: FunctionId(u32::MAX), start, ..Call::default() };
                 RawOp::launched_by(&unknown, report.operation, OpKind::Other, start)

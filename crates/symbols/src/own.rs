@@ -23,8 +23,10 @@ const WRAPPER_PATHS: &[&str] = &[
     "/site-packages/", "/dist-packages/", "/rustc/", "/.cargo/registry/",
 ];
 
-/// Parts of the paths of Python code that PyTorch writes as it runs.
-const GENERATED_PYTHON: &[&str] = &["<eval_with_key>", "/torchinductor_"];
+/// Parts of the paths of Python code that PyTorch and pyopencl write as they run, and of
+/// acceltrace's own decorator.
+const GENERATED_PYTHON: &[&str] =
+    &["<eval_with_key>", "/torchinductor_", "<generated", "/acceltrace/_ranges.py"];
 
 /// Whether the user wrote this frame's code: it is not a runtime's, a wrapper's, the Python
 /// standard library's or an installed package's.
@@ -43,7 +45,8 @@ pub fn is_own(frame: &Frame) -> bool {
 /// innermost frame that is Python's, in the user's binary, or anywhere. `None` only without frames.
 pub fn call_site(frames: &[Frame]) -> Option<usize> {
     let first = |wanted: &dyn Fn(&Frame) -> bool| frames.iter().position(wanted);
-    let stands_for_kernel = |index: usize| index > 0 && is_stub_of(&frames[index - 1], &frames[index]);
+    let stands_for_kernel =
+        |index: usize| index > 0 && is_stub_of(&frames[index - 1], &frames[index]);
     (0..frames.len())
         .find(|&it| frames[it].line.is_some() && is_own(&frames[it]) && !stands_for_kernel(it))
         .or_else(|| first(&is_own))

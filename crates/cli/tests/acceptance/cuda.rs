@@ -37,7 +37,12 @@ fn built() -> &'static str {
         compile("stand_in_driver.c", "libcuda.so.1", &shared);
         for (release, wheel, kernel, copy) in [("12", "cuda_cupti", 9, 5), ("13", "cu13", 10, 6)] {
             let kernel = format!("-DKERNEL=CUpti_ActivityKernel{kernel}");
-            let own = [&headers(wheel), &kernel, &format!("-DMEMCPY=CUpti_ActivityMemcpy{copy}"), &driver];
+            let own = [
+                &headers(wheel),
+                &kernel,
+                &format!("-DMEMCPY=CUpti_ActivityMemcpy{copy}"),
+                &driver,
+            ];
             let flags = [&shared[..], &own.map(String::as_str)].concat();
             compile("stand_in_cupti.c", &format!("{release}/lib64/libcupti.so.{release}"), &flags);
         }
@@ -65,7 +70,8 @@ fn site(file: &str, name: &str) -> Value {
 #[test]
 fn each_kind_of_record_is_decoded_as_each_releases_header_lays_it_out() {
     for release in RELEASES {
-        let trace = Recording::unnoticed(&scenario("each", release)).trace;
+        let Recording { trace, folder: _folder, .. } =
+            Recording::unnoticed(&scenario("each", release));
         trace.assert_complete();
         let ops = trace.device_ops();
         assert_has(
@@ -90,7 +96,8 @@ fn each_kind_of_record_is_decoded_as_each_releases_header_lays_it_out() {
 #[test]
 fn cupti_is_found_in_the_toolkit() {
     let program = Program::new(&format!("{}/program", built())).arg("each");
-    let trace = Recording::of(&program.env("CUDA_HOME", &format!("{}/13", built()))).trace;
+    let Recording { trace, folder: _folder, .. } =
+        Recording::of(&program.env("CUDA_HOME", &format!("{}/13", built())));
     assert_eq!(trace.kernel_counts(), counts([(TICK, 1)]));
 }
 
@@ -108,10 +115,14 @@ fn a_static_runtimes_calls_are_recorded_and_its_driver_calls_only_on_request() {
     let calls = recording.trace.calls();
     assert_eq!(names(&calls), ["cuInit", "cudaLaunchKernel", "cuCtxSynchronize"]);
     let args = json!({"gridDim": {"x": 3, "y": 2, "z": 1}, "sharedMem": 16});
-    assert_has(&calls[1], json!({"api": "cuda_runtime", "args": args, "kernel": TICK, "result": "cudaSuccess"}));
+    assert_has(
+        &calls[1],
+        json!({"api": "cuda_runtime", "args": args, "kernel": TICK, "result": "cudaSuccess"}),
+    );
     assert_mentions(&recording.run.stderr, &["--all-calls"]);
 
-    let trace = Recording::with(&["--all-calls"], &scenario("runtime", "13")).trace;
+    let Recording { trace, folder: _folder, .. } =
+        Recording::with(&["--all-calls"], &scenario("runtime", "13"));
     let inner: Vec<_> = trace.calls().into_iter().filter(|call| call["depth"] == 1).collect();
     assert_eq!(names(&inner), ["cuCtxGetDevice", "cuLaunchKernel"]);
     assert_eq!(trace.kernel_counts(), counts([(TICK, 1)]));
@@ -127,7 +138,7 @@ fn floats_and_structs_pass_through_wrappers() {
 #[test]
 fn a_graphs_nodes_have_their_replay_and_their_capture() {
     for release in RELEASES {
-        let trace = Recording::of(&scenario("graph", release)).trace;
+        let Recording { trace, folder: _folder, .. } = Recording::of(&scenario("graph", release));
         trace.assert_complete();
         let ops = trace.device_ops();
         assert_eq!((ops.len(), named(&ops, TICK).len()), (10, 2));
@@ -140,7 +151,8 @@ fn a_graphs_nodes_have_their_replay_and_their_capture() {
 
 #[test]
 fn a_kill_after_a_wait_loses_no_kernel() {
-    let trace = Recording::however_it_ends(&[], &scenario("killed", "13")).trace;
+    let Recording { trace, folder: _folder, .. } =
+        Recording::however_it_ends(&[], &scenario("killed", "13"));
     assert_eq!(trace.kernel_counts(), counts([(TICK, 200)]));
 }
 
@@ -191,7 +203,8 @@ fn a_trace_from_an_h100_reads_as_its_program_ran() {
     assert_eq!(trace.kernel_counts(), counts([("tick(unsigned long long*)", 11)]));
     let (ops, summary) = (trace.device_ops(), trace.summary());
     assert_eq!(ops.iter().filter(|op| op["call"] == "cudaGraphLaunch").count(), 6);
-    let download = json!({"bytes": 1 << 19, "direction": "device_to_host", "host_memory": "pinned"});
+    let download =
+        json!({"bytes": 1 << 19, "direction": "device_to_host", "host_memory": "pinned"});
     assert_has(last_named(&ops, "cudaMemcpyAsync"), download);
     assert_has(&summary["devices"], json!([{"name": "NVIDIA H100 80GB HBM3"}]));
     let energy = &summary["energy"][0];

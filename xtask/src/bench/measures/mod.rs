@@ -3,11 +3,13 @@
 mod answers;
 mod breakdown;
 mod calls;
+mod exports;
 mod idle;
 mod latency;
 mod launches;
 mod memory;
 mod reading;
+mod sites;
 mod size;
 mod startup;
 mod threads;
@@ -23,12 +25,14 @@ pub const ALL: &[(&str, Measure)] = &[
     ("calls", calls::measure),
     ("latency", latency::measure),
     ("launches", launches::measure),
+    ("sites", sites::measure),
     ("size", size::measure),
     ("memory", memory::measure),
     ("threads", threads::measure),
     ("idle", idle::measure),
     ("startup", startup::measure),
     ("reading", reading::measure),
+    ("exports", exports::measure),
     ("answers", answers::measure),
     ("breakdown", breakdown::measure),
 ];

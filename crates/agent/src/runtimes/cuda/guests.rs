@@ -226,7 +226,8 @@ pub fn unite_copies() {
         libraries::each(|library| {
             if library.bias() == in_use.bias {
                 let exports = library.exported_functions().into_iter();
-                let address = |symbol: &libc::Elf64_Sym| library.bias().wrapping_add(symbol.st_value);
+                let address =
+                    |symbol: &libc::Elf64_Sym| library.bias().wrapping_add(symbol.st_value);
                 functions.extend(exports.map(|(name, symbol)| (name.to_vec(), address(symbol))));
             }
             true
@@ -234,7 +235,9 @@ pub fn unite_copies() {
         libraries::each(|library| {
             if library.bias() == other.bias {
                 let counterpart = |name: &[u8]| functions.get(name).copied();
-                redirect::take_over(library, |name, _| counterpart(name).filter(|_| name.starts_with(b"cupti")));
+                redirect::take_over(library, |name, _| {
+                    counterpart(name).filter(|_| name.starts_with(b"cupti"))
+                });
             }
             true
         });
@@ -270,11 +273,13 @@ unsafe fn share(
 ) -> i32 {
     let is_active = process.runtimes.cuda.active.load(Relaxed);
     let all_calls = process.control().filter(|_| is_active).map(|it| it.settings().all_calls);
-    // One by one, since after a whole domain is turned off, CUPTI ignores a single callback's return.
+    // One by one, so that the agent's own are never off.
     let withdraw = |is_chosen: &dyn Fn(u32, u32) -> bool| {
-        let all = (0..DOMAINS as u32).flat_map(|domain| (0..IDS as u32).map(move |id| (domain, id)));
+        let all =
+            (0..DOMAINS as u32).flat_map(|domain| (0..IDS as u32).map(move |id| (domain, id)));
         for (domain, id) in all.filter(|&(domain, id)| is_chosen(domain, id)) {
-            let before = word_for(domain, id).map_or(0, |it| it.fetch_and(!bit(id.into()), Relaxed));
+            let before =
+                word_for(domain, id).map_or(0, |it| it.fetch_and(!bit(id.into()), Relaxed));
             let is_needed = all_calls.is_some_and(|all| callbacks::is_needed(domain, id, all));
             if before & bit(id.into()) != 0 && !is_needed {
                 cupti.switch_callback(domain, id, false);
@@ -354,8 +359,8 @@ unsafe fn share(
         }
         Request::Disable | Request::DisableIn => {
             GUEST.stopped_ns.store(monotonic_ns(), Relaxed);
-            GUEST.kinds.fetch_and(!bit(kind.into()), Relaxed);
-            if !is_agents(kind) {
+            let before = GUEST.kinds.fetch_and(!bit(kind.into()), Relaxed);
+            if before & bit(kind.into()) != 0 && !is_agents(kind) {
                 return pass_on();
             }
         }

@@ -167,7 +167,7 @@ fn watch() {
     let Some(process) = Process::existing() else { return };
     let state = &process.runtimes.cuda;
     loop {
-        std::thread::sleep(activity::tune(102).map_or(FLUSH_INTERVAL, Duration::from_millis)); // TUNE
+        std::thread::sleep(FLUSH_INTERVAL);
         let Some(_watching) = lock(&WATCHING) else { continue };
         if state.ended.load(Relaxed) {
             return;

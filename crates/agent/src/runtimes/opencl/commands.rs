@@ -14,8 +14,9 @@ use crate::memory;
 use crate::plan::Param;
 use crate::thread::Thread;
 
-/// A thread that never waits collects after this many commands.
-const COLLECT_EVERY: u64 = 256;
+/// A thread that never waits collects after this many commands. On NVIDIA's driver, collecting
+/// after every 256 made each enqueue 4 µs slower.
+const COLLECT_EVERY: u64 = 4096;
 
 #[derive(Clone, Copy)]
 pub enum Work {
@@ -81,7 +82,7 @@ pub fn enqueue(
     call.exit();
     if call.blocks() {
         events::collect_knowing(Urgency::Waited, &move || vec![event]);
-    } else if operation.is_some_and(|operation| operation.is_multiple_of({ static N: std::sync::LazyLock<u64> = std::sync::LazyLock::new(|| std::env::var("N").map_or(COLLECT_EVERY, |n| n.parse().unwrap())); *N })) {
+    } else if operation.is_some_and(|operation| operation.is_multiple_of(COLLECT_EVERY)) {
         events::collect(Urgency::Spare);
     }
 }

@@ -1,7 +1,7 @@
 //! Holds the events of commands in flight, and collects their times.
 //!
 //! Events are polled, since completion callbacks cost NVIDIA's driver 20 µs each: before the
-//! program's wait returns, every few hundred commands, at exit, and ten times a second from a
+//! program's wait returns, every few thousand commands, at exit, and ten times a second from a
 //! thread that exists only while commands are in flight.
 
 use std::cell::Cell;
