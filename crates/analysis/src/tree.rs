@@ -283,7 +283,9 @@ fn add_operations(root: &mut Growing, selection: &Selection, grouping: Grouping)
             Grouping::Range => range_steps(tables, RangeId(place)),
             Grouping::Stack => stack_steps(tables, StackId(place)),
         };
-        let steps: Vec<Step> = place.into_iter().flat_map(steps_to).collect();
+        let [replay, capture] = place;
+        let mut steps: Vec<Step> = steps_to(replay);
+        steps.extend(if capture == 0 { Vec::new() } else { steps_to(capture) });
         let Some((kind, kernel, function)) = what else {
             let filtered_ns = &mut root.at(steps.into_iter()).filtered_ns;
             *filtered_ns = filtered_ns.saturating_add(nanos);

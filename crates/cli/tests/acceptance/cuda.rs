@@ -70,7 +70,8 @@ fn site(file: &str, name: &str) -> Value {
 #[test]
 fn each_kind_of_record_is_decoded_as_each_releases_header_lays_it_out() {
     for release in RELEASES {
-        let trace = Recording::unnoticed(&scenario("each", release)).trace;
+        let Recording { trace, folder: _folder, .. } =
+            Recording::unnoticed(&scenario("each", release));
         trace.assert_complete();
         let ops = trace.device_ops();
         assert_has(
@@ -95,7 +96,8 @@ fn each_kind_of_record_is_decoded_as_each_releases_header_lays_it_out() {
 #[test]
 fn cupti_is_found_in_the_toolkit() {
     let program = Program::new(&format!("{}/program", built())).arg("each");
-    let trace = Recording::of(&program.env("CUDA_HOME", &format!("{}/13", built()))).trace;
+    let Recording { trace, folder: _folder, .. } =
+        Recording::of(&program.env("CUDA_HOME", &format!("{}/13", built())));
     assert_eq!(trace.kernel_counts(), counts([(TICK, 1)]));
 }
 
@@ -119,7 +121,8 @@ fn a_static_runtimes_calls_are_recorded_and_its_driver_calls_only_on_request() {
     );
     assert_mentions(&recording.run.stderr, &["--all-calls"]);
 
-    let trace = Recording::with(&["--all-calls"], &scenario("runtime", "13")).trace;
+    let Recording { trace, folder: _folder, .. } =
+        Recording::with(&["--all-calls"], &scenario("runtime", "13"));
     let inner: Vec<_> = trace.calls().into_iter().filter(|call| call["depth"] == 1).collect();
     assert_eq!(names(&inner), ["cuCtxGetDevice", "cuLaunchKernel"]);
     assert_eq!(trace.kernel_counts(), counts([(TICK, 1)]));
@@ -135,7 +138,7 @@ fn floats_and_structs_pass_through_wrappers() {
 #[test]
 fn a_graphs_nodes_have_their_replay_and_their_capture() {
     for release in RELEASES {
-        let trace = Recording::of(&scenario("graph", release)).trace;
+        let Recording { trace, folder: _folder, .. } = Recording::of(&scenario("graph", release));
         trace.assert_complete();
         let ops = trace.device_ops();
         assert_eq!((ops.len(), named(&ops, TICK).len()), (10, 2));
@@ -148,7 +151,8 @@ fn a_graphs_nodes_have_their_replay_and_their_capture() {
 
 #[test]
 fn a_kill_after_a_wait_loses_no_kernel() {
-    let trace = Recording::however_it_ends(&[], &scenario("killed", "13")).trace;
+    let Recording { trace, folder: _folder, .. } =
+        Recording::however_it_ends(&[], &scenario("killed", "13"));
     assert_eq!(trace.kernel_counts(), counts([(TICK, 200)]));
 }
 

@@ -143,19 +143,17 @@ thread_local! {
 
 pub fn is_needed(domain: u32, id: u32, all_calls: bool) -> bool {
     if u64::from(domain) == cu::CUPTI_CB_DOMAIN_RESOURCE {
-        if super::activity::tune(104).is_some() { return false; } // TUNE
         return RESOURCE_EVENTS.contains(&id.into());
     }
     Callback::find(domain, id).is_some_and(|callback| {
         let described = cu::describe(callback.function.into());
-        if super::activity::tune(105).is_some() && !matches!(described, Some((_, Hook::Command(_)))) { return false; } // TUNE
         described.is_some_and(|(plan, _)| callback.is_wanted(plan, all_calls))
     })
 }
 
 pub fn enable(cupti: &Cupti, all_calls: bool) {
-    if super::activity::tune(101).is_some() { return; } // TUNE
-    let of_calls = cu::CALLBACKS.iter().map(|callback| (callback.domain.into(), callback.id.into()));
+    let of_calls =
+        cu::CALLBACKS.iter().map(|callback| (callback.domain.into(), callback.id.into()));
     let of_resources = RESOURCE_EVENTS.map(|id| (cu::CUPTI_CB_DOMAIN_RESOURCE as u32, id as u32));
     for (domain, id) in of_calls.chain(of_resources) {
         if is_needed(domain, id, all_calls) {
@@ -168,7 +166,6 @@ pub fn enable(cupti: &Cupti, all_calls: bool) {
 /// # Safety
 /// CUPTI is the caller.
 pub unsafe extern "C" fn on_callback(_: *mut c_void, domain: u32, id: u32, data: *const c_void) {
-    if super::activity::tune(106).is_some() { return; } // TUNE
     // SAFETY: the data is what CUPTI passes for the domain.
     unsafe {
         guests::forward_callback(domain, id, data);
