@@ -137,9 +137,10 @@ impl Process {
         std::ptr::eq(self.current.load(Relaxed), self)
     }
 
+    /// The current process, if its recording is paused.
     #[inline(always)]
-    pub fn is_paused() -> bool {
-        Self::existing().and_then(|it| it.control.as_ref()).is_some_and(|it| it.is_paused())
+    pub fn paused() -> Option<&'static Self> {
+        Self::existing().filter(|it| it.control.as_ref().is_some_and(|it| it.is_paused()))
     }
 
     /// The control page, while the recording lasts.

@@ -56,6 +56,12 @@ impl Thread {
         CURRENT.get().filter(|thread| thread.process.is_current()).or_else(Self::attach)
     }
 
+    /// The same with two loads fewer, for a caller that has the current process.
+    #[inline(always)]
+    pub fn current_in(process: &Process) -> Option<&'static Self> {
+        CURRENT.get().filter(|thread| std::ptr::eq(thread.process, process)).or_else(Self::attach)
+    }
+
     #[cold]
     fn attach() -> Option<&'static Self> {
         guarded(|| {

@@ -111,16 +111,16 @@ macro_rules! wrappers {
 
             #[inline(never)]
             #[allow(clippy::too_many_arguments)]
-            unsafe extern "C-unwind" fn bypass($($param: $ty,)* route: &'static Route) -> u64 {
-                $crate::thread::Thread::current().inspect(|thread| thread.writer.count(acceltrace_ring::Tally::Filtered, 1));
+            unsafe extern "C-unwind" fn bypass($($param: $ty,)* process: &$crate::process::Process) -> u64 {
+                $crate::thread::Thread::current_in(process).inspect(|thread| thread.writer.count(acceltrace_ring::Tally::Filtered, 1));
                 // SAFETY: as in `trace`.
-                unsafe { std::mem::transmute::<u64, unsafe extern "C-unwind" fn($($ty),*) -> u64>(route.next($index))($($param),*) }
+                unsafe { std::mem::transmute::<u64, unsafe extern "C-unwind" fn($($ty),*) -> u64>(ROUTES[0].next($index))($($param),*) }
             }
 
             pub unsafe extern "C-unwind" fn wrapper<const ROUTE: usize>($($param: $ty),*) -> u64 {
-                if DESCRIPTION.0.cheap && $crate::wrappers::Hooked::can_be_bypassed(&DESCRIPTION.1) && $crate::process::Process::is_paused() {
+                if ROUTE == 0 && DESCRIPTION.0.cheap && $crate::wrappers::Hooked::can_be_bypassed(&DESCRIPTION.1) && let Some(process) = $crate::process::Process::paused() {
                     // SAFETY: the program's call is passed on as it came.
-                    return unsafe { bypass($($param,)* &ROUTES[ROUTE]) };
+                    return unsafe { bypass($($param,)* process) };
                 }
                 // SAFETY: the program's call is passed on as it came.
                 unsafe { trace($($param,)* &ROUTES[ROUTE]) }
