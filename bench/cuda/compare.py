@@ -41,9 +41,7 @@ def floor_library(folder: str) -> str:
     """Built against the CUPTI that PyTorch loads."""
     import nvidia
 
-    wheel = next(
-        it for path in nvidia.__path__ for it in Path(path).rglob("libcupti.so.*")
-    )
+    wheel = next(it for path in nvidia.__path__ for it in Path(path).rglob("libcupti.so.*"))
     library, toolkit = (
         f"{folder}/floor.so",
         Path(shutil.which("nvcc") or "").resolve().parents[1],
@@ -61,14 +59,10 @@ def prefix(tool: str, folder: str) -> list[str]:
     if tool == "floor":
         return ["env", *settings, f"CUDA_INJECTION64_PATH={floor_library(folder)}"]
     if tool == "nsys":
-        inside_ncu = glob.glob(
-            "/opt/nvidia/nsight-compute/*/host/target-linux-x64/nsys"
-        )
+        inside_ncu = glob.glob("/opt/nvidia/nsight-compute/*/host/target-linux-x64/nsys")
         nsys = shutil.which("nsys") or next(iter(inside_ncu), None)
         if not nsys:
-            sys.exit(
-                "Nsight Systems was not found: put nsys in PATH, or leave it out of --tools"
-            )
+            sys.exit("Nsight Systems was not found: put nsys in PATH, or leave it out of --tools")
         return [nsys, "profile", "-t", "cuda", "-s", "none", "--cpuctxsw=none"]
     if tool in ("all-calls", "torch-ops", "stacks=none"):
         return ["env", *settings, *record, f"--{tool}", "--"]
@@ -130,37 +124,27 @@ def compare_times(options: argparse.Namespace, scratch: str) -> None:
     times: dict[tuple[str, str], list[float]] = defaultdict(list)
     with contextlib.ExitStack() as cleanup:
         workers = [
-            Worker(tool, options.workloads, scratch)
-            for tool in options.tools * options.each
+            Worker(tool, options.workloads, scratch) for tool in options.tools * options.each
         ]
         for worker in workers:
             cleanup.callback(worker.kill)
         for worker in workers:
             worker.answer()
         for workload in options.workloads:
-            for _ in range(
-                options.rounds if workload == "train" else max(options.rounds // 3, 1)
-            ):
+            for _ in range(options.rounds if workload == "train" else max(options.rounds // 3, 1)):
                 for worker in random.sample(workers, len(workers)):
-                    times[worker.tool, workload].append(
-                        worker.burst(workload, options.steps)
-                    )
+                    times[worker.tool, workload].append(worker.burst(workload, options.steps))
     print(" " * 34 + "".join(f"{workload:>20}" for workload in options.workloads))
     for tool in options.tools:
         print(f"{tool[-34:]:34}", end="")
         for workload in options.workloads:
-            own, base = (
-                statistics.median(times[it, workload])
-                for it in (tool, options.tools[0])
-            )
+            own, base = (statistics.median(times[it, workload]) for it in (tool, options.tools[0]))
             print(f"{own * 1e3:9.3f} ms {own / base - 1:+7.1%}", end="")
         print(flush=True)
 
 
 def compare_footprints(scratch: str) -> None:
-    plain, traced = (
-        Worker(tool, ["train"], scratch) for tool in ("untraced", "acceltrace")
-    )
+    plain, traced = (Worker(tool, ["train"], scratch) for tool in ("untraced", "acceltrace"))
     for worker in plain, traced:
         worker.answer()
         # With the steps that warm it up, that makes 200.
@@ -168,16 +152,12 @@ def compare_footprints(scratch: str) -> None:
     more_memory = traced.resident_mb() - plain.resident_mb()
     longer = -plain.finish() + traced.finish()
     size = os.path.getsize(f"{traced.folder}/run.actrace") / 1e6
-    print(
-        f"200 steps: a trace of {size:.2f} MB, {more_memory:+.0f} MB, {longer:+.2f} s to finish"
-    )
+    print(f"200 steps: a trace of {size:.2f} MB, {more_memory:+.0f} MB, {longer:+.2f} s to finish")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--tools", nargs="+", default=TOOLS, help="the first is the baseline"
-    )
+    parser.add_argument("--tools", nargs="+", default=TOOLS, help="the first is the baseline")
     parser.add_argument("--workloads", nargs="+", default=WORKLOADS, choices=WORKLOADS)
     parser.add_argument("--each", type=int, default=3, help="processes of each kind")
     parser.add_argument("--rounds", type=int, default=10)

@@ -53,9 +53,7 @@ def decode() -> Step:
     linear = functools.partial(torch.nn.Linear, device="cuda", dtype=torch.half)
     sizes = [(width, 3 * width), (width, width), (width, 4 * width), (4 * width, width)]
     layers = [[linear(*size) for size in sizes] for _ in range(12)]
-    caches = torch.zeros(
-        12, 2, 1, heads, places, width // heads, device="cuda", dtype=torch.half
-    )
+    caches = torch.zeros(12, 2, 1, heads, places, width // heads, device="cuda", dtype=torch.half)
     vocabulary, token, functional = linear(width, 8192), 0, torch.nn.functional
 
     @torch.no_grad()
@@ -69,9 +67,7 @@ def decode() -> Step:
             cache[:, :, :, token % places] = query_key_value[1:, :, :, 0]
             mixed = functional.scaled_dot_product_attention(query_key_value[0], *cache)
             state = state + out(mixed.reshape(1, width))
-            state = state + down(
-                functional.gelu(up(functional.layer_norm(state, [width])))
-            )
+            state = state + down(functional.gelu(up(functional.layer_norm(state, [width]))))
         token = int(vocabulary(state).argmax())
 
     return step
@@ -94,13 +90,9 @@ def main() -> None:
     if tool.startswith("proton"):
         from triton import profiler
 
-        profiler.start(
-            "proton", context="python" if tool == "proton-stacks" else "shadow"
-        )
+        profiler.start("proton", context="python" if tool == "proton-stacks" else "shadow")
     if tool == "torch.profiler":
-        torch.profiler.profile(
-            activities=[torch.profiler.ProfilerActivity.CUDA]
-        ).start()
+        torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]).start()
     steps = {name: globals()[name]() for name in names}
     for step in steps.values():
         burst(step, 5)

@@ -21,9 +21,7 @@ class Agent:
         self.mark.argtypes = text
         self.is_recording = library.acceltrace_is_recording
         # These two wait for the GPU, whose host callbacks may need the GIL.
-        self.attach = ctypes.CFUNCTYPE(ctypes.c_int, *text)(
-            ("acceltrace_attach", library)
-        )
+        self.attach = ctypes.CFUNCTYPE(ctypes.c_int, *text)(("acceltrace_attach", library))
         self.detach = ctypes.CFUNCTYPE(None)(("acceltrace_detach", library))
 
 

@@ -31,9 +31,7 @@ def _start(words: Sequence[str]) -> tuple[subprocess.Popen[bytes], list[bytes]]:
     while said.count(0) < 2:
         more = os.read(recorder.stdout.fileno(), 4096)
         if not more:
-            raise RecordingError(
-                recorder.communicate()[1].decode(errors="replace").strip()
-            )
+            raise RecordingError(recorder.communicate()[1].decode(errors="replace").strip())
         said += more
     return recorder, said.split(b"\0")[:2]
 

@@ -23,9 +23,7 @@ from typing import Any
 
 ROOT = Path(__file__).resolve().parents[2]
 PROGRAMS = ROOT / "tests/programs/cuda"
-ACCELTRACE = os.path.abspath(
-    os.environ.get("ACCELTRACE", ROOT / "target/release/acceltrace")
-)
+ACCELTRACE = os.path.abspath(os.environ.get("ACCELTRACE", ROOT / "target/release/acceltrace"))
 SCRATCH = tempfile.TemporaryDirectory(prefix="acceltrace-gpu-")
 TICK = "tick(unsigned long long*)"
 NVIDIA_OPENCL = {"OCL_ICD_FILENAMES": "libnvidia-opencl.so.1"}
@@ -47,9 +45,7 @@ def run(words: Sequence[object], folder: str, env: dict[str, str]) -> tuple[int,
         check=False,
     )
     if done.returncode not in (0, -signal.SIGKILL) and not done.stdout:
-        raise AssertionError(
-            f"{command} ended with {done.returncode}:\n{done.stderr[-1500:]}"
-        )
+        raise AssertionError(f"{command} ended with {done.returncode}:\n{done.stderr[-1500:]}")
     return done.returncode, done.stdout
 
 
@@ -89,9 +85,7 @@ def python(program: str) -> list[object]:
 def site(source: str, name: str) -> tuple[str, int]:
     """The file and line that end with `site: NAME`."""
     lines = (PROGRAMS / source).read_text().splitlines()
-    return source, next(
-        n for n, line in enumerate(lines, 1) if line.endswith(f"site: {name}")
-    )
+    return source, next(n for n, line in enumerate(lines, 1) if line.endswith(f"site: {name}"))
 
 
 def place(frame: Json | None) -> tuple[str, int]:
@@ -107,9 +101,7 @@ class Trace:
         self.path = path
         self.summary: Json = json.loads(self.read("summary", "--json"))
         self.health: Json = self.summary["health"]
-        self.calls = Counter(
-            {row["name"]: row["count"] for row in self.summary["calls"]}
-        )
+        self.calls = Counter({row["name"]: row["count"] for row in self.summary["calls"]})
         kernels = [row for row in self.summary["device"] if row["kind"] == "kernel"]
         self.kernels: Counter[str] = Counter()
         for row in kernels:
@@ -119,9 +111,7 @@ class Trace:
         return run([ACCELTRACE, *words, self.path], SCRATCH.name, {})[1]
 
     def lines(self, *options: str) -> list[Json]:
-        return list(
-            map(json.loads, self.read("print", "--format=jsonl", *options).splitlines())
-        )
+        return list(map(json.loads, self.read("print", "--format=jsonl", *options).splitlines()))
 
     @functools.cached_property
     def ops(self) -> list[Json]:
@@ -136,12 +126,8 @@ class Trace:
         if self.health["impossible_device_ops"]:
             wrong = [op for op in self.ops if op["impossible"]]
             leads = sorted(op["start_ns"] - op["launch_start_ns"] for op in wrong)
-            raise AssertionError(
-                f"{len(wrong)} impossible times, {leads[0]} to {leads[-1]} ns"
-            )
-        assert all(row["site"] for row in self.summary["device"]), (
-            "some work has no launch"
-        )
+            raise AssertionError(f"{len(wrong)} impossible times, {leads[0]} to {leads[-1]} ns")
+        assert all(row["site"] for row in self.summary["device"]), "some work has no launch"
 
 
 class Recording(Trace):
@@ -168,9 +154,7 @@ def unnoticed(program: str, *options: str) -> Recording:
     return recording
 
 
-def counts_agree(
-    program: Sequence[object], expected: int, *options: str, **env: str
-) -> Recording:
+def counts_agree(program: Sequence[object], expected: int, *options: str, **env: str) -> Recording:
     recording = Recording(program, *options, **env)
     equal(int(recording.output), expected)
     equal(recording.kernels, {TICK: expected})
@@ -195,9 +179,7 @@ def test_launches_have_their_sizes_calls_and_lines() -> None:
         equal((op["global_size"], op["local_size"]), ([256, 2, 1], [64, 1, 1]))
         assert op["shared_bytes"] == 256 + 128 and op["registers"] > 0 and op["pci"], op
         call = recording.lines("--function=cudaLaunchKernel")[-1]
-        equal(
-            (call["args"]["gridDim"], call["kernel"]), ({"x": 4, "y": 2, "z": 1}, TICK)
-        )
+        equal((call["args"]["gridDim"], call["kernel"]), ({"x": 4, "y": 2, "z": 1}, TICK))
 
 
 def test_all_calls_adds_the_drivers_calls_inside_the_runtimes() -> None:
@@ -235,10 +217,7 @@ def test_copies_have_their_bytes_direction_and_memory() -> None:
     recording.assert_whole()
     large = [op for op in recording.ops if op["bytes"] > 64]
     equal(
-        [
-            (op["kind"], op["bytes"], op["direction"], op.get("host_memory"))
-            for op in large
-        ],
+        [(op["kind"], op["bytes"], op["direction"], op.get("host_memory")) for op in large],
         [
             ("copy", 1 << 20, "host_to_device", "pageable"),
             ("copy", 1 << 19, "device_to_host", "pinned"),
@@ -280,33 +259,25 @@ def test_pytorch_has_python_lines_also_in_backward() -> None:
     recording = unnoticed("train")
     backward = recording.at("frameworks.py", "backward")
     assert len(backward) > len(recording.at("frameworks.py", "forward")) >= 100
-    assert any(op["tid"] != op["pid"] for op in backward), (
-        "autograd used no thread of its own"
-    )
+    assert any(op["tid"] != op["pid"] for op in backward), "autograd used no thread of its own"
     equal({tuple(op.get("ranges", ())) for op in backward}, {("gradients",)})
     equal({place(op["site"])[0] for op in recording.ops}, {"frameworks.py"})
     equal(recording.calls["cudaGetDevice"], 0)
     [energy] = recording.summary["energy"]
-    assert 10 < energy["mean_watts"] < 1500 and energy["peak_memory_bytes"] > 1e8, (
-        energy
-    )
+    assert 10 < energy["mean_watts"] < 1500 and energy["peak_memory_bytes"] > 1e8, energy
 
 
 def test_torch_ops_and_all_calls_add_operators_and_queries() -> None:
     recording = unnoticed("train", "--torch-ops", "--all-calls")
     paths = {tuple(op["ranges"]) for op in recording.ops}
     assert ("forward", "aten::linear", "aten::addmm") in paths, paths
-    assert any(path[0] == "gradients" and "GeluBackward0" in path for path in paths), (
-        paths
-    )
+    assert any(path[0] == "gradients" and "GeluBackward0" in path for path in paths), paths
     assert recording.calls["cudaGetDevice"] > 1000 < recording.calls["cuDevicePrimaryCtxGetState"]
 
 
 def test_dataloader_workers_and_torch_compile() -> None:
     recording = unnoticed("loaded_and_compiled")
-    assert any(name.startswith("triton_") for name in recording.kernels), (
-        recording.kernels
-    )
+    assert any(name.startswith("triton_") for name in recording.kernels), recording.kernels
 
 
 def test_pytorchs_graphs_have_their_captures_line_and_range() -> None:
@@ -323,10 +294,7 @@ def test_triton() -> None:
 
 
 def test_jax() -> None:
-    assert (
-        sum(n for name, n in unnoticed("jax_sums").kernels.items() if "fusion" in name)
-        >= 10
-    )
+    assert sum(n for name, n in unnoticed("jax_sums").kernels.items() if "fusion" in name) >= 10
 
 
 def test_cupy() -> None:
@@ -342,9 +310,7 @@ def test_a_kill_in_training_leaves_nearly_everything() -> None:
     recording = Recording(python("killed"))
     finished = sum(row["count"] for row in recording.summary["device"])
     equal(recording.status, -signal.SIGKILL)
-    assert (
-        finished > 10 * recording.health["unfinished_device_ops"] and finished > 10_000
-    )
+    assert finished > 10 * recording.health["unfinished_device_ops"] and finished > 10_000
 
 
 def test_recording_from_inside_a_running_process() -> None:
@@ -391,31 +357,18 @@ def alone_torch_profiler_is_undisturbed_and_its_totals_agree() -> None:
     recording, plain = Recording(python("profiled")), Recording(python("train"))
     recording.assert_whole()
     for ours, theirs in zip(json.loads(recording.output), expected, strict=True):
-        equal(
-            *(
-                {name: it[0] for name, it in profile.items()}
-                for profile in (ours, theirs)
-            )
-        )
+        equal(*({name: it[0] for name, it in profile.items()} for profile in (ours, theirs)))
     equal(recording.kernels.keys(), plain.kernels.keys())
 
     def mean_times(summary: Json) -> list[float]:
         rows = [row for row in summary["device"] if row["kind"] == "kernel"]
-        return sorted(
-            (row["total_ns"] / row["count"] / 1000 for row in rows), reverse=True
-        )[:8]
+        return sorted((row["total_ns"] / row["count"] / 1000 for row in rows), reverse=True)[:8]
 
     # The two spell names differently, so the longest kernels are matched by rank.
     others = ("Mem", "Optimizer", "forward")
-    means = [
-        us / count
-        for name, (count, us) in expected[1].items()
-        if not name.startswith(others)
-    ]
+    means = [us / count for name, (count, us) in expected[1].items() if not name.startswith(others)]
     for summary in plain.summary, recording.summary:
-        ratios = [
-            a / b for a, b in zip(mean_times(summary), sorted(means, reverse=True))
-        ]
+        ratios = [a / b for a, b in zip(mean_times(summary), sorted(means, reverse=True))]
         print(f"      against torch.profiler: {min(ratios):.3f} to {max(ratios):.3f}")
         assert all(0.95 < ratio < 1.05 for ratio in ratios), ratios
 
@@ -435,11 +388,7 @@ def passes(test: Callable[[], None]) -> bool:
 def main() -> int:
     def chosen(prefix: str) -> list[Callable[[], None]]:
         tests = [test for name, test in globals().items() if name.startswith(prefix)]
-        return [
-            it
-            for it in tests
-            if any(part in it.__name__ for part in sys.argv[1:] or [""])
-        ]
+        return [it for it in tests if any(part in it.__name__ for part in sys.argv[1:] or [""])]
 
     if not (shutil.which("nvcc") and shutil.which("nvidia-smi")):
         sys.exit("these tests need an NVIDIA GPU, with nvcc and nvidia-smi in PATH")

@@ -64,14 +64,10 @@ def loaded_and_compiled() -> object:
     import torch
 
     torch.manual_seed(0)
-    model = torch.compile(
-        torch.nn.Sequential(torch.nn.Linear(64, 64), torch.nn.GELU()).cuda()
-    )
+    model = torch.compile(torch.nn.Sequential(torch.nn.Linear(64, 64), torch.nn.GELU()).cuda())
     data = torch.utils.data.TensorDataset(torch.randn(256, 64))
     losses = []
-    for (batch,) in torch.utils.data.DataLoader(
-        data, 32, num_workers=2, pin_memory=True
-    ):
+    for (batch,) in torch.utils.data.DataLoader(data, 32, num_workers=2, pin_memory=True):
         loss = model(batch.cuda(non_blocking=True)).sum()
         loss.backward()
         losses.append(round(float(loss.detach()), 2))
@@ -104,9 +100,7 @@ def proton() -> object:
     from triton import profiler
 
     def count(node: dict[str, Any]) -> int:
-        own = (
-            node["metrics"].get("count", 0) if node["frame"]["name"] == "add_one" else 0
-        )
+        own = node["metrics"].get("count", 0) if node["frame"]["name"] == "add_one" else 0
         return int(own) + sum(map(count, node["children"]))
 
     triton_adds()
