@@ -22,9 +22,7 @@ class Agent:
         self.set_paused = library.acceltrace_set_paused
         self.is_recording = library.acceltrace_is_recording
         # These two wait for the GPU, whose host callbacks may need the GIL.
-        self.attach = ctypes.CFUNCTYPE(ctypes.c_int, *text)(
-            ("acceltrace_attach", library)
-        )
+        self.attach = ctypes.CFUNCTYPE(ctypes.c_int, *text)(("acceltrace_attach", library))
         self.detach = ctypes.CFUNCTYPE(None)(("acceltrace_detach", library))
 
 
