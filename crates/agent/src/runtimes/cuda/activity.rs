@@ -50,8 +50,9 @@ extern "C" fn monotonic() -> u64 {
 }
 
 pub fn register(cupti: &Cupti, clock: Clock) {
-    lock(&OWN).map(|mut own| *own = clock);
-    lock(&FOREIGN).map(|mut foreign| *foreign = None);
+    if let Some((mut own, mut foreign)) = lock(&OWN).zip(lock(&FOREIGN)) {
+        (*own, *foreign) = (clock, None);
+    }
     promise_zeros(cupti, true);
     let source: TimeSource = if clock == Clock::Counter { counter } else { monotonic };
     // SAFETY: each takes callbacks with these signatures.
@@ -151,8 +152,9 @@ unsafe extern "C" fn completed(context: u64, stream: u32, buffer: u64, size: usi
             // SAFETY: `requested` made it, and CUPTI is done with it.
             let mut words = unsafe { Box::from_raw(buffer as *mut [u64; LARGEST / 8]) };
             words[..size.min(LARGEST) / 8].fill(0);
-            let mut buffers = lock(&BUFFERS).filter(|buffers| buffers.spare.len() < MOST_SPARE);
-            buffers.as_mut().map(|buffers| buffers.spare.push(Box::into_raw(words) as u64));
+            if let Some(mut buffers) = lock(&BUFFERS).filter(|it| it.spare.len() < MOST_SPARE) {
+                buffers.spare.push(Box::into_raw(words) as u64);
+            }
         }
         Some(is_own)
     });

@@ -143,8 +143,10 @@ impl Hooked for Hook {
             _ if returned as i32 != cu::CUDA_SUCCESS => {}
             Self::Init => _ = with_state(|process, state| session::start(process, state, None)),
             Self::Lookup { found } if given[found] != 0 => {
-                // SAFETY: the call succeeded.
-                thread.map(|thread| unsafe { route::wrap_found(given[found], thread.all_calls) });
+                if let Some(thread) = thread {
+                    // SAFETY: the call succeeded.
+                    unsafe { route::wrap_found(given[found], thread.all_calls) };
+                }
             }
             _ => {}
         }

@@ -10,7 +10,7 @@ use acceltrace_ring::{Tally, monotonic_ns};
 use super::cupti::{self, Cupti};
 use super::hooks::{unseen, with_state};
 use super::records::KINDS;
-use super::route::{ROUTES, call_driver};
+use super::route::call_driver;
 use super::{State, activity, callbacks, cu, guests, search};
 use crate::guard::lock;
 use crate::process::Process;
@@ -223,9 +223,7 @@ extern "C" fn at_exit() {
 pub fn attach(process: &'static Process) {
     let mut count = 0;
     // SAFETY: it takes the place for an integer, and fails until the driver has been started.
-    if ROUTES[0].next(cu::cuInit) != 0
-        && unsafe { call_driver(cu::cuDeviceGetCount, [&raw mut count as u64, 0, 0]) }
-    {
+    if unsafe { call_driver(cu::cuDeviceGetCount, [&raw mut count as u64, 0, 0]) } {
         start(process, &process.runtimes.cuda, None);
     }
 }
