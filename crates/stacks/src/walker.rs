@@ -33,7 +33,7 @@ impl Walker {
 
     /// The id of the calling thread's stack. `errno` is kept.
     ///
-    /// `None` if `definitions` refused, or another thread kept the lock for half a second.
+    /// `None` if `definitions` refused, or another thread kept the lock for five seconds.
     #[inline(never)]
     pub fn take(
         &mut self,
@@ -76,14 +76,15 @@ impl Take<'_> {
     #[inline(always)]
     fn native_site(&mut self) -> Option<StackId> {
         let (stacks, generation) = (self.stacks, self.stacks.generation());
-        let Some(first) = native::first_user_frame(stacks, self.from, &mut self.stack) else {
+        let Some((first, caller)) = native::first_user_frame(stacks, self.from, &mut self.stack)
+        else {
             return self.walk(None);
         };
-        stacks.shortcuts.get(generation, &first, &self.stack).or_else(|| {
+        stacks.shortcuts.get(generation, &first, caller, &self.stack).or_else(|| {
             self.from = first;
             let mut trail = Trail::new(first);
             let id = self.walk(Some(&mut trail))?;
-            stacks.shortcuts.insert(generation, &trail, &self.stack, id);
+            stacks.shortcuts.insert(generation, &trail, caller, &self.stack, id);
             Some(id)
         })
     }

@@ -12,6 +12,9 @@ use crate::inputs::Inputs;
 use crate::table::Table;
 use crate::terminal::{print_json, say};
 
+/// In columns of indentation.
+const CHAINS_FLAT_FROM: usize = 10;
+
 /// Show device time by the range or the call stack that launched it
 #[derive(clap::Args)]
 pub struct Args {
@@ -80,6 +83,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let ((grouping, mut root), health) = args
         .inputs
         .read(true, |selections| (args.shape.tree(selections), Health::of(selections)))?;
+    let is_flat = root.children.iter().all(|child| matches!(child.label, Label::Operation { .. }));
     root.prune(args.depth.unwrap_or(usize::MAX), args.threshold);
     if args.json {
         print_json(&serde_json::json!({ "by": grouping, "root": root, "health": health }))?;
@@ -92,8 +96,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
             "count",
             "TFLOP/s",
             "GB/s",
-            "host",
-            "times",
+            "on host",
+            "instances",
         ];
         let mut table =
             Table::new(&fixed.into_iter().chain(metrics.iter().copied()).collect::<Vec<_>>());
@@ -102,6 +106,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
     }
     if root.count == 0 {
         say("no device operation was selected");
+    } else if is_flat && grouping == Grouping::Range {
+        say("nothing here was launched inside a range. Try --by stack");
+    } else if is_flat {
+        say("nothing here has a stack, as after `record --stacks none`");
     }
     health::notices(&health).into_iter().for_each(say);
     Ok(ExitCode::SUCCESS)
@@ -135,9 +143,11 @@ fn add_rows(
     cells.extend(metrics.iter().map(|name| rate(node.metrics.get(*name).copied())));
     table.row(&cells.iter().map(|cell| cell as _).collect::<Vec<_>>());
     for (index, child) in node.children.iter().enumerate() {
-        // A chain with no forks is drawn narrow, or a deep stack would leave no room for its names.
+        // Deep down, a chain with no forks is not indented, or it would leave no room for its names.
+        let is_chained = node.children.len() == 1 && lines.1.chars().count() >= CHAINS_FLAT_FROM;
         let (own, below) = match index + 1 == node.children.len() {
-            true if index == 0 => ("└", " "),
+            true if is_chained && child.children.len() == 1 => ("↳ ", ""),
+            true if is_chained => ("↳ ", "  "),
             true => ("└ ", "  "),
             false => ("├ ", "│ "),
         };
