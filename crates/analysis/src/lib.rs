@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+mod breakdown;
 mod busy;
 mod check;
 pub mod diff;
@@ -9,6 +10,7 @@ mod durations;
 mod gaps;
 mod hardware;
 mod health;
+mod hosts;
 mod lifetimes;
 mod location;
 mod memory;
@@ -18,13 +20,15 @@ mod step;
 mod summary;
 mod tree;
 
+pub use breakdown::{Breakdown, ContextRow, Transfer, Work};
 pub use busy::Busy;
 pub use check::{Check, Finding, Related, Rule, Severity, Stake};
 pub use durations::Timing;
 pub use gaps::{Cause, CauseTotal, DeviceGaps, Gaps, Split, Stall};
 pub use health::{Cost, Health, UnfinishedCall};
+pub use hosts::host_shifts;
 pub use location::Location;
 pub use memory::{Holder, Level, Memory};
 pub use overview::{Overview, Total};
-pub use summary::{CallRow, DeviceRow, OpRow, Summary};
+pub use summary::{CallRow, DeviceRow, OpRow, Run, Summary, run_of};
 pub use tree::{Branches, Grouping, Label, Node};

@@ -162,7 +162,7 @@ impl Summary {
     }
 }
 
-pub(crate) fn run_of(Selection { trace, .. }: &Selection) -> Option<Run> {
+pub fn run_of(Selection { trace, .. }: &Selection) -> Option<Run> {
     let recording = trace.catalog.tables.recording.as_ref()?;
     let exit = trace.commit.ending.as_ref().and_then(|ending| ending.exit);
     // The last commit of a trace that was recovered is from whenever that happened.

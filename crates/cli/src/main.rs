@@ -21,7 +21,7 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 
 use crate::commands::{
-    check, diff, doctor, export, gaps, print, query, rcprof, record, summary, trace, tree,
+    check, diff, doctor, export, gaps, print, query, rcprof, record, summary, trace, tree, view,
 };
 
 /// Traces and profiles unmodified GPU programs.
@@ -48,6 +48,7 @@ enum Command {
     Diff(diff::Args),
     Query(query::Args),
     Export(export::Args),
+    View(view::Args),
     Rcprof(rcprof::Args),
     Doctor(doctor::Args),
 }
@@ -83,6 +84,7 @@ fn main() -> ExitCode {
         Command::Query(args) => query::run(args),
         Command::Rcprof(args) => rcprof::run(args, &words[2..]),
         Command::Export(args) => export::run(args),
+        Command::View(args) => view::run(args),
         Command::Doctor(args) => doctor::run(args),
     };
     result.unwrap_or_else(|error| {

@@ -42,6 +42,8 @@ enum Format {
     Hatchet,
     /// A call tree of device time, for flame graphs
     Folded,
+    /// The page of `acceltrace view`, as one file that needs nothing else
+    Html,
 }
 
 /// Write traces in a format that another tool reads
@@ -55,6 +57,9 @@ pub struct Args {
     /// For parquet, sqlite and csv: only these tables, separated by commas
     #[arg(long = "table", value_name = "NAME", value_delimiter = ',', value_parser = TABLES.map(|table| table.name))]
     tables: Vec<String>,
+    /// For html: the largest file, in megabytes. The timeline's detail is reduced to fit
+    #[arg(long, value_name = "MB", default_value_t = 20, value_parser = clap::value_parser!(u16).range(1..=400))]
+    max_mb: u16,
     #[command(flatten)]
     shape: super::tree::Shape,
     #[command(flatten)]
@@ -99,6 +104,7 @@ fn write(args: &Args, selections: &[Selection], to: &Destination) -> Result<()> 
         Format::Jsonl => to.stream(|out| list_calls(selections, &JsonLines { stacks: false }, out)),
         Format::Hatchet => to.stream(|out| write_hatchet(&args.shape.tree(selections).1, out)),
         Format::Folded => to.stream(|out| write_folded(&args.shape.tree(selections).1, out)),
+        Format::Html => super::view::export(selections, args.max_mb, to),
     }
 }
 

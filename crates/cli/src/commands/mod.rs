@@ -12,3 +12,4 @@ pub mod record;
 pub mod summary;
 pub mod trace;
 pub mod tree;
+pub mod view;

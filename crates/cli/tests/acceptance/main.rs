@@ -30,3 +30,4 @@ mod support;
 mod timeline;
 mod transparency;
 mod tree;
+mod view;

@@ -13,7 +13,6 @@ use std::io::{self, Write};
 
 use acceltrace_schema::{Arguments, Function};
 use acceltrace_trace::{FrameKind, Nanos, Selection, Tables, in_time_order};
-use rustc_hash::FxHashMap;
 
 use crate::pool::Pool;
 use crate::turns::chunks_in_turn;
@@ -126,7 +125,7 @@ pub fn write<F: Format>(
     format: F,
     out: &mut impl Write,
 ) -> io::Result<()> {
-    let shifts = shifts(selections);
+    let shifts = acceltrace_analysis::host_shifts(selections);
     let earliest = |(selection, shift): (&Selection, &u64)| {
         let firsts = KINDS.iter().flat_map(|&kind| selection.chunks(kind)).map(|(first, _)| first);
         firsts.fold(selection.trace.catalog.started(), Nanos::min).0.saturating_add(*shift)
@@ -159,20 +158,6 @@ pub fn write<F: Format>(
         trace.finish();
     }
     out.write_all(&layout.finish())
-}
-
-/// What to add to each trace's times. Each host's clock starts at its boot, so hosts are lined up
-/// by their wall clocks.
-fn shifts(selections: &[Selection]) -> Vec<u64> {
-    let mut hosts = FxHashMap::default();
-    let boots = selections.iter().map(|selection| {
-        let recording = selection.trace.catalog.tables.recording.as_ref()?;
-        let boot = recording.started_unix_ns.checked_sub(recording.started.0)?;
-        Some(*hosts.entry(&recording.host).or_insert(boot))
-    });
-    let boots: Vec<Option<u64>> = boots.collect();
-    let first = boots.iter().flatten().min();
-    boots.iter().map(|boot| boot.zip(first).map_or(0, |(boot, first)| boot - first)).collect()
 }
 
 /// Whether a timeline would have more than `most` slices. It stops counting there.
