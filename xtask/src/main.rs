@@ -5,6 +5,7 @@ mod command;
 mod demo;
 mod generate;
 mod install;
+mod page;
 mod python;
 mod test;
 mod workspace;
@@ -29,6 +30,8 @@ enum Task {
     Ruff,
     /// Check the types of the Python package
     Mypy,
+    /// Check the lints and types of the viewer's page
+    Page,
 }
 
 fn main() -> ExitCode {
@@ -39,6 +42,7 @@ fn main() -> ExitCode {
         Task::Generate(args) => generate::run(&args),
         Task::Ruff => python::ruff(),
         Task::Mypy => python::mypy(),
+        Task::Page => page::check(),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

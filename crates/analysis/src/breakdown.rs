@@ -137,7 +137,9 @@ impl<'a> Breakdown<'a> {
                     work.bytes = work.bytes.saturating_add(op.bytes);
                     if op.kind == OpKind::Kernel {
                         here[0].offer(nanos, timed);
-                    } else if Transfer::of(op.kind, None, tables.function_name(op.function)).is_some() {
+                    } else if Transfer::of(op.kind, None, tables.function_name(op.function))
+                        .is_some()
+                    {
                         here[1].offer(nanos, timed);
                     }
                 })
@@ -208,5 +210,7 @@ fn allocations(selection: &Selection) -> FxHashMap<(ProcessId, u64), [u64; 2]> {
             })
         });
     };
-    sums(selection, FrameKind::Calls, add_chunk, |sum, more| *sum = [sum[0] + more[0], sum[1] + more[1]])
+    sums(selection, FrameKind::Calls, add_chunk, |sum, more| {
+        *sum = [sum[0] + more[0], sum[1] + more[1]]
+    })
 }

@@ -121,8 +121,9 @@ function paintLane({ pen, theme, x, left, width, from, to }, spans, y, names, co
  * @param {number} end
  */
 function paintCounter(plot, { track, top, height, lanes, memory }, end) {
-  /** @type {Level[]} */
-  const levels = memory?.levels ?? lanes.flatMap(({ spans }) => spans.map((span) => [span[0], span[4], span[4]]));
+  /** @type {(sample: Span) => Level} */
+  const level = ([time, , , , value]) => [time, value, value];
+  const levels = memory?.levels ?? lanes.flatMap(({ spans }) => spans.map(level));
   if (levels.length === 0) return;
   const most = levels.reduce((most, level) => Math.max(most, level[1]), 0);
   drawLevels(plot, levels, { top: top + PADDING, height: height - PADDING - 1, most, end: memory ? end : levels[levels.length - 1][0] });

@@ -41,7 +41,8 @@ export class Timeline {
    * @param {Outline} outline
    */
   constructor(source, outline) {
-    [this.#source, this.#outline] = [source, outline];
+    this.#source = source;
+    this.#outline = outline;
     Object.assign(this.#search, { type: "search", placeholder: "Search names (/)", ariaLabel: "Search names" });
     this.#search.oninput = () => {
       state.set({ q: this.#search.value });

@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use acceltrace_schema::{Arguments, Function, ParamRole, Role, Speller, Text};
-use acceltrace_trace::{Call, FrameKind, Metric, NameId, OpKind, Range, RangeId, StackId, Tables, TimedOp};
+use acceltrace_trace::{
+    Call, FrameKind, Metric, NameId, OpKind, Range, RangeId, StackId, Tables, TimedOp,
+};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
@@ -30,7 +32,10 @@ pub struct Section {
     fields: Vec<(String, Cell)>,
 }
 
-fn section<Key: ToString>(title: &str, fields: impl IntoIterator<Item = (Key, Cell)>) -> Option<Section> {
+fn section<Key: ToString>(
+    title: &str,
+    fields: impl IntoIterator<Item = (Key, Cell)>,
+) -> Option<Section> {
     let fields = fields.into_iter().filter(|(_, cell)| !matches!(cell, Cell::Empty));
     let fields: Vec<_> = fields.map(|(key, cell)| (key.to_string(), cell)).collect();
     (!fields.is_empty()).then(|| Section { title: title.into(), fields })
@@ -43,15 +48,20 @@ impl Timeline<'_> {
     pub fn details(&self, wanted: &BTreeSet<Spot>) -> BTreeMap<Spot, Detail> {
         let (mut details, mut launches) = (BTreeMap::new(), Launches::default());
         // The track and time of each event that is to be read.
-        let mut times: BTreeSet<_> = wanted.iter().map(|spot| (spot.row >> 8, spot.start)).collect();
+        let mut times: BTreeSet<_> =
+            wanted.iter().map(|spot| (spot.row >> 8, spot.start)).collect();
         let holds = |chunk: &Chunk, times: &BTreeSet<(u32, u64)>| {
-            let on = |track| times.range((track, chunk.first)..=(track, chunk.last.max(chunk.first))).next();
+            let on = |track| {
+                times.range((track, chunk.first)..=(track, chunk.last.max(chunk.first))).next()
+            };
             chunk.tracks.clone().any(|track| on(track).is_some())
         };
         let is_calls = |chunk: &&Chunk| chunk.frame.header.kind() == Some(FrameKind::Calls);
-        let others: Vec<_> = self.chunks.iter().filter(|it| !is_calls(it) && holds(it, &times)).collect();
+        let others: Vec<_> =
+            self.chunks.iter().filter(|it| !is_calls(it) && holds(it, &times)).collect();
         for chunk in others {
-            let (source, trace) = (&self.sources[chunk.rank], self.sources[chunk.rank].selection.trace);
+            let (source, trace) =
+                (&self.sources[chunk.rank], self.sources[chunk.rank].selection.trace);
             match chunk.frame.header.kind() {
                 Some(FrameKind::DeviceOps) => trace.read_ops(chunk.frame, |ops| {
                     ops.each(&trace.catalog, |timed| {
@@ -77,22 +87,32 @@ impl Timeline<'_> {
         }
 
         let mut threads = BTreeMap::<u32, Vec<&Chunk>>::new();
-        self.chunks.iter().filter(is_calls).for_each(|it| threads.entry(it.tracks.start).or_default().push(it));
+        self.chunks
+            .iter()
+            .filter(is_calls)
+            .for_each(|it| threads.entry(it.tracks.start).or_default().push(it));
         for (track, mut chunks) in threads {
             chunks.sort_by_key(|chunk| chunk.frame.offset);
             let (mut look_back, mut to_read) = (0u32, vec![false; chunks.len()]);
             for (chunk, to_read) in chunks.iter().zip(&mut to_read).rev() {
                 let is_held = holds(chunk, &times);
                 *to_read = is_held || look_back != 0;
-                look_back = look_back.saturating_sub(chunk.frame.header.events().saturating_add(CHUNK_COST));
+                look_back = look_back
+                    .saturating_sub(chunk.frame.header.events().saturating_add(CHUNK_COST));
                 if is_held && !launches.is_empty() {
                     look_back = LOOK_BACK_CALLS;
                 }
             }
-            let mut reader = Thread { track, wanted, launches: &launches, settings: Settings::default() };
+            let mut reader =
+                Thread { track, wanted, launches: &launches, settings: Settings::default() };
             for (chunk, to_read) in chunks.iter().zip(to_read) {
                 if to_read {
-                    reader.read(&self.sources[chunk.rank], chunk, holds(chunk, &times), &mut details);
+                    reader.read(
+                        &self.sources[chunk.rank],
+                        chunk,
+                        holds(chunk, &times),
+                        &mut details,
+                    );
                 } else if !reader.settings.is_empty() {
                     reader.settings = Settings::default();
                 }
@@ -113,7 +133,13 @@ struct Thread<'a> {
 }
 
 impl<'a> Thread<'a> {
-    fn read(&mut self, source: &Source<'a>, chunk: &Chunk, is_held: bool, details: &mut BTreeMap<Spot, Detail>) {
+    fn read(
+        &mut self,
+        source: &Source<'a>,
+        chunk: &Chunk,
+        is_held: bool,
+        details: &mut BTreeMap<Spot, Detail>,
+    ) {
         let (tables, trace) = (source.tables, source.selection.trace);
         trace.read_calls(chunk.frame, |calls| {
             let functions = calls.totals.iter().map(|total| {
@@ -131,7 +157,9 @@ impl<'a> Thread<'a> {
                     && function.param_with(ParamRole::Argument).is_some()
                 {
                     let indices = self.settings.entry(kernel).or_default();
-                    let set = indices.entry(arguments.param(param + 1) as u32).or_insert((function, Vec::new()));
+                    let set = indices
+                        .entry(arguments.param(param + 1) as u32)
+                        .or_insert((function, Vec::new()));
                     set.0 = function;
                     words.clone_into(&mut set.1);
                 }
@@ -144,13 +172,22 @@ impl<'a> Thread<'a> {
                 }
                 for op in self.launches.get(&(self.track, call.sequence)).into_iter().flatten() {
                     let Some(detail) = details.get_mut(op) else { continue };
-                    let set = kernel.and_then(|kernel| self.settings.get(&kernel)).into_iter().flatten();
+                    let set =
+                        kernel.and_then(|kernel| self.settings.get(&kernel)).into_iter().flatten();
                     let set = set.map(|(index, (function, words))| {
                         let value = function.param_with(ParamRole::Argument).unwrap_or(0);
-                        (index, spelt(tables, Arguments { function, words }, |it| it.param(value, true)))
+                        (
+                            index,
+                            spelt(tables, Arguments { function, words }, |it| {
+                                it.param(value, true)
+                            }),
+                        )
                     });
                     let title = format!("Launched by {}", function.name);
-                    let more = [section("Kernel arguments", set), section(&title, parameters(tables, call, arguments))];
+                    let more = [
+                        section("Kernel arguments", set),
+                        section(&title, parameters(tables, call, arguments)),
+                    ];
                     detail.sections.splice(2..2, more.into_iter().flatten());
                     detail.launch = Some(spot);
                 }
@@ -169,7 +206,9 @@ fn parameters<'a>(tables: &Tables, call: &Call, arguments: Arguments<'a>) -> Vec
     let function = arguments.function;
     let given = function.params.iter().enumerate();
     let mut fields: Vec<_> = given
-        .map(|(index, param)| (&*param.name, spelt(tables, arguments, |it| it.param(index, call.returned))))
+        .map(|(index, param)| {
+            (&*param.name, spelt(tables, arguments, |it| it.param(index, call.returned)))
+        })
         .collect();
     if call.returned && function.status.is_some() {
         fields.push(("result", spelt(tables, arguments, |it| it.status())));
@@ -178,7 +217,8 @@ fn parameters<'a>(tables: &Tables, call: &Call, arguments: Arguments<'a>) -> Vec
         fields.push(("returned", spelt(tables, arguments, |it| it.returned())));
     }
     for (index, name) in (function.params.len()..).zip(&function.attachments) {
-        let text = arguments.pointee(index).map(|text| String::from_utf8_lossy(&text.bytes).into_owned());
+        let text =
+            arguments.pointee(index).map(|text| String::from_utf8_lossy(&text.bytes).into_owned());
         fields.push((name, Cell::maybe(text)));
     }
     fields
@@ -188,7 +228,10 @@ fn place(tables: &Tables, range: RangeId, stack: StackId) -> [Option<Section>; 2
     let ranges = tables.range_names(range).into_iter().map(|name| ("", Cell::Text(name)));
     let site = tables.site(stack);
     let frames = tables.frames_of(stack).map(|frame| {
-        (if site.is_some_and(|site| std::ptr::eq(site, frame)) { "site" } else { "" }, Cell::Text(frame.in_full()))
+        (
+            if site.is_some_and(|site| std::ptr::eq(site, frame)) { "site" } else { "" },
+            Cell::Text(frame.in_full()),
+        )
     });
     [section("Stack", frames), section("Ranges", ranges)]
 }
@@ -207,7 +250,8 @@ fn of_op(tables: &Tables, timed: &TimedOp) -> Detail {
         ("direction", Cell::maybe(op.direction.map(|it| it.name().replace('_', " ")))),
     ];
     let state = if timed.impossible { "impossible times" } else { op.state.name() };
-    let after_launch = times.filter(|_| op.sequence != 0).map(|times| times.start.since(op.launch_start));
+    let after_launch =
+        times.filter(|_| op.sequence != 0).map(|times| times.start.since(op.launch_start));
     let how = [
         ("state", Cell::text(state)),
         ("error", Cell::maybe(Some(op.status).filter(|&status| status != 0))),
@@ -220,7 +264,9 @@ fn of_op(tables: &Tables, timed: &TimedOp) -> Detail {
         OpKind::Fill => "Fill",
         OpKind::Other => "Command",
     };
-    let sections = [section(title, what), section("Run", how)].into_iter().chain(place(tables, op.range, op.stack));
+    let sections = [section(title, what), section("Run", how)]
+        .into_iter()
+        .chain(place(tables, op.range, op.stack));
     Detail { sections: sections.flatten().collect(), launch: None }
 }
 
@@ -231,7 +277,10 @@ fn of_call(tables: &Tables, call: &Call, arguments: Arguments) -> Detail {
         ("state", Cell::maybe((!call.returned).then_some("never returned"))),
     ];
     let own = [section("Call", what), section("Arguments", parameters(tables, call, arguments))];
-    Detail { sections: own.into_iter().chain(place(tables, call.range, call.stack)).flatten().collect(), launch: None }
+    Detail {
+        sections: own.into_iter().chain(place(tables, call.range, call.stack)).flatten().collect(),
+        launch: None,
+    }
 }
 
 fn of_range(tables: &Tables, range: &Range, metrics: &[Metric]) -> Detail {
@@ -240,8 +289,12 @@ fn of_range(tables: &Tables, range: &Range, metrics: &[Metric]) -> Detail {
         ("state", Cell::maybe((!range.ended).then_some("never ended"))),
     ];
     let metrics = metrics.iter().filter(|metric| metric.value.is_finite());
-    let metrics = metrics.map(|metric| (tables.name(metric.name).unwrap_or_default(), Cell::Number(metric.value)));
+    let metrics = metrics
+        .map(|metric| (tables.name(metric.name).unwrap_or_default(), Cell::Number(metric.value)));
     let parent = tables.ranges.get(&range.path).map(|path| path.parent).unwrap_or_default();
     let own = [section("Range", what), section("Metrics", metrics)];
-    Detail { sections: own.into_iter().chain(place(tables, parent, StackId(0))).flatten().collect(), launch: None }
+    Detail {
+        sections: own.into_iter().chain(place(tables, parent, StackId(0))).flatten().collect(),
+        launch: None,
+    }
 }

@@ -31,7 +31,9 @@ pub struct File {
 pub enum FileError {
     #[error("{0}")]
     Io(#[from] io::Error),
-    #[error("this report takes {0} MB with the least of timelines. Give a larger --max-mb, or fewer traces")]
+    #[error(
+        "this report takes {0} MB with the least of timelines. Give a larger --max-mb, or fewer traces"
+    )]
     TooLarge(usize),
 }
 
@@ -43,7 +45,8 @@ fn size_of(json: &str) -> usize {
 impl Viewer<'_> {
     /// Of the room that the report leaves, the timeline may take two thirds, and details take the rest.
     pub fn to_file(&self, most_bytes: usize) -> Result<File, FileError> {
-        let parts = PARTS.map(|(name, work_out)| format!(r#""{name}":{}"#, work_out(self))).join(",");
+        let parts =
+            PARTS.map(|(name, work_out)| format!(r#""{name}":{}"#, work_out(self))).join(",");
         let report = format!(r#""outline":{},"parts":{{{parts}}}"#, report::outline(self));
         let data = |resolution: u64, picture: &str, sections: &str, details: &str| {
             format!(
@@ -65,11 +68,16 @@ impl Viewer<'_> {
         let (timeline, most_spans) = (&self.timeline, (room / SPAN_BYTES).max(1) as u64);
         let length = timeline.extent[1] - timeline.extent[0];
         let draw = |resolution| {
-            timeline.picture(Window { from: 0, to: u64::MAX, resolution, first_track: 0, last_track: u32::MAX }, None)
+            timeline.picture(
+                Window { from: 0, to: u64::MAX, resolution, first_track: 0, last_track: u32::MAX },
+                None,
+            )
         };
         let mut resolution = if timeline.events() <= most_spans { 0 } else { length / 1024 };
         let mut picture = draw(resolution);
-        let is_exact = |picture: &Picture| picture.lanes.iter().flat_map(|(_, it)| it).all(|span| span.count == 1);
+        let is_exact = |picture: &Picture| {
+            picture.lanes.iter().flat_map(|(_, it)| it).all(|span| span.count == 1)
+        };
         // Spans grow no faster than the resolution shrinks, so a step never goes far past the room.
         for _ in 0..MOST_REFINEMENTS {
             let spans = picture.lanes.iter().map(|(_, spans)| spans.len() as u64).sum::<u64>();
@@ -84,7 +92,8 @@ impl Viewer<'_> {
             if size_of(&drawn) <= room || resolution > length {
                 return (if is_exact(&picture) { 0 } else { resolution }, picture, drawn);
             }
-            resolution = resolution.saturating_add(resolution / 2).max(length >> 24).saturating_add(1);
+            resolution =
+                resolution.saturating_add(resolution / 2).max(length >> 24).saturating_add(1);
             picture = draw(resolution);
         }
     }
@@ -100,8 +109,11 @@ impl Viewer<'_> {
         spots.sort_by_key(|spot| Reverse(spot.length));
         spots.truncate(MOST_DETAILS.min(room / DETAIL_BYTES));
         let found = self.timeline.details(&spots.iter().copied().collect());
-        let (mut numbers, mut sections, mut details) = (FxHashMap::default(), Vec::new(), Vec::new());
-        for (Spot { start, row, length }, detail) in spots.iter().filter_map(|spot| Some((spot, found.get(spot)?))) {
+        let (mut numbers, mut sections, mut details) =
+            (FxHashMap::default(), Vec::new(), Vec::new());
+        for (Spot { start, row, length }, detail) in
+            spots.iter().filter_map(|spot| Some((spot, found.get(spot)?)))
+        {
             let known = sections.len();
             let own = detail.sections.iter().map(|section| {
                 *numbers.entry(to_json(section)).or_insert_with_key(|json| {
@@ -109,8 +121,12 @@ impl Viewer<'_> {
                     sections.len() - 1
                 })
             });
-            let entry = format!(r#""{start},{row},{length}":{}"#, to_json(&(own.collect::<Vec<_>>(), detail.launch)));
-            let size: usize = sections[known..].iter().chain([&entry]).map(|json| size_of(json) + 1).sum();
+            let entry = format!(
+                r#""{start},{row},{length}":{}"#,
+                to_json(&(own.collect::<Vec<_>>(), detail.launch))
+            );
+            let size: usize =
+                sections[known..].iter().chain([&entry]).map(|json| size_of(json) + 1).sum();
             if size > room {
                 sections.truncate(known);
                 break;

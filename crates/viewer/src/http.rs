@@ -30,7 +30,10 @@ impl Response {
     }
 }
 
-pub fn exchange(mut stream: TcpStream, answer: impl FnOnce(&Request) -> Response) -> io::Result<()> {
+pub fn exchange(
+    mut stream: TcpStream,
+    answer: impl FnOnce(&Request) -> Response,
+) -> io::Result<()> {
     stream.set_read_timeout(Some(PATIENCE))?;
     stream.set_write_timeout(Some(PATIENCE))?;
     stream.set_nodelay(true)?;

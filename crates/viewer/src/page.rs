@@ -29,7 +29,8 @@ pub fn secret() -> io::Result<String> {
 /// and ask nothing of anyone but that server.
 pub fn document(data: Option<&str>) -> io::Result<String> {
     let imports = MODULES.iter().map(|(name, source)| {
-        let url = format!("data:text/javascript;charset=utf-8,{}", utf8_percent_encode(source, ESCAPED));
+        let url =
+            format!("data:text/javascript;charset=utf-8,{}", utf8_percent_encode(source, ESCAPED));
         (format!("page/{name}"), url.into())
     });
     let (map, nonce) = (json!({"imports": imports.collect::<Map<_, _>>()}), secret()?);

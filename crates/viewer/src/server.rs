@@ -53,15 +53,21 @@ impl Server {
     /// Returns only if it cannot start.
     pub fn serve(&self, viewer: &Viewer) -> io::Result<()> {
         let pool = ThreadPoolBuilder::new().build().map_err(io::Error::other)?;
-        let site =
-            &Site { viewer, token: &self.token, page: page::document(None)?, parts: Default::default(), pool };
+        let site = &Site {
+            viewer,
+            token: &self.token,
+            page: page::document(None)?,
+            parts: Default::default(),
+            pool,
+        };
         thread::scope(|scope| {
             thread::Builder::new().spawn_scoped(scope, || site.analyse())?;
             for stream in self.listener.incoming() {
                 // Out of files or threads, or the browser has left: the next request may fare better.
                 let started = stream.and_then(|stream| {
-                    thread::Builder::new()
-                        .spawn_scoped(scope, move || http::exchange(stream, |request| site.answer(request)))
+                    thread::Builder::new().spawn_scoped(scope, move || {
+                        http::exchange(stream, |request| site.answer(request))
+                    })
                 });
                 if started.is_err() {
                     thread::sleep(Duration::from_millis(50));
@@ -74,13 +80,17 @@ impl Server {
 
 /// A page of another site can reach loopback under its own name. A tunnel may change the port.
 fn is_loopback(host: &str) -> bool {
-    let name = host.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok()).map_or(host, |(name, _)| name);
+    let name = host
+        .rsplit_once(':')
+        .filter(|(_, port)| port.parse::<u16>().is_ok())
+        .map_or(host, |(name, _)| name);
     ["127.0.0.1", "localhost", "[::1]"].iter().any(|own| name.eq_ignore_ascii_case(own))
 }
 
 /// Takes as long wherever they differ.
 fn is_same_secret(given: &str, own: &str) -> bool {
-    given.len() == own.len() && given.bytes().zip(own.bytes()).fold(0, |sum, (a, b)| sum | (a ^ b)) == 0
+    given.len() == own.len()
+        && given.bytes().zip(own.bytes()).fold(0, |sum, (a, b)| sum | (a ^ b)) == 0
 }
 
 impl Site<'_> {
@@ -102,7 +112,10 @@ impl Site<'_> {
         let path = path.strip_prefix('/').unwrap_or(path);
         let (token, route) = path.split_once('/').unwrap_or((path, ""));
         if !is_loopback(&request.host) || !is_same_secret(token, self.token) {
-            return Response::refusal("403 Forbidden", "Open the whole address that `acceltrace view` printed.");
+            return Response::refusal(
+                "403 Forbidden",
+                "Open the whole address that `acceltrace view` printed.",
+            );
         } else if request.method != "GET" {
             return Response::refusal("405 Method Not Allowed", "only GET is served");
         }
@@ -111,12 +124,16 @@ impl Site<'_> {
             "" => Response::ok("text/html", self.page.clone()),
             "outline" => Response::ok("application/json", to_json(&report::outline(self.viewer))),
             "picture" => self.ask(query, |window: Window| {
-                let resolution = window.resolution.max(window.to.saturating_sub(window.from) / MOST_COLUMNS);
-                let picture = timeline.picture(Window { resolution, ..window }, Some(Instant::now() + PICTURE_TIME));
+                let resolution =
+                    window.resolution.max(window.to.saturating_sub(window.from) / MOST_COLUMNS);
+                let picture = timeline
+                    .picture(Window { resolution, ..window }, Some(Instant::now() + PICTURE_TIME));
                 to_json(&timeline.to_wire(&picture))
             }),
             "find" => self.ask(query, |search| to_json(&timeline.find(&search))),
-            "detail" => self.ask(query, |spot: Spot| to_json(&timeline.details(&BTreeSet::from([spot])).get(&spot))),
+            "detail" => self.ask(query, |spot: Spot| {
+                to_json(&timeline.details(&BTreeSet::from([spot])).get(&spot))
+            }),
             _ => match PARTS.iter().position(|(name, _)| *name == route) {
                 Some(index) => Response::ok("application/json", self.parts[index].wait().clone()),
                 None => Response::refusal("404 Not Found", "there is no such page"),
@@ -124,9 +141,15 @@ impl Site<'_> {
         }
     }
 
-    fn ask<Question: DeserializeOwned + Send>(&self, query: &str, answer: impl FnOnce(Question) -> String + Send) -> Response {
+    fn ask<Question: DeserializeOwned + Send>(
+        &self,
+        query: &str,
+        answer: impl FnOnce(Question) -> String + Send,
+    ) -> Response {
         match serde_urlencoded::from_str(query) {
-            Ok(question) => Response::ok("application/json", self.pool.install(|| answer(question))),
+            Ok(question) => {
+                Response::ok("application/json", self.pool.install(|| answer(question)))
+            }
             Err(error) => Response::refusal("400 Bad Request", error),
         }
     }

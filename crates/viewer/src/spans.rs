@@ -28,7 +28,9 @@ impl Name {
         match self {
             Self::Function(id) => tables.function_name(id).into(),
             Self::Kernel(id) => tables.name(id).unwrap_or("(unknown)").into(),
-            Self::Range(id) => tables.ranges.get(&id).map(|it| tables.range_name(it)).unwrap_or_default(),
+            Self::Range(id) => {
+                tables.ranges.get(&id).map(|it| tables.range_name(it)).unwrap_or_default()
+            }
             Self::None => String::new(),
         }
     }
@@ -72,7 +74,9 @@ impl Span {
 #[inline(always)]
 fn append(spans: &mut Vec<Span>, span: &Span, resolution: u64) {
     match spans.last_mut() {
-        Some(last) if last.end.max(span.end) - last.start.min(span.start) <= resolution => last.absorb(span),
+        Some(last) if last.end.max(span.end) - last.start.min(span.start) <= resolution => {
+            last.absorb(span)
+        }
         _ => spans.push(*span),
     }
 }

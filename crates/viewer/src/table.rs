@@ -46,7 +46,9 @@ impl Cell {
     }
 
     pub fn sizes(sizes: Option<&[u64]>) -> Self {
-        Self::maybe(sizes.map(|sizes| sizes.iter().map(u64::to_string).collect::<Vec<_>>().join(" × ")))
+        Self::maybe(
+            sizes.map(|sizes| sizes.iter().map(u64::to_string).collect::<Vec<_>>().join(" × ")),
+        )
     }
 
     pub fn share(part: u64, whole: u64) -> Self {
@@ -54,7 +56,11 @@ impl Cell {
     }
 
     pub fn rate(bytes: u64, nanos: u64) -> Self {
-        if nanos == 0 { Self::Empty } else { Self::unless_zero(Self::Rate, (bytes as f64 * 1e9 / nanos as f64) as u64) }
+        if nanos == 0 {
+            Self::Empty
+        } else {
+            Self::unless_zero(Self::Rate, (bytes as f64 * 1e9 / nanos as f64) as u64)
+        }
     }
 
     pub fn unless_zero(cell: fn(u64) -> Self, value: u64) -> Self {
@@ -91,10 +97,15 @@ impl Table {
         mut rows: impl Iterator<Item = ([Cell; N], Option<Link>)>,
     ) -> Self {
         let kept: Vec<_> = rows.by_ref().take(MOST_ROWS).collect();
-        let is_used: [bool; N] =
-            std::array::from_fn(|column| kept.iter().any(|(cells, _)| !matches!(cells[column], Cell::Empty)));
+        let is_used: [bool; N] = std::array::from_fn(|column| {
+            kept.iter().any(|(cells, _)| !matches!(cells[column], Cell::Empty))
+        });
         fn used<T, const N: usize>(items: [T; N], is_used: [bool; N]) -> Vec<T> {
-            items.into_iter().zip(is_used).filter_map(|(item, is_used)| is_used.then_some(item)).collect()
+            items
+                .into_iter()
+                .zip(is_used)
+                .filter_map(|(item, is_used)| is_used.then_some(item))
+                .collect()
         }
         Self {
             title: title.into(),

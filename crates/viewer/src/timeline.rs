@@ -19,8 +19,12 @@ use crate::spans::{Name, Row, Rows, Span, lanes};
 use crate::tracks::{Source, Track};
 
 /// With how many events go to a part of a digest. Calls are the quickest to decode.
-const KINDS: [(FrameKind, u32); 4] =
-    [(FrameKind::Calls, 128), (FrameKind::DeviceOps, 32), (FrameKind::Ranges, 32), (FrameKind::Samples, 32)];
+const KINDS: [(FrameKind, u32); 4] = [
+    (FrameKind::Calls, 128),
+    (FrameKind::DeviceOps, 32),
+    (FrameKind::Ranges, 32),
+    (FrameKind::Samples, 32),
+];
 const FEWEST_PARTS: u32 = 8;
 
 pub struct Timeline<'a> {
@@ -98,23 +102,30 @@ impl Spot {
 impl<'a> Timeline<'a> {
     pub fn new(selections: &'a [Selection<'a>]) -> Self {
         let shifts = host_shifts(selections);
-        let began = |(selection, shift): (&Selection, &u64)| selection.trace.catalog.started().0.saturating_add(*shift);
+        let began = |(selection, shift): (&Selection, &u64)| {
+            selection.trace.catalog.started().0.saturating_add(*shift)
+        };
         let origin = selections.iter().zip(&shifts).map(began).min().unwrap_or(0);
-        let (mut sources, mut tracks, mut chunks, mut extents) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        let (mut sources, mut tracks, mut chunks, mut extents) =
+            (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         for (rank, selection) in selections.iter().enumerate() {
-            let prefix = if selections.len() > 1 { format!("trace {rank}: ") } else { String::new() };
+            let prefix =
+                if selections.len() > 1 { format!("trace {rank}: ") } else { String::new() };
             let offset = shifts[rank].wrapping_sub(origin) as i64;
             let mut source = Source::new(selection, rank, &prefix, offset, &mut tracks);
             let mut own = chunks_of(&source, rank);
             let catalog = &selection.trace.catalog;
-            let closes = selection.window.to.map(|to| Nanos(catalog.started().0.saturating_add(to)));
+            let closes =
+                selection.window.to.map(|to| Nanos(catalog.started().0.saturating_add(to)));
             source.end = own.iter().map(|chunk| chunk.last).max().unwrap_or(0);
             if let Some(first) = own.iter().map(|chunk| chunk.first).min() {
                 let last = closes.map_or(source.end, |closes| source.time(closes).min(source.end));
                 extents.push([first.max(source.time(selection.start())), last]);
             }
             for chunk in &mut own {
-                if chunk.frame.header.kind() == Some(FrameKind::Calls) && chunk.frame.header.incomplete() != 0 {
+                if chunk.frame.header.kind() == Some(FrameKind::Calls)
+                    && chunk.frame.header.incomplete() != 0
+                {
                     chunk.last = source.end;
                 }
             }
@@ -122,7 +133,8 @@ impl<'a> Timeline<'a> {
             sources.push(source);
         }
         chunks.sort_by_key(|chunk| chunk.first);
-        let extent = extents.into_iter().reduce(|one, other| [one[0].min(other[0]), one[1].max(other[1])]);
+        let extent =
+            extents.into_iter().reduce(|one, other| [one[0].min(other[0]), one[1].max(other[1])]);
         let [first, last] = extent.unwrap_or_default();
         Self { sources, tracks, chunks, extent: [first, last.max(first)] }
     }
@@ -182,7 +194,9 @@ impl<'a> Timeline<'a> {
         let of_chunk = |chunk: &&Chunk| {
             let (mut rows, margin) = (Rows::new(resolution), margin(is_sampled(chunk)));
             let mut add = |row: Row, span: &Span| {
-                if reaches(span.start, span.end, margin) && (first_track..=last_track).contains(&(row >> 8)) {
+                if reaches(span.start, span.end, margin)
+                    && (first_track..=last_track).contains(&(row >> 8))
+                {
                     rows.add(row, span);
                 }
             };
@@ -194,7 +208,10 @@ impl<'a> Timeline<'a> {
             };
             match digest {
                 Some(digest) => {
-                    digest.rows.iter().for_each(|(row, spans)| spans.iter().for_each(|span| add(*row, span)));
+                    digest
+                        .rows
+                        .iter()
+                        .for_each(|(row, spans)| spans.iter().for_each(|span| add(*row, span)));
                 }
                 None => self.sources[chunk.rank].each_span(
                     chunk.frame,
@@ -210,7 +227,8 @@ impl<'a> Timeline<'a> {
         for (row, mut spans) in parts.into_iter().flatten().flatten() {
             rows.entry(row).or_default().append(&mut spans);
         }
-        let in_lanes = |(row, spans)| lanes(spans, resolution).into_iter().map(move |lane| (row, lane));
+        let in_lanes =
+            |(row, spans)| lanes(spans, resolution).into_iter().map(move |lane| (row, lane));
         Picture { lanes: rows.into_iter().flat_map(in_lanes).collect(), pending }
     }
 
@@ -221,10 +239,15 @@ impl<'a> Timeline<'a> {
             let spans = spans.iter().map(|span| {
                 let name = *numbers.entry((rank, span.name)).or_insert_with(|| {
                     let text = span.name.text(self.sources[rank].tables);
-                    names.push(if matches!(span.name, Name::Kernel(_)) { short_kernel_name(&text) } else { text });
+                    names.push(if matches!(span.name, Name::Kernel(_)) {
+                        short_kernel_name(&text)
+                    } else {
+                        text
+                    });
                     names.len() - 1
                 });
-                let sample = serde_json::Number::from_f64(span.peak).filter(|_| span.name == Name::None);
+                let sample =
+                    serde_json::Number::from_f64(span.peak).filter(|_| span.name == Name::None);
                 let amount = sample.unwrap_or_else(|| span.busy.into());
                 (span.start, span.end - span.start, name, span.count, amount, span.trouble.into())
             });
@@ -239,11 +262,16 @@ impl<'a> Timeline<'a> {
         let wanted: Vec<_> = self.sources.iter().map(|source| names_with(source, &text)).collect();
         // Both orders have the nearest first.
         let order = |time: u64| if search.backward { !time } else { time };
-        let nearest_edge = |chunk: &Chunk| order(if search.backward { chunk.last } else { chunk.first });
+        let nearest_edge =
+            |chunk: &Chunk| order(if search.backward { chunk.last } else { chunk.first });
         let rank_of = |spot: &Spot| (order(spot.start), order(spot.row.into()));
         let is_ahead = |chunk: &&Chunk| {
             !wanted[chunk.rank].is_empty()
-                && if search.backward { chunk.first <= search.start } else { chunk.last >= search.start }
+                && if search.backward {
+                    chunk.first <= search.start
+                } else {
+                    chunk.last >= search.start
+                }
         };
         let mut chunks: Vec<_> = self.chunks.iter().filter(is_ahead).collect();
         chunks.sort_by_key(|chunk| nearest_edge(chunk));
@@ -253,11 +281,15 @@ impl<'a> Timeline<'a> {
                 break;
             }
             let found = batch.par_iter().filter_map(|chunk| {
-                let (source, wanted, mut best) = (&self.sources[chunk.rank], &wanted[chunk.rank], None);
+                let (source, wanted, mut best) =
+                    (&self.sources[chunk.rank], &wanted[chunk.rank], None);
                 if may_hold(source, chunk.frame, wanted) {
                     source.each_span(chunk.frame, |(row, span)| {
-                        if ((span.start, row) < cursor) == search.backward && wanted.contains(&span.name) {
-                            best = best.into_iter().chain([Spot::of((row, span))]).min_by_key(rank_of);
+                        if ((span.start, row) < cursor) == search.backward
+                            && wanted.contains(&span.name)
+                        {
+                            best =
+                                best.into_iter().chain([Spot::of((row, span))]).min_by_key(rank_of);
                         }
                     });
                 }
@@ -275,12 +307,20 @@ fn chunks_of<'a>(source: &Source<'a>, rank: usize) -> Vec<Chunk<'a>> {
         // Only device times can lie outside what a header says.
         let error = if kind == FrameKind::DeviceOps { catalog.clock_error_ns() } else { 0 };
         source.selection.chunks(kind).map(move |(_, frame)| {
-            let [first, last] =
-                [frame.header.first(), frame.header.last()].map(|it| source.time(catalog.host_clock.convert(it)));
+            let [first, last] = [frame.header.first(), frame.header.last()]
+                .map(|it| source.time(catalog.host_clock.convert(it)));
             let (first, last) = (first.saturating_sub(error), last.saturating_add(error));
             let parts = (frame.header.events() / events_in_a_part).max(FEWEST_PARTS);
             let grain = last.saturating_sub(first) / u64::from(parts);
-            Chunk { rank, frame, first, last, tracks: source.tracks_of(frame), grain, digest: OnceLock::new() }
+            Chunk {
+                rank,
+                frame,
+                first,
+                last,
+                tracks: source.tracks_of(frame),
+                grain,
+                digest: OnceLock::new(),
+            }
         })
     };
     KINDS.into_iter().flat_map(of_kind).collect()

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::ops::Range as Among;
 
 use acceltrace_trace::{
-    Call, DeviceId, Frame, FrameKind, Nanos, OpState, QueueId, Range, RangeKind, Selection, SeriesId,
-    Tables, ThreadId, TimedOp,
+    Call, DeviceId, Frame, FrameKind, Nanos, OpState, QueueId, Range, RangeKind, Selection,
+    SeriesId, Tables, ThreadId, TimedOp,
 };
 use rustc_hash::FxHashMap;
 use serde::Serialize;
@@ -68,13 +68,26 @@ pub fn device_name(tables: &Tables, id: DeviceId) -> String {
 
 impl<'a> Source<'a> {
     /// Appends its tracks.
-    pub fn new(selection: &'a Selection<'a>, rank: usize, prefix: &str, offset: i64, tracks: &mut Vec<Track>) -> Self {
+    pub fn new(
+        selection: &'a Selection<'a>,
+        rank: usize,
+        prefix: &str,
+        offset: i64,
+        tracks: &mut Vec<Track>,
+    ) -> Self {
         let (tables, first) = (&selection.trace.catalog.tables, tracks.len() as u32);
         let mut add = |kind, name: String, owner: String, unit: &str| {
-            tracks.push(Track { kind, name, owner: format!("{prefix}{owner}"), unit: unit.into(), rank });
+            tracks.push(Track {
+                kind,
+                name,
+                owner: format!("{prefix}{owner}"),
+                unit: unit.into(),
+                rank,
+            });
             tracks.len() as u32 - 1
         };
-        let queues: BTreeSet<_> = tables.queues.iter().map(|(id, queue)| (queue.device, *id)).collect();
+        let queues: BTreeSet<_> =
+            tables.queues.iter().map(|(id, queue)| (queue.device, *id)).collect();
         let queues = queues.into_iter().map(|(device, id)| {
             (id, add(Kind::Queue, format!("queue {}", id.0), device_name(tables, device), ""))
         });
@@ -82,11 +95,15 @@ impl<'a> Source<'a> {
         let stray = add(Kind::Stray, "unknown queue or thread".into(), String::new(), "");
         let series = BTreeSet::from_iter(tables.series.keys()).into_iter().map(|id| {
             let series = &tables.series[id];
-            let owner = tables.devices.contains_key(&series.device).then(|| device_name(tables, series.device));
+            let owner = tables
+                .devices
+                .contains_key(&series.device)
+                .then(|| device_name(tables, series.device));
             (*id, add(Kind::Counter, series.name.clone(), owner.unwrap_or_default(), &series.unit))
         });
         let series = series.collect();
-        let threads: BTreeSet<_> = tables.threads.iter().map(|(id, it)| (it.process, *id)).collect();
+        let threads: BTreeSet<_> =
+            tables.threads.iter().map(|(id, it)| (it.process, *id)).collect();
         let threads = threads.into_iter().map(|(process, id)| {
             let (thread, process) = (&tables.threads[&id], tables.processes.get(&process));
             let owner = process.map(|it| format!("{} {}", it.name, it.pid)).unwrap_or_default();
@@ -133,18 +150,32 @@ impl<'a> Source<'a> {
         let end = timed.sound_times().map_or(start, |times| times.end);
         let trouble = timed.impossible || op.state == OpState::Failed || op.lacks_times();
         let track = self.queues.get(&op.queue).copied().unwrap_or(self.stray);
-        (track << 8, Span::event(self.time(start), self.time(end), Name::of_op(op.kernel, op.function), trouble))
+        (
+            track << 8,
+            Span::event(
+                self.time(start),
+                self.time(end),
+                Name::of_op(op.kernel, op.function),
+                trouble,
+            ),
+        )
     }
 
     pub fn place_range(&self, range: &Range) -> (Row, Span) {
         let layer = match range.kind {
             RangeKind::Nested => {
-                self.tables.ranges_around(range.path).skip(1).take(FREE_RANGES as usize - 1).count() as u32
+                self.tables.ranges_around(range.path).skip(1).take(FREE_RANGES as usize - 1).count()
+                    as u32
             }
             RangeKind::Free => FREE_RANGES,
             RangeKind::Mark => MARKS,
         };
-        let span = Span::event(self.time(range.start), self.time(range.end), Name::Range(range.path), false);
+        let span = Span::event(
+            self.time(range.start),
+            self.time(range.end),
+            Name::Range(range.path),
+            false,
+        );
         (self.thread_track(range.thread) << 8 | layer, span)
     }
 
@@ -187,7 +218,10 @@ impl<'a> Source<'a> {
                     && sample.value.is_finite()
                 {
                     let time = self.time(sample.time);
-                    visit((track << 8, Span { peak: sample.value, ..Span::event(time, time, Name::None, false) }));
+                    visit((
+                        track << 8,
+                        Span { peak: sample.value, ..Span::event(time, time, Name::None, false) },
+                    ));
                 }
             }),
         };

@@ -50,6 +50,11 @@ pub const LARGE_TESTS: &[Needs] = &[
         packages: &[],
         venvs: &[Venv { name: "hatchet", requirements: &["llnl-hatchet==2026.2.0"] }],
     },
+    // The viewer's page, in a browser.
+    Needs {
+        packages: &["chromium"],
+        venvs: &[Venv { name: "browser", requirements: &["playwright==1.66.1"] }],
+    },
     // A second OpenCL vendor, with USM and command buffers, and the Khronos loader.
     Needs {
         packages: &[],
@@ -78,6 +83,9 @@ pub const GENERATOR_PACKAGES: &[&str] = &["libclang-dev"];
 /// The generator's input.
 pub const HEADERS: &[Headers] =
     &[Headers { folder: "opencl/CL", wheel: INTEL_SYCL, files: "*/include/CL/cl*.h" }];
+
+/// What checks the viewer's page. These versions run on Debian 12's Node.
+pub const PAGE_TOOLS: &[&str] = &["eslint@9.39.5", "@eslint/js@9.39.5", "typescript@5.9.3"];
 
 /// The linter, and a pip that downloads wheels.
 pub const TOOLS: Venv = Venv { name: "tools", requirements: &["ruff==0.17.8"] };

@@ -3,6 +3,7 @@
 pub mod apt;
 pub mod catalog;
 mod headers;
+pub mod npm;
 mod stamp;
 mod venv;
 

@@ -15,15 +15,25 @@ pub fn gaps(viewer: &Viewer) -> Value {
 fn device(viewer: &Viewer, gaps: &DeviceGaps, is_one_of_many: bool) -> Value {
     let (device, split) = (&gaps.device, gaps.split);
     let place = device.pci.clone().unwrap_or_else(|| format!("#{}", device.index));
-    let name = if is_one_of_many { format!("{} {place} {}", gaps.host, device.name) } else { device.name.clone() };
-    let part = |label: &str, nanos: u64, advice: &str| {
-        json!({"label": label, "ns": nanos, "share": nanos as f64 / split.span_ns.max(1) as f64, "advice": advice})
+    let name = if is_one_of_many {
+        format!("{} {place} {}", gaps.host, device.name)
+    } else {
+        device.name.clone()
     };
-    let busy = [("compute", split.compute_ns), ("communication", split.communication_ns), ("copies", split.copy_ns)];
-    let busy = busy.iter().filter(|(_, nanos)| *nanos != 0).map(|&(label, nanos)| part(label, nanos, ""));
-    let idle = gaps.causes.iter().map(|total| part(total.cause.label(), total.total_ns, total.advice));
+    let part = |label: &str, nanos: u64, advice: &str| json!({"label": label, "ns": nanos, "share": nanos as f64 / split.span_ns.max(1) as f64, "advice": advice});
+    let busy = [
+        ("compute", split.compute_ns),
+        ("communication", split.communication_ns),
+        ("copies", split.copy_ns),
+    ];
+    let busy =
+        busy.iter().filter(|(_, nanos)| *nanos != 0).map(|&(label, nanos)| part(label, nanos, ""));
+    let idle =
+        gaps.causes.iter().map(|total| part(total.cause.label(), total.total_ns, total.advice));
     let stalls = gaps.stalls.iter().map(|stall| {
-        let until = stall.next.as_ref().map(|next| format!(", until {}", next.brief_site().unwrap_or_else(|| next.to_string())));
+        let until = stall.next.as_ref().map(|next| {
+            format!(", until {}", next.brief_site().unwrap_or_else(|| next.to_string()))
+        });
         let cells = [
             Cell::Text(stall.description.clone() + &until.unwrap_or_default()),
             Cell::Time(stall.total_ns),
@@ -47,7 +57,8 @@ pub fn check(viewer: &Viewer) -> Value {
     let check = Check::of(viewer.selections, &[]);
     let rows = check.findings.iter().map(|finding| {
         let (location, stake) = (&finding.location, finding.stake);
-        let related = finding.related.iter().map(|it| format!("; {} by {}", it.relation, it.location));
+        let related =
+            finding.related.iter().map(|it| format!("; {} by {}", it.relation, it.location));
         let cells = [
             Cell::Severity(finding.severity.name()),
             Cell::Text(finding.message.clone() + &related.collect::<String>()),

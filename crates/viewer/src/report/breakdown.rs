@@ -45,41 +45,68 @@ fn context_of(tables: &Tables, queue: QueueId) -> Cell {
 /// The count, time, size and rate.
 fn moved(work: &Work) -> [Cell; 4] {
     let nanos = work.timing().total_ns;
-    [Cell::Count(work.count()), Cell::Time(nanos), Cell::Bytes(work.bytes), Cell::rate(work.bytes, nanos)]
+    [
+        Cell::Count(work.count()),
+        Cell::Time(nanos),
+        Cell::Bytes(work.bytes),
+        Cell::rate(work.bytes, nanos),
+    ]
 }
 
 fn kernels_by_device(parts: &Parts) -> Table {
-    let all_ns = sum(parts.iter().flat_map(|(.., it)| &it.kernels).map(|(_, work)| work.timing().total_ns));
+    let all_ns =
+        sum(parts.iter().flat_map(|(.., it)| &it.kernels).map(|(_, work)| work.timing().total_ns));
     let rows = parts.iter().flat_map(|(source, trace, breakdown)| {
         breakdown.kernels.iter().map(move |&((name, device), ref work)| {
-            let [count, total, share, mean, min, _, _, max] = timing_cells(work.count(), work.timing(), all_ns);
+            let [count, total, share, mean, min, _, _, max] =
+                timing_cells(work.count(), work.timing(), all_ns);
             let device = Cell::Text(device_name(source.tables, device));
-            ([Cell::kernel(name), trace.clone(), device, count, total, share, mean, min, max], Link::to_name(name))
+            (
+                [Cell::kernel(name), trace.clone(), device, count, total, share, mean, min, max],
+                Link::to_name(name),
+            )
         })
     });
-    Table::new("Kernels by device", ["name", "trace", "device", "count", "total", "of kernels", "mean", "min", "max"], rows)
+    Table::new(
+        "Kernels by device",
+        ["name", "trace", "device", "count", "total", "of kernels", "mean", "min", "max"],
+        rows,
+    )
 }
 
 fn transfers_by_queue(parts: &Parts) -> Table {
     let rows = parts.iter().flat_map(|(source, trace, breakdown)| {
         breakdown.transfers.iter().map(move |&((name, kind, queue), ref work)| {
-            let ([count, total, size, rate], context) = (moved(work), context_of(source.tables, queue));
+            let ([count, total, size, rate], context) =
+                (moved(work), context_of(source.tables, queue));
             let (kind, queue) = (Cell::text(kind.name()), Cell::Count(queue.0.into()));
-            ([Cell::text(name), kind, trace.clone(), context, queue, count, total, size, rate], Link::to_name(name))
+            (
+                [Cell::text(name), kind, trace.clone(), context, queue, count, total, size, rate],
+                Link::to_name(name),
+            )
         })
     });
-    Table::new("Transfers by queue", ["name", "kind", "trace", "context", "queue", "count", "total", "size", "rate"], rows)
+    Table::new(
+        "Transfers by queue",
+        ["name", "kind", "trace", "context", "queue", "count", "total", "size", "rate"],
+        rows,
+    )
 }
 
 fn contexts(parts: &Parts) -> Table {
     let rows = parts.iter().flat_map(|(source, trace, breakdown)| {
         breakdown.contexts.iter().map(move |((process, context), row)| {
             let pid = Cell::maybe(source.tables.processes.get(process).map(|it| it.pid));
-            let [buffers, images] = [row.buffers, row.images].map(|count| Cell::unless_zero(Cell::Count, count));
+            let [buffers, images] =
+                [row.buffers, row.images].map(|count| Cell::unless_zero(Cell::Count, count));
             ([handle(*context), trace.clone(), pid, Cell::Count(row.queues), buffers, images], None)
         })
     });
-    Table::new("Contexts", ["context", "trace", "process", "queues used", "buffers", "images"], rows)
+    Table::new(
+        "Contexts",
+        ["context", "trace", "process", "queues used", "buffers", "images"],
+        rows,
+    )
 }
 
 fn transfers_by_context(parts: &Parts) -> Table {
@@ -87,14 +114,33 @@ fn transfers_by_context(parts: &Parts) -> Table {
         breakdown.contexts.iter().flat_map(move |((_, context), row)| {
             row.transfers.iter().map(move |(kind, work)| {
                 let [count, total, size, rate] = moved(work);
-                ([handle(*context), trace.clone(), Cell::text(kind.name()), count, total, size, rate], None)
+                (
+                    [
+                        handle(*context),
+                        trace.clone(),
+                        Cell::text(kind.name()),
+                        count,
+                        total,
+                        size,
+                        rate,
+                    ],
+                    None,
+                )
             })
         })
     });
-    Table::new("Transfers by context", ["context", "trace", "kind", "count", "total", "size", "rate"], rows)
+    Table::new(
+        "Transfers by context",
+        ["context", "trace", "kind", "count", "total", "size", "rate"],
+        rows,
+    )
 }
 
-fn longest(title: &str, parts: &Parts, list: for<'a> fn(&'a Breakdown<'a>) -> &'a Vec<TimedOp>) -> Table {
+fn longest(
+    title: &str,
+    parts: &Parts,
+    list: for<'a> fn(&'a Breakdown<'a>) -> &'a Vec<TimedOp>,
+) -> Table {
     let ops = parts.iter().flat_map(|(source, trace, breakdown)| {
         list(breakdown).iter().map(move |timed| (source, trace, timed, source.place_op(timed).1))
     });
@@ -118,11 +164,28 @@ fn longest(title: &str, parts: &Parts, list: for<'a> fn(&'a Breakdown<'a>) -> &'
             Cell::maybe((op.sequence != 0).then(|| tables.pid_and_tid(op.thread).1)),
             Cell::unless_zero(Cell::Count, op.sequence),
         ];
-        (cells, Some(Link { stretch: Some([span.start, span.end]), name: Some(short_kernel_name(name)) }))
+        (
+            cells,
+            Some(Link {
+                stretch: Some([span.start, span.end]),
+                name: Some(short_kernel_name(name)),
+            }),
+        )
     });
     let columns = [
-        "name", "duration", "start", "global size", "group size", "size", "rate", "trace", "device", "context", "queue",
-        "thread", "call",
+        "name",
+        "duration",
+        "start",
+        "global size",
+        "group size",
+        "size",
+        "rate",
+        "trace",
+        "device",
+        "context",
+        "queue",
+        "thread",
+        "call",
     ];
     Table::new(title, columns, rows)
 }

@@ -12,11 +12,12 @@ const DEEPEST: usize = 100;
 
 pub fn flames(viewer: &Viewer) -> Value {
     let has_ranges = Grouping::best_for(viewer.selections) == Grouping::Range;
-    let flames = has_ranges.then_some(Grouping::Range).into_iter().chain([Grouping::Stack]).map(|by| {
-        let mut root = Node::tree(viewer.selections, by, &Branches::default());
-        root.prune(DEEPEST, LEAST_SHARE);
-        json!({"by": by, "root": flame(&root)})
-    });
+    let flames =
+        has_ranges.then_some(Grouping::Range).into_iter().chain([Grouping::Stack]).map(|by| {
+            let mut root = Node::tree(viewer.selections, by, &Branches::default());
+            root.prune(DEEPEST, LEAST_SHARE);
+            json!({"by": by, "root": flame(&root)})
+        });
     json!({"flames": flames.collect::<Vec<_>>()})
 }
 

@@ -27,15 +27,20 @@ pub fn totals(viewer: &Viewer) -> Value {
         return json!({});
     }
     let mut by_name = BTreeMap::<String, [u64; 2]>::new();
-    for total in viewer.selections.iter().flat_map(|selection| Overview::of(selection.trace).device) {
+    for total in viewer.selections.iter().flat_map(|selection| Overview::of(selection.trace).device)
+    {
         let [count, nanos] = by_name.entry(total.name).or_default();
-        (*count, *nanos) = (count.saturating_add(total.count), nanos.saturating_add(total.total_ns));
+        (*count, *nanos) =
+            (count.saturating_add(total.count), nanos.saturating_add(total.total_ns));
     }
     let mut totals = Vec::from_iter(by_name);
     totals.sort_by_key(|(_, [_, nanos])| Reverse(*nanos));
     let all_ns = sum(totals.iter().map(|(_, [_, nanos])| *nanos));
     let rows = totals.iter().take(MOST_ON_TOP).map(|&(ref name, [count, nanos])| {
-        ([Cell::kernel(name), Cell::Count(count), Cell::Time(nanos), Cell::share(nanos, all_ns)], Link::to_name(name))
+        (
+            [Cell::kernel(name), Cell::Count(count), Cell::Time(nanos), Cell::share(nanos, all_ns)],
+            Link::to_name(name),
+        )
     });
     json!({
         "top": Table::new("Most device time", ["name", "count", "total", "share"], rows),
@@ -58,19 +63,58 @@ pub fn timing_cells(count: u64, timing: Timing, all_ns: u64) -> [Cell; 8] {
 pub fn summary(viewer: &Viewer) -> Value {
     let summary = Summary::of(viewer.selections);
     let device_ns = sum(summary.device.iter().map(|row| row.timing.total_ns));
-    let of_kinds = |kinds: &'static [OpKind]| summary.device.iter().filter(move |row| kinds.contains(&row.kind));
+    let of_kinds = |kinds: &'static [OpKind]| {
+        summary.device.iter().filter(move |row| kinds.contains(&row.kind))
+    };
     let top = of_kinds(&[OpKind::Kernel]).take(MOST_ON_TOP).map(|row| {
-        let [count, total, share, _, _, median, p99, _] = timing_cells(row.count, row.timing, device_ns);
-        ([Cell::kernel(&row.name), count, total, share, median, p99, spread(row.timing)], Link::to_name(&row.name))
+        let [count, total, share, _, _, median, p99, _] =
+            timing_cells(row.count, row.timing, device_ns);
+        (
+            [Cell::kernel(&row.name), count, total, share, median, p99, spread(row.timing)],
+            Link::to_name(&row.name),
+        )
     });
     let calls_ns = sum(summary.calls.iter().map(|row| row.timing.total_ns));
     let calls = summary.calls.iter().map(|row| {
-        let [count, total, share, mean, min, median, p99, max] = timing_cells(row.count, row.timing, calls_ns);
-        let (name, api, failed) = (Cell::text(&row.name), Cell::text(&row.api), Cell::unless_zero(Cell::Count, row.errors));
-        ([name, api, count, total, share, mean, min, median, p99, max, failed, spread(row.timing)], Link::to_name(&row.name))
+        let [count, total, share, mean, min, median, p99, max] =
+            timing_cells(row.count, row.timing, calls_ns);
+        let (name, api, failed) = (
+            Cell::text(&row.name),
+            Cell::text(&row.api),
+            Cell::unless_zero(Cell::Count, row.errors),
+        );
+        (
+            [
+                name,
+                api,
+                count,
+                total,
+                share,
+                mean,
+                min,
+                median,
+                p99,
+                max,
+                failed,
+                spread(row.timing),
+            ],
+            Link::to_name(&row.name),
+        )
     });
-    let call_columns =
-        ["name", "API", "count", "total", "share", "mean", "min", "median", "p99", "max", "failed", "distribution"];
+    let call_columns = [
+        "name",
+        "API",
+        "count",
+        "total",
+        "share",
+        "mean",
+        "min",
+        "median",
+        "p99",
+        "max",
+        "failed",
+        "distribution",
+    ];
     json!({
         "health": health(viewer, &summary.health),
         "top": Table::new("Top kernels", ["name", "count", "total", "share", "median", "p99", "distribution"], top),
@@ -86,16 +130,35 @@ pub fn summary(viewer: &Viewer) -> Value {
 
 fn op_table<'a>(title: &str, rows: impl Iterator<Item = &'a OpRow>, device_ns: u64) -> Table {
     let rows = rows.map(|row| {
-        let [count, total, share, mean, min, median, p99, max] = timing_cells(row.count, row.timing, device_ns);
+        let [count, total, share, mean, min, median, p99, max] =
+            timing_cells(row.count, row.timing, device_ns);
         let (name, site) = (Cell::kernel(&row.name), Cell::maybe(row.site.as_ref()));
-        let direction = Cell::maybe(row.direction.map(|direction| direction.name().replace('_', " ")));
-        let (size, failed) = (Cell::unless_zero(Cell::Bytes, row.bytes), Cell::unless_zero(Cell::Count, row.errors));
+        let direction =
+            Cell::maybe(row.direction.map(|direction| direction.name().replace('_', " ")));
+        let (size, failed) =
+            (Cell::unless_zero(Cell::Bytes, row.bytes), Cell::unless_zero(Cell::Count, row.errors));
         let rate = row.bytes_per_second.map_or(Cell::Empty, Cell::Rate);
-        let cells = [name, direction, count, total, share, mean, min, median, p99, max, size, rate, failed, site];
+        let cells = [
+            name, direction, count, total, share, mean, min, median, p99, max, size, rate, failed,
+            site,
+        ];
         (cells, Link::to_name(&row.name))
     });
     let columns = [
-        "name", "direction", "count", "total", "share", "mean", "min", "median", "p99", "max", "size", "rate", "failed", "site",
+        "name",
+        "direction",
+        "count",
+        "total",
+        "share",
+        "mean",
+        "min",
+        "median",
+        "p99",
+        "max",
+        "size",
+        "rate",
+        "failed",
+        "site",
     ];
     Table::new(title, columns, rows)
 }
@@ -104,9 +167,20 @@ fn memory(viewer: &Viewer, memory: &Memory) -> Value {
     let time = |nanos| viewer.timeline.time_in_any(nanos);
     let holders = memory.holders.iter().map(|holder| {
         let share = Cell::share(holder.bytes, memory.peak_bytes);
-        ([Cell::text(&holder.location), Cell::Count(holder.count), Cell::Bytes(holder.bytes), share], None)
+        (
+            [
+                Cell::text(&holder.location),
+                Cell::Count(holder.count),
+                Cell::Bytes(holder.bytes),
+                share,
+            ],
+            None,
+        )
     });
-    let levels = memory.over_time.iter().map(|level| [time(level.at_ns), level.most_bytes, level.last_bytes]);
+    let levels = memory
+        .over_time
+        .iter()
+        .map(|level| [time(level.at_ns), level.most_bytes, level.last_bytes]);
     json!({
         "pid": memory.pid,
         "peak_bytes": memory.peak_bytes,

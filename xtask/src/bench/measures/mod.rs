@@ -13,6 +13,7 @@ mod sites;
 mod size;
 mod startup;
 mod threads;
+mod viewer;
 
 use anyhow::Result;
 
@@ -34,6 +35,7 @@ pub const ALL: &[(&str, Measure)] = &[
     ("reading", reading::measure),
     ("exports", exports::measure),
     ("answers", answers::measure),
+    ("viewer", viewer::measure),
     ("breakdown", breakdown::measure),
 ];
 
