@@ -30,7 +30,7 @@ enum Task {
     Ruff,
     /// Check the types of the Python package
     Mypy,
-    /// Check the lints and types of the viewer's page
+    /// Check the lints, formatting and types of the viewer's page
     Page,
 }
 

@@ -12,6 +12,7 @@ pub fn check() -> Result<()> {
     let modules = npm::install("page", catalog::PAGE_TOOLS)?;
     for (tool, args) in [
         ("eslint", ["--max-warnings=0", "--config=eslint.config.cjs", "page"]),
+        ("prettier", ["--check", "--print-width=100", "page/*.{js,ts}"]),
         ("tsc", ["--checkJs", "--noEmit", "--pretty"]),
     ] {
         let mut command = Command::new(modules.join(".bin").join(tool));

@@ -41,7 +41,9 @@ export function drawAxis(/** @type {Plot} */ { pen, width, height, theme, left, 
     pen.fillStyle = theme("line");
     pen.fillRect(Math.round(x(time)), 4, 1, height);
     pen.fillStyle = theme("faint");
-    pen.fillText(format.moment(time, step, to), x(time) + 4, AXIS_HEIGHT / 2);
+    const label = format.moment(time, step, to);
+    if (x(time) + 4 + pen.measureText(label).width < width)
+      pen.fillText(label, x(time) + 4, AXIS_HEIGHT / 2);
   }
 }
 

@@ -5,7 +5,9 @@ import * as format from "page/format.js";
 
 /** @param {Section} section */
 function fields({ title, fields }) {
-  const rows = fields.map(([key, cell]) => element("tr", "", element("th", "", key), element("td", "", format.spell(cell))));
+  const rows = fields.map(([key, cell]) =>
+    element("tr", "", element("th", "", key), element("td", "", format.spell(cell))),
+  );
   return element("section", "", element("h3", "", title), element("table", "", ...rows));
 }
 
@@ -18,8 +20,15 @@ export function details(spot, detail, choose) {
   const launch = detail?.launch;
   const when = `${format.time(spot.length)}, from ${format.moment(spot.start)}`;
   return [
-    element("div", "tools", element("b", "", when), button("×", () => choose(null), "Close")),
+    element(
+      "div",
+      "tools",
+      element("b", "", when),
+      button("×", () => choose(null), "Close"),
+    ),
     launch && button("Go to its launch", () => choose(launch)),
-    ...(detail?.sections.map(fields) ?? [note("There was no room for this event's details. `acceltrace view` has them all.")]),
+    ...(detail?.sections.map(fields) ?? [
+      note("There was no room for this event's details. `acceltrace view` has them all."),
+    ]),
   ];
 }

@@ -20,7 +20,9 @@ export function element(tag, className = "", ...children) {
  * @param {Child[]} children
  */
 export function fill(parent, ...children) {
-  parent.replaceChildren(...children.filter((child) => typeof child === "string" || child instanceof Node));
+  parent.replaceChildren(
+    ...children.filter((child) => typeof child === "string" || child instanceof Node),
+  );
 }
 
 /**
@@ -38,7 +40,8 @@ export function button(label, action, hint = "") {
  * @param {string} title
  * @param {Child[]} children
  */
-export const card = (title, ...children) => element("section", "card", title && element("h2", "", title), ...children);
+export const card = (title, ...children) =>
+  element("section", "card", title && element("h2", "", title), ...children);
 
 /** @param {string} text */
 export const note = (text) => element("p", "note", text);

@@ -30,7 +30,11 @@ export function flameGraph(flames, follow) {
       box.className = node.is_operation ? "operation" : "";
       if (width < 0.02) box.textContent = "";
       else box.append(element("small", "", format.time(node.ns)));
-      Object.assign(box.style, { left: percent(left), width: percent(width), top: `${path.length * ROW_HEIGHT}px` });
+      Object.assign(box.style, {
+        left: percent(left),
+        width: percent(width),
+        top: `${path.length * ROW_HEIGHT}px`,
+      });
       box.style.setProperty("--hue", `${hue(node.name)}`);
       graph.append(box);
       deepest = Math.max(deepest, path.length);
@@ -57,12 +61,25 @@ export function flameGraph(flames, follow) {
     addTree(node, path, 0, 1);
     graph.style.height = `${(deepest + 1) * ROW_HEIGHT}px`;
 
-    const choices = flames.map((flame) => Object.assign(button(`By ${flame.by}`, () => {
-      state.step({ by: flame.by, focus: null });
-      draw();
-    }), { ariaPressed: `${flame.by === by}` }));
+    const choices = flames.map((flame) =>
+      Object.assign(
+        button(`By ${flame.by}`, () => {
+          state.step({ by: flame.by, focus: null });
+          draw();
+        }),
+        { ariaPressed: `${flame.by === by}` },
+      ),
+    );
     const hint = note("Click a caller to widen it, and a kernel to find it on the timeline.");
-    fill(whole, card("Device time", ...(root.ns ? [element("div", "tools", ...choices, hint), graph] : [note("No timed work ran on a device.")])));
+    fill(
+      whole,
+      card(
+        "Device time",
+        ...(root.ns
+          ? [element("div", "tools", ...choices, hint), graph]
+          : [note("No timed work ran on a device.")]),
+      ),
+    );
   }
 
   draw();

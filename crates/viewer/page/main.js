@@ -13,7 +13,8 @@ const [failure, tabs, main] = [element("p", "failure"), element("nav"), element(
 failure.role = "alert";
 document.body.append(failure);
 /** @param {unknown} error */
-const showFailure = (error) => (failure.textContent = error instanceof Error ? error.message : `${error}`);
+const showFailure = (error) =>
+  (failure.textContent = error instanceof Error ? error.message : `${error}`);
 addEventListener("unhandledrejection", (event) => showFailure(event.reason));
 
 const prefersDark = matchMedia("(prefers-color-scheme: dark)");
@@ -35,7 +36,10 @@ async function start() {
 
   /** @type {(what: string, ...lists: (Table[] | undefined)[]) => HTMLElement[]} */
   const tables = (what, ...lists) => {
-    const made = cards(lists.flatMap((list) => list ?? []), follow);
+    const made = cards(
+      lists.flatMap((list) => list ?? []),
+      follow,
+    );
     if (lists.includes(undefined)) return [...made, waiting()];
     return made.length > 0 ? made : [card("", note(`This trace has no ${what}.`))];
   };
@@ -43,18 +47,36 @@ async function start() {
   /** @type {[id: string, label: string, contents: () => HTMLElement[]][]} */
   const views = [
     ["overview", "Overview", () => overview(outline, answers, follow)],
-    ["timeline", "Timeline", () => [outline.events ? timeline.element : card("", note("This trace has no events."))]],
+    [
+      "timeline",
+      "Timeline",
+      () => [outline.events ? timeline.element : card("", note("This trace has no events."))],
+    ],
     ["kernels", "Kernels", () => tables("kernels", answers.kernels, answers.more_kernels)],
-    ["transfers", "Transfers", () => tables("transfers", answers.transfers, answers.more_transfers)],
+    [
+      "transfers",
+      "Transfers",
+      () => tables("transfers", answers.transfers, answers.more_transfers),
+    ],
     ["calls", "Calls", () => tables("calls", answers.calls)],
-    ["flame", "Flame graph", () => [answers.flames ? flameGraph(answers.flames, follow) : waiting()]],
-    ["memory", "Memory", () => (answers.memory ? memoryCards(answers.memory, outline.extent, follow) : [waiting()])],
+    [
+      "flame",
+      "Flame graph",
+      () => [answers.flames ? flameGraph(answers.flames, follow) : waiting()],
+    ],
+    [
+      "memory",
+      "Memory",
+      () => (answers.memory ? memoryCards(answers.memory, outline.extent, follow) : [waiting()]),
+    ],
   ];
 
   function show() {
     document.documentElement.dataset.theme = isDark() ? "dark" : "light";
     const [current, , contents] = views.find(([id]) => id === state.get("view")) ?? views[0];
-    [...tabs.children].forEach((tab, index) => (tab.ariaCurrent = `${views[index][0] === current}`));
+    [...tabs.children].forEach(
+      (tab, index) => (tab.ariaCurrent = `${views[index][0] === current}`),
+    );
     // Putting the timeline in again would lose its focus and its scroll.
     if (current !== "timeline" || !timeline.element.isConnected) fill(main, ...contents());
     if (main.dataset.view !== current) main.scrollTop = 0;
@@ -69,11 +91,18 @@ async function start() {
   };
   const { name, command } = outline.files[0];
   const title = name + (outline.files.length > 1 ? ` and ${outline.files.length - 1} more` : "");
-  const theme = button("◐", () => showWith({ theme: isDark() ? "light" : "dark" }), "Light or dark");
+  const theme = button(
+    "◐",
+    () => showWith({ theme: isDark() ? "light" : "dark" }),
+    "Light or dark",
+  );
   document.title = `${title} · acceltrace`;
   fill(tabs, ...views.map(([view, label]) => button(label, () => showWith({ view }))));
   const subject = Object.assign(element("span", "subject", title), { title: command ?? "" });
-  document.body.append(element("header", "", element("b", "", "acceltrace"), tabs, subject, theme), main);
+  document.body.append(
+    element("header", "", element("b", "", "acceltrace"), tabs, subject, theme),
+    main,
+  );
   prefersDark.onchange = show;
   state.onNavigation(() => {
     show();

@@ -36,13 +36,21 @@ function chart({ levels, peak_bytes }, extent) {
  */
 export function memoryCards(processes, extent, follow) {
   if (processes.length === 0) {
-    return [card("Device memory", note("This trace tells of none. It takes every allocation and free, with its handle."))];
+    return [
+      card(
+        "Device memory",
+        note("This trace tells of none. It takes every allocation and free, with its handle."),
+      ),
+    ];
   }
-  return processes.map((memory, index) => card(
-    `Device memory of process ${memory.pid}: a peak of ${format.bytes(memory.peak_bytes)} at ${format.time(memory.peak_at)}`,
-    chart(memory, extent),
-    memory.unsized_allocations > 0 && note(`Besides ${format.count(memory.unsized_allocations)} allocations of unknown size.`),
-    memory.holders.rows.length > 0 && element("h3", "", memory.holders.title),
-    memory.holders.rows.length > 0 && grid(memory.holders, `holders-${index}`, follow),
-  ));
+  return processes.map((memory, index) =>
+    card(
+      `Device memory of process ${memory.pid}: a peak of ${format.bytes(memory.peak_bytes)} at ${format.time(memory.peak_at)}`,
+      chart(memory, extent),
+      memory.unsized_allocations > 0 &&
+        note(`Besides ${format.count(memory.unsized_allocations)} allocations of unknown size.`),
+      memory.holders.rows.length > 0 && element("h3", "", memory.holders.title),
+      memory.holders.rows.length > 0 && grid(memory.holders, `holders-${index}`, follow),
+    ),
+  );
 }

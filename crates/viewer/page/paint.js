@@ -16,7 +16,8 @@ const PADDING = 4;
 /** The same name has the same colour everywhere. Red is kept for trouble. */
 export function hue(name = "") {
   let hash = 7;
-  for (let index = 0; index < name.length; index++) hash = Math.imul(hash ^ name.charCodeAt(index), 0x9e3779b1) >>> 1;
+  for (let index = 0; index < name.length; index++)
+    hash = Math.imul(hash ^ name.charCodeAt(index), 0x9e3779b1) >>> 1;
   return 40 + ((hash >>> 8) % 280);
 }
 
@@ -41,19 +42,30 @@ export function layOut(tracks, picture, depths, memories) {
   tracks.forEach((track, index) => {
     /** @type {Lane[]} */
     const lanes = [];
-    for (const [row, depth] of [...(depths.get(index) ?? [])].sort(([one], [other]) => one - other)) {
+    for (const [row, depth] of [...(depths.get(index) ?? [])].sort(
+      ([one], [other]) => one - other,
+    )) {
       for (let lane = 0; lane < depth; lane++) {
-        lanes.push({ row, spans: rows.get(row)?.[lane] ?? [], top: top + PADDING + lanes.length * LANE_HEIGHT });
+        lanes.push({
+          row,
+          spans: rows.get(row)?.[lane] ?? [],
+          top: top + PADDING + lanes.length * LANE_HEIGHT,
+        });
       }
     }
-    if (track.kind === "stray" && lanes.length === 0) return;
+    if (track.kind === "optional" && lanes.length === 0) return;
     const height = Math.max(LEAST_TRACK_HEIGHT, lanes.length * LANE_HEIGHT + 2 * PADDING);
     bands.push({ index, track, top, height, lanes });
     top += height;
   });
   for (const memory of memories) {
     /** @type {Track} */
-    const track = { kind: "counter", name: "device memory", owner: `process ${memory.pid}`, unit: "" };
+    const track = {
+      kind: "counter",
+      name: "device memory",
+      owner: `process ${memory.pid}`,
+      unit: "",
+    };
     bands.push({ index: tracks.length, track, top, height: 48, lanes: [], memory });
     top += 48;
   }
@@ -90,12 +102,21 @@ function fit(/** @type {CanvasRenderingContext2D} */ pen, text = "", room = 0) {
  */
 function paintLane({ pen, theme, x, left, width, from, to }, spans, y, names, colour) {
   const [ink, red, pixel] = [theme("text"), theme("error"), (to - from) / (width - left)];
-  for (let index = spanAt(spans, from); index < spans.length && spans[index][0] <= to; ) {
+  for (let index = spanAt(spans, from); index < spans.length && spans[index][0] <= to;) {
     let [start, length, name, count, busy, trouble] = spans[index++];
-    for (let most = busy; index < spans.length && spans[index][0] + spans[index][1] - start < pixel; index++) {
+    for (
+      let most = busy;
+      index < spans.length && spans[index][0] + spans[index][1] - start < pixel;
+      index++
+    ) {
       const next = spans[index];
       if (next[4] > most) [most, name] = [next[4], next[2]];
-      [length, count, busy, trouble] = [next[0] + next[1] - start, count + next[3], busy + next[4], trouble | next[5]];
+      [length, count, busy, trouble] = [
+        next[0] + next[1] - start,
+        count + next[3],
+        busy + next[4],
+        trouble | next[5],
+      ];
     }
     if (start + length < from) continue;
     const begin = Math.max(left, x(start));
@@ -110,7 +131,11 @@ function paintLane({ pen, theme, x, left, width, from, to }, spans, y, names, co
     }
     if (room > 28) {
       pen.fillStyle = ink;
-      pen.fillText(fit(pen, count === 1 ? names[name] : `${format.count(count)} events`, room - 6), begin + 3, y + LANE_HEIGHT / 2 - 0.5);
+      pen.fillText(
+        fit(pen, count === 1 ? names[name] : `${format.count(count)} events`, room - 6),
+        begin + 3,
+        y + LANE_HEIGHT / 2 - 0.5,
+      );
     }
   }
 }
@@ -126,21 +151,39 @@ function paintCounter(plot, { track, top, height, lanes, memory }, end) {
   const levels = memory?.levels ?? lanes.flatMap(({ spans }) => spans.map(level));
   if (levels.length === 0) return;
   const most = levels.reduce((most, level) => Math.max(most, level[1]), 0);
-  drawLevels(plot, levels, { top: top + PADDING, height: height - PADDING - 1, most, end: memory ? end : levels[levels.length - 1][0] });
+  drawLevels(plot, levels, {
+    top: top + PADDING,
+    height: height - PADDING - 1,
+    most,
+    end: memory ? end : levels[levels.length - 1][0],
+  });
   plot.pen.fillStyle = plot.theme("faint");
-  plot.pen.fillText(`up to ${memory ? format.bytes(most) : `${format.count(most)} ${track.unit}`}`, plot.left + 4, top + 12);
+  plot.pen.fillText(
+    `up to ${memory ? format.bytes(most) : `${format.count(most)} ${track.unit}`}`,
+    plot.left + 4,
+    top + 12,
+  );
 }
 
 /** Outlines the chosen event and its launch, and joins them. */
-function paintChoice(/** @type {Plot} */ { pen, theme, x, left, width }, /** @type {Scene} */ { bands, chosen, launch }) {
+function paintChoice(
+  /** @type {Plot} */ { pen, theme, x, left, width },
+  /** @type {Scene} */ { bands, chosen, launch },
+) {
   const across = (time = 0) => Math.min(width + 4, Math.max(left - 4, x(time)));
   pen.strokeStyle = theme("text");
   pen.lineWidth = 1.5;
   const points = [launch, chosen].flatMap((spot) => {
     const lanes = bands.flatMap((band) => band.lanes).filter((lane) => lane.row === spot?.row);
-    const lane = lanes.find(({ spans }) => spans[spanAt(spans, spot?.start)]?.[0] === spot?.start) ?? lanes[0];
+    const lane =
+      lanes.find(({ spans }) => spans[spanAt(spans, spot?.start)]?.[0] === spot?.start) ?? lanes[0];
     if (!spot || !lane) return [];
-    pen.strokeRect(across(spot.start), lane.top, Math.max(2, across(spot.start + spot.length) - across(spot.start)), LANE_HEIGHT - 2);
+    pen.strokeRect(
+      across(spot.start),
+      lane.top,
+      Math.max(2, across(spot.start + spot.length) - across(spot.start)),
+      LANE_HEIGHT - 2,
+    );
     return [[Math.max(-1e6, Math.min(1e6, x(spot.start))), lane.top + LANE_HEIGHT / 2]];
   });
   pen.lineWidth = 1;
@@ -159,8 +202,13 @@ export function paint(plot, scene) {
   const [search, tone, dimmed] = [scene.search.toLowerCase(), theme("tone"), theme("dimmed")];
   /** @type {string[]} */
   const colours = [];
-  const colour = (name = 0) => (colours[name] ??= names[name].toLowerCase().includes(search) ? `hsl(${hue(names[name])} ${tone})` : dimmed);
-  const bands = scene.bands.filter((band) => band.top + band.height > scroll && band.top < scroll + height);
+  const colour = (name = 0) =>
+    (colours[name] ??= names[name].toLowerCase().includes(search)
+      ? `hsl(${hue(names[name])} ${tone})`
+      : dimmed);
+  const bands = scene.bands.filter(
+    (band) => band.top + band.height > scroll && band.top < scroll + height,
+  );
   /** @type {(start: number, draw: () => void) => void} */
   const clipped = (start, draw) => {
     pen.save();

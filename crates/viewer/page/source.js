@@ -6,9 +6,11 @@
  */
 async function ask(route, question = {}) {
   const query = new URLSearchParams(Object.entries(question));
-  const response = await fetch(`/${location.pathname.split("/")[1]}/${route}?${query}`).catch(() => {
-    throw new Error("The server does not answer. Run `acceltrace view` again.");
-  });
+  const response = await fetch(`/${location.pathname.split("/")[1]}/${route}?${query}`).catch(
+    () => {
+      throw new Error("The server does not answer. Run `acceltrace view` again.");
+    },
+  );
   if (!response.ok) throw new Error(await response.text());
   return response.json();
 }
@@ -28,9 +30,12 @@ const server = {
  * @param {Search} search
  */
 function findIn({ names, lanes }, { text, backward, ...cursor }) {
-  const matches = names.map((name) => name !== "" && name.toLowerCase().includes(text.toLowerCase()));
+  const matches = names.map(
+    (name) => name !== "" && name.toLowerCase().includes(text.toLowerCase()),
+  );
   /** @type {(start: number, row: number, other: {start: number, row: number}) => boolean} */
-  const isBefore = (start, row, other) => start < other.start || (start === other.start && row < other.row);
+  const isBefore = (start, row, other) =>
+    start < other.start || (start === other.start && row < other.row);
   /** @type {Spot | null} */
   let best = null;
   for (const [row, spans] of lanes) {
@@ -55,7 +60,9 @@ export function openSource() {
     find: async (search) => findIn(data.picture, search),
     detail: async ({ start, row, length }) => {
       const found = data.details[`${start},${row},${length}`];
-      return found ? { sections: found[0].map((index) => data.sections[index]), launch: found[1] } : null;
+      return found
+        ? { sections: found[0].map((index) => data.sections[index]), launch: found[1] }
+        : null;
     },
   };
 }

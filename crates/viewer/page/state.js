@@ -12,7 +12,9 @@ export const get = (key) => state.get(key) ?? "";
  */
 export function getNumbers(key, count) {
   const numbers = get(key).split("_").map(Number);
-  return numbers.length === count && numbers.every((it) => Number.isSafeInteger(it) && it >= 0) ? numbers : null;
+  return numbers.length === count && numbers.every((it) => Number.isSafeInteger(it) && it >= 0)
+    ? numbers
+    : null;
 }
 
 function write() {

@@ -4,7 +4,14 @@ import { AXIS_HEIGHT, plot, prepare } from "page/chart.js";
 import { details } from "page/details.js";
 import { button, element, fill, note } from "page/dom.js";
 import * as format from "page/format.js";
-import { LABELS_WIDTH, LANE_HEIGHT, LEAST_TRACK_HEIGHT, layOut, paint, spanAt } from "page/paint.js";
+import {
+  LABELS_WIDTH,
+  LANE_HEIGHT,
+  LEAST_TRACK_HEIGHT,
+  layOut,
+  paint,
+  spanAt,
+} from "page/paint.js";
 import * as state from "page/state.js";
 
 const SHORTEST_VIEW_NS = 100;
@@ -43,13 +50,18 @@ export class Timeline {
   constructor(source, outline) {
     this.#source = source;
     this.#outline = outline;
-    Object.assign(this.#search, { type: "search", placeholder: "Search names (/)", ariaLabel: "Search names" });
+    Object.assign(this.#search, {
+      type: "search",
+      placeholder: "Search names (/)",
+      ariaLabel: "Search names",
+    });
     this.#search.oninput = () => {
       state.set({ q: this.#search.value });
       this.#status.textContent = "";
       this.refresh();
     };
-    this.#search.onkeydown = (event) => (event.key === "Enter" ? this.#findNext(event.shiftKey) : undefined);
+    this.#search.onkeydown = this.#scroller.onkeydown = (event) =>
+      event.key === "Enter" ? this.#findNext(event.shiftKey) : undefined;
     const tools = element(
       "div",
       "tools",
@@ -60,9 +72,19 @@ export class Timeline {
       button("+", () => this.#zoom(0.5), "Zoom in"),
       button("Fit", () => this.#fit()),
       this.#status,
-      note(source.resolution ? `Events within ${format.time(source.resolution)} are merged in this file · ${HELP}` : HELP),
+      note(
+        source.resolution
+          ? `Events within ${format.time(source.resolution)} are merged in this file · ${HELP}`
+          : HELP,
+      ),
     );
-    this.element = element("div", "timeline", tools, element("div", "stage", this.#scroller, this.#panel), this.#tip);
+    this.element = element(
+      "div",
+      "timeline",
+      tools,
+      element("div", "stage", this.#scroller, this.#panel),
+      this.#tip,
+    );
     this.#scroller.tabIndex = 0;
     this.#scroller.onscroll = () => this.refresh();
     new ResizeObserver(() => this.refresh()).observe(this.#scroller);
@@ -82,7 +104,8 @@ export class Timeline {
     if (stretch) this.#frame(...stretch);
     await this.restore();
     if (!stretch) return this.#findNext(false);
-    const spot = name && (await this.#source.find({ text: name, start: stretch[0], row: 0, backward: false }));
+    const spot =
+      name && (await this.#source.find({ text: name, start: stretch[0], row: 0, backward: false }));
     if (!spot || spot.start !== stretch[0]) return;
     state.set({ mark: null });
     this.#frame(spot.start, spot.start + spot.length);
@@ -117,22 +140,47 @@ export class Timeline {
   }
 
   #paint() {
-    const [{ clientHeight, scrollTop: scroll }, { tracks, extent }] = [this.#scroller, this.#outline];
+    const [{ clientHeight, scrollTop: scroll }, { tracks, extent }] = [
+      this.#scroller,
+      this.#outline,
+    ];
     const bands = (this.#bands = layOut(tracks, this.#picture, this.#depths, this.memories));
     const height = bands.reduce((sum, band) => sum + band.height, AXIS_HEIGHT + 1);
     this.#canvas.style.height = `${clientHeight}px`;
     this.#spacer.style.height = `${Math.max(0, height - clientHeight)}px`;
-    const choice = { search: state.get("q"), chosen: this.#chosen(), launch: this.#launch, mark: state.getNumbers("mark", 2) };
-    paint(plot(prepare(this.#canvas), LABELS_WIDTH, this.#stretch()), { bands, names: this.#picture.names, scroll, end: extent[1], ...choice });
+    const choice = {
+      search: state.get("q"),
+      chosen: this.#chosen(),
+      launch: this.#launch,
+      mark: state.getNumbers("mark", 2),
+    };
+    paint(plot(prepare(this.#canvas), LABELS_WIDTH, this.#stretch()), {
+      bands,
+      names: this.#picture.names,
+      scroll,
+      end: extent[1],
+      ...choice,
+    });
   }
 
   /** One question is out at a time, so a drag does not queue up views that are already past. */
   async #ask() {
     const [[from, to], { scrollTop, clientHeight }] = [this.#stretch(), this.#scroller];
-    const place = Math.max(0, this.#bands.findIndex((band) => band.top + band.height > scrollTop));
+    const place = Math.max(
+      0,
+      this.#bands.findIndex((band) => band.top + band.height > scrollTop),
+    );
     const below = this.#bands[place + Math.ceil(clientHeight / LEAST_TRACK_HEIGHT)];
-    const tracks = { first_track: place && this.#bands[place - 1].index, last_track: below?.index ?? this.#outline.tracks.length };
-    const view = { from, to, resolution: Math.floor(BLOCK_PIXELS * this.#nanosInAPixel()), ...tracks };
+    const tracks = {
+      first_track: place && this.#bands[place - 1].index,
+      last_track: below?.index ?? this.#outline.tracks.length,
+    };
+    const view = {
+      from,
+      to,
+      resolution: Math.floor(BLOCK_PIXELS * this.#nanosInAPixel()),
+      ...tracks,
+    };
     if (this.#isAsking) return;
     this.element.ariaBusy = `${JSON.stringify(view) !== this.#asked}`;
     if (this.element.ariaBusy === "false") return;
@@ -182,9 +230,19 @@ export class Timeline {
   async #findNext(backward = false) {
     const [text, chosen] = [state.get("q"), this.#chosen()];
     if (!text) return;
-    const cursor = chosen ? { start: chosen.start, row: chosen.row + Number(!backward) } : { start: this.#stretch()[Number(backward)], row: 0 };
-    const spot = (await this.#source.find({ text, backward, ...cursor }))
-      ?? (await this.#source.find({ text, backward, start: backward ? Number.MAX_SAFE_INTEGER : 0, row: 0 }));
+    // The keys are the timeline's again, and Enter still finds the next.
+    this.#scroller.focus();
+    const cursor = chosen
+      ? { start: chosen.start, row: chosen.row + Number(!backward) }
+      : { start: this.#stretch()[Number(backward)], row: 0 };
+    const spot =
+      (await this.#source.find({ text, backward, ...cursor })) ??
+      (await this.#source.find({
+        text,
+        backward,
+        start: backward ? Number.MAX_SAFE_INTEGER : 0,
+        row: 0,
+      }));
     this.#status.textContent = spot ? "" : "No match";
     if (spot) await this.#choose(spot);
   }
@@ -206,8 +264,11 @@ export class Timeline {
   /** @param {Spot} spot */
   #reveal({ start, length, row }) {
     const [from, to] = this.#stretch();
-    if (start > to || start + length < from || length < 4 * this.#nanosInAPixel()) this.#frame(start, start + length);
-    const band = layOut(this.#outline.tracks, this.#picture, this.#depths, []).find((band) => band.index === row >> 8);
+    if (start > to || start + length < from || length < 4 * this.#nanosInAPixel())
+      this.#frame(start, start + length);
+    const band = layOut(this.#outline.tracks, this.#picture, this.#depths, []).find(
+      (band) => band.index === row >> 8,
+    );
     const top = band?.lanes.find((lane) => lane.row === row)?.top ?? band?.top ?? 0;
     const { scrollTop, clientHeight } = this.#scroller;
     if (top < scrollTop || top > scrollTop + clientHeight - AXIS_HEIGHT - LANE_HEIGHT) {
@@ -221,11 +282,15 @@ export class Timeline {
     const [y, pixel] = [offsetY - AXIS_HEIGHT + this.#scroller.scrollTop, this.#nanosInAPixel()];
     const band = this.#bands.find((band) => y < band.top + band.height);
     const lane = band?.lanes.find((lane) => y >= lane.top && y < lane.top + LANE_HEIGHT);
-    if (!lane || band?.track.kind === "counter" || offsetX < LABELS_WIDTH || offsetY < AXIS_HEIGHT) return null;
+    if (!lane || band?.track.kind === "counter" || offsetX < LABELS_WIDTH || offsetY < AXIS_HEIGHT)
+      return null;
     const time = this.#stretch()[0] + (offsetX - LABELS_WIDTH) * pixel;
-    const distance = (/** @type {Span} */ [start, length]) => Math.max(start - time, time - start - length, 0);
+    const distance = (/** @type {Span} */ [start, length]) =>
+      Math.max(start - time, time - start - length, 0);
     const index = spanAt(lane.spans, time);
-    const [span] = lane.spans.slice(index, index + 2).sort((one, other) => distance(one) - distance(other));
+    const [span] = lane.spans
+      .slice(index, index + 2)
+      .sort((one, other) => distance(one) - distance(other));
     return span && distance(span) <= 3 * pixel ? { row: lane.row, span } : null;
   }
 
@@ -233,9 +298,11 @@ export class Timeline {
   #hover(event) {
     const span = this.#hit(event)?.span;
     const name = span && this.#picture.names[span[2]];
-    this.#tip.textContent = !span ? ""
-      : span[3] === 1 ? `${name} · ${format.time(span[1])}`
-      : `${format.count(span[3])} events in ${format.time(span[1])}, the longest ${name}`;
+    this.#tip.textContent = !span
+      ? ""
+      : span[3] === 1
+        ? `${name} · ${format.time(span[1])}`
+        : `${format.count(span[3])} events in ${format.time(span[1])}, the longest ${name}`;
     const left = Math.min(event.clientX + 12, innerWidth - this.#tip.offsetWidth - 8);
     Object.assign(this.#tip.style, { left: `${left}px`, top: `${event.clientY + 16}px` });
     this.#canvas.style.cursor = span ? "pointer" : "";
@@ -246,7 +313,9 @@ export class Timeline {
     const hit = this.#hit(event);
     if (!hit) return this.#choose(null);
     const [start, length, , count] = hit.span;
-    return count === 1 ? this.#choose({ start, row: hit.row, length }, false) : this.#move(start - length, 3 * length);
+    return count === 1
+      ? this.#choose({ start, row: hit.row, length }, false)
+      : this.#move(start - length, 3 * length);
   }
 
   #listenToPointer() {
@@ -255,7 +324,13 @@ export class Timeline {
     let drag = null;
     canvas.onpointerdown = (event) => {
       if (event.button !== 0) return;
-      drag = { x: event.clientX, y: event.clientY, from: this.#stretch()[0], scroll: this.#scroller.scrollTop, moved: false };
+      drag = {
+        x: event.clientX,
+        y: event.clientY,
+        from: this.#stretch()[0],
+        scroll: this.#scroller.scrollTop,
+        moved: false,
+      };
       canvas.setPointerCapture(event.pointerId);
     };
     canvas.onpointermove = (event) => {
@@ -275,20 +350,37 @@ export class Timeline {
       drag = null;
       this.#tip.textContent = "";
     };
-    canvas.addEventListener("wheel", (event) => {
-      const isSideways = event.shiftKey || Math.abs(event.deltaX) > Math.abs(event.deltaY);
-      // The wheel alone scrolls, where there is something to scroll.
-      if (!isSideways && !event.ctrlKey && !event.metaKey && this.#spacer.offsetHeight > 0) return;
-      event.preventDefault();
-      const pixels = (isSideways ? event.deltaX || event.deltaY : event.deltaY) * (event.deltaMode ? 32 : 1);
-      if (isSideways) this.#pan(pixels * this.#nanosInAPixel());
-      else this.#zoom(1.004 ** pixels, Math.max(0, event.offsetX - LABELS_WIDTH) / (canvas.clientWidth - LABELS_WIDTH));
-    }, { passive: false });
+    canvas.addEventListener(
+      "wheel",
+      (event) => {
+        const isSideways = event.shiftKey || Math.abs(event.deltaX) > Math.abs(event.deltaY);
+        // The wheel alone scrolls, where there is something to scroll.
+        if (!isSideways && !event.ctrlKey && !event.metaKey && this.#spacer.offsetHeight > 0)
+          return;
+        event.preventDefault();
+        const pixels =
+          (isSideways ? event.deltaX || event.deltaY : event.deltaY) * (event.deltaMode ? 32 : 1);
+        if (isSideways) this.#pan(pixels * this.#nanosInAPixel());
+        else
+          this.#zoom(
+            1.004 ** pixels,
+            Math.max(0, event.offsetX - LABELS_WIDTH) / (canvas.clientWidth - LABELS_WIDTH),
+          );
+      },
+      { passive: false },
+    );
   }
 
   /** @param {KeyboardEvent} event */
   #onKey(event) {
-    if (!this.element.isConnected || event.target === this.#search || event.ctrlKey || event.metaKey || event.altKey) return;
+    if (
+      !this.element.isConnected ||
+      event.target === this.#search ||
+      event.ctrlKey ||
+      event.metaKey ||
+      event.altKey
+    )
+      return;
     const [from, to] = this.#stretch();
     /** @type {[string[], () => unknown][]} */
     const actions = [

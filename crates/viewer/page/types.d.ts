@@ -19,10 +19,20 @@ type Stretch = [from: number, to: number];
 type Link = { stretch: Stretch | null; name: string | null };
 type Table = { title: string; columns: string[]; rows: [Cell[], Link | null][]; left_out: number };
 
-type Track = { kind: "queue" | "stray" | "counter" | "thread"; name: string; owner: string; unit: string };
+type Track = {
+  kind: "queue" | "optional" | "counter" | "thread";
+  name: string;
+  owner: string;
+  unit: string;
+};
 
 type Outline = {
-  files: { name: string; command: string | null; wall_ns: number | null; exit: { status?: number; signal?: number } | null }[];
+  files: {
+    name: string;
+    command: string | null;
+    wall_ns: number | null;
+    exit: { status?: number; signal?: number } | null;
+  }[];
   extent: Stretch;
   events: number;
   tracks: Track[];
@@ -32,9 +42,23 @@ type Outline = {
 
 type Slice = { label: string; ns: number; share: number; advice: string };
 type DeviceGaps = { name: string; span_ns: number; busy: Slice[]; idle: Slice[]; stalls: Table };
-type Flame = { name: string; is_operation: boolean; ns: number; count: number; share: number; children: Flame[] };
+type Flame = {
+  name: string;
+  is_operation: boolean;
+  ns: number;
+  count: number;
+  share: number;
+  children: Flame[];
+};
 type Level = [time: number, most: number, last: number];
-type Memory = { pid: number; peak_bytes: number; peak_at: number; unsized_allocations: number; levels: Level[]; holders: Table };
+type Memory = {
+  pid: number;
+  peak_bytes: number;
+  peak_at: number;
+  unsized_allocations: number;
+  levels: Level[];
+  holders: Table;
+};
 
 /** The parts that have arrived, merged. */
 type Answers = {
@@ -53,10 +77,23 @@ type Answers = {
 };
 
 /** `amount` is the busy time, or a counter's value. */
-type Span = [start: number, length: number, name: number, count: number, amount: number, trouble: number];
+type Span = [
+  start: number,
+  length: number,
+  name: number,
+  count: number,
+  amount: number,
+  trouble: number,
+];
 /** A row is its track's number times 256, plus a layer. It has a lane for each depth of overlap. */
 type Picture = { names: string[]; lanes: [row: number, spans: Span[]][]; pending: number };
-type View = { from: number; to: number; resolution: number; first_track: number; last_track: number };
+type View = {
+  from: number;
+  to: number;
+  resolution: number;
+  first_track: number;
+  last_track: number;
+};
 type Spot = { start: number; row: number; length: number };
 type Search = { text: string; start: number; row: number; backward: boolean };
 type Section = { title: string; fields: [string, Cell][] };

@@ -228,12 +228,12 @@ fn place(tables: &Tables, range: RangeId, stack: StackId) -> [Option<Section>; 2
     let ranges = tables.range_names(range).into_iter().map(|name| ("", Cell::Text(name)));
     let site = tables.site(stack);
     let frames = tables.frames_of(stack).map(|frame| {
-        (
-            if site.is_some_and(|site| std::ptr::eq(site, frame)) { "site" } else { "" },
-            Cell::Text(frame.in_full()),
-        )
+        let is_site = site.is_some_and(|site| std::ptr::eq(site, frame));
+        let has_place = frame.file.is_some() || frame.module.is_some();
+        let text = if has_place { frame.in_full() } else { frame.to_string() };
+        (if is_site { "site" } else { "" }, Cell::Text(text))
     });
-    [section("Stack", frames), section("Ranges", ranges)]
+    [section("Ranges", ranges), section("Stack", frames)]
 }
 
 /// The first two sections are what it is, and how it went.

@@ -153,7 +153,8 @@ impl<'a> Timeline<'a> {
     }
 
     pub fn digest_all(&self) {
-        self.chunks.par_iter().for_each(|chunk| _ = self.digest(chunk));
+        // From the end, since a request makes the digests that it lacks from the start.
+        self.chunks.iter().rev().par_bridge().for_each(|chunk| _ = self.digest(chunk));
     }
 
     fn digest<'chunk>(&self, chunk: &'chunk Chunk) -> &'chunk Digest {

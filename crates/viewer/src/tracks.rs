@@ -35,8 +35,8 @@ pub struct Track {
 #[serde(rename_all = "snake_case")]
 enum Kind {
     Queue,
-    /// For what a damaged trace's tables do not place. It is shown only if something is in it.
-    Stray,
+    /// Shown only if something is in it.
+    Optional,
     Counter,
     Thread,
 }
@@ -52,7 +52,7 @@ pub struct Source<'a> {
     queues: FxHashMap<QueueId, u32>,
     series: FxHashMap<SeriesId, u32>,
     threads: FxHashMap<ThreadId, u32>,
-    /// Its tracks are those of devices, then the stray one, then those of the host.
+    /// Its tracks are those of devices, then one for what the tables do not place, then those of the host.
     first: u32,
     stray: u32,
     last: u32,
@@ -92,7 +92,7 @@ impl<'a> Source<'a> {
             (id, add(Kind::Queue, format!("queue {}", id.0), device_name(tables, device), ""))
         });
         let queues = queues.collect();
-        let stray = add(Kind::Stray, "unknown queue or thread".into(), String::new(), "");
+        let stray = add(Kind::Optional, "unknown queue or thread".into(), String::new(), "");
         let series = BTreeSet::from_iter(tables.series.keys()).into_iter().map(|id| {
             let series = &tables.series[id];
             let owner = tables
@@ -102,12 +102,17 @@ impl<'a> Source<'a> {
             (*id, add(Kind::Counter, series.name.clone(), owner.unwrap_or_default(), &series.unit))
         });
         let series = series.collect();
+        let callers: BTreeSet<_> =
+            selection.chunks(FrameKind::Calls).map(|(_, frame)| frame.header.source()).collect();
         let threads: BTreeSet<_> =
             tables.threads.iter().map(|(id, it)| (it.process, *id)).collect();
         let threads = threads.into_iter().map(|(process, id)| {
             let (thread, process) = (&tables.threads[&id], tables.processes.get(&process));
             let owner = process.map(|it| format!("{} {}", it.name, it.pid)).unwrap_or_default();
-            (id, add(Kind::Thread, format!("thread {} {}", thread.tid, thread.name), owner, ""))
+            let number = format!("thread {}", thread.tid);
+            let name = format!("{number} {}", thread.name.trim_start_matches(&number).trim());
+            let kind = if callers.contains(&id.0) { Kind::Thread } else { Kind::Optional };
+            (id, add(kind, name, owner, ""))
         });
         let threads = threads.collect();
         let last = tracks.len() as u32 - 1;

@@ -85,7 +85,8 @@ pub const HEADERS: &[Headers] =
     &[Headers { folder: "opencl/CL", wheel: INTEL_SYCL, files: "*/include/CL/cl*.h" }];
 
 /// What checks the viewer's page. These versions run on Debian 12's Node.
-pub const PAGE_TOOLS: &[&str] = &["eslint@9.39.5", "@eslint/js@9.39.5", "typescript@5.9.3"];
+pub const PAGE_TOOLS: &[&str] =
+    &["eslint@9.39.5", "@eslint/js@9.39.5", "prettier@3.10.3", "typescript@5.9.3"];
 
 /// The linter, and a pip that downloads wheels.
 pub const TOOLS: Venv = Venv { name: "tools", requirements: &["ruff==0.17.8"] };

@@ -2,7 +2,7 @@
 
 mod atp;
 mod destinations;
-mod made_up;
+pub mod made_up;
 mod query;
 mod rcprof;
 mod tables;

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{View, spans, steps, totals};
+use crate::exports::made_up;
 use crate::support::*;
 
 #[test]
@@ -122,4 +123,28 @@ fn the_tables_by_device_and_context_agree_with_the_listing_of_operations() {
     );
     let read = json!({"kind": {"text": "read"}, "count": {"count": 1}, "size": {"bytes": last_named(&ops, "clEnqueueReadBuffer")["bytes"]}});
     assert_has(&first_row(&part["more_transfers"], "Transfers by context"), read);
+}
+
+#[test]
+fn overlapping_kernels_get_lanes_samples_keep_their_values_and_each_trace_has_its_tracks() {
+    let folder = Folder::new();
+    let other = made_up::trace(&folder, "two.actrace");
+    let view = View::of(&made_up::trace(&folder, "one.actrace").with(&[&other.path]));
+    let (outline, picture) = (view.get("outline"), picture(&view, [0, 50_000], 0));
+    let lanes_of = |name: &str, owner: &str| {
+        let is_it = |track: &Value| track["name"] == name && track["owner"] == owner;
+        let track = outline.list("tracks").iter().position(is_it).unwrap() as u64;
+        let lanes =
+            picture.list("lanes").iter().filter(|lane| lane[0].as_u64().unwrap() >> 8 == track);
+        lanes.map(|lane| lane[1].as_array().unwrap().clone()).collect::<Vec<_>>()
+    };
+    for owner in ["trace 0: card", "trace 1: card"] {
+        let lanes = lanes_of("queue 1", owner);
+        assert_eq!(lanes.iter().map(Vec::len).collect::<Vec<_>>(), [made_up::STEPS as usize; 3]);
+        let firsts: Vec<_> = lanes.iter().map(|lane| json!([lane[0][0], lane[0][1]])).collect();
+        assert_eq!(json!(firsts), json!([[1200, 300], [1300, 400], [1300, 100]]));
+        let samples: Vec<_> =
+            lanes_of("power", owner)[0].iter().map(|span| span[4].as_f64().unwrap()).collect();
+        assert_eq!(samples, (0..made_up::STEPS).map(|step| step as f64 + 0.5).collect::<Vec<_>>());
+    }
 }
