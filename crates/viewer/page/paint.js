@@ -159,7 +159,7 @@ function paintCounter(plot, { track, top, height, lanes, memory }, end) {
   });
   plot.pen.fillStyle = plot.theme("faint");
   plot.pen.fillText(
-    `up to ${memory ? format.bytes(most) : `${format.count(most)} ${track.unit}`}`,
+    `up to ${memory || track.unit === "B" ? format.bytes(most) : `${format.count(most)} ${track.unit}`}`,
     plot.left + 4,
     top + 12,
   );

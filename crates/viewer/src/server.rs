@@ -15,7 +15,7 @@ use crate::timeline::{Spot, Window};
 use crate::{Viewer, page, to_json};
 
 /// After this a picture is sent as it is, and the page asks for the rest.
-const PICTURE_TIME: Duration = Duration::from_millis(40);
+const PICTURE_TIME: Duration = Duration::from_millis(25);
 /// No screen has more pixels across.
 const MOST_COLUMNS: u64 = 8192;
 const BACKGROUND_NICENESS: i32 = 10;

@@ -26,6 +26,8 @@ const KINDS: [(FrameKind, u32); 4] = [
     (FrameKind::Samples, 32),
 ];
 const FEWEST_PARTS: u32 = 8;
+/// Samples no further apart than this are joined at any zoom.
+const SAMPLES_APART_NS: u64 = 1_000_000_000;
 
 pub struct Timeline<'a> {
     pub sources: Vec<Source<'a>>,
@@ -181,7 +183,9 @@ impl<'a> Timeline<'a> {
     pub fn picture(&self, window: Window, deadline: Option<Instant>) -> Picture {
         let Window { from, to, resolution, first_track, last_track } = window;
         // A counter's line comes from its sample before the window, and goes to the one after.
-        let margin = |is_sample: bool| if is_sample { to.saturating_sub(from) } else { 0 };
+        let margin = |is_sample: bool| {
+            if is_sample { to.saturating_sub(from).max(SAMPLES_APART_NS) } else { 0 }
+        };
         let reaches = |first: u64, last: u64, margin: u64| {
             first <= to.saturating_add(margin) && last.saturating_add(margin) >= from
         };

@@ -60,7 +60,12 @@ pub struct Source<'a> {
 
 pub fn device_name(tables: &Tables, id: DeviceId) -> String {
     match tables.devices.get(&id) {
-        Some(device) if device.index == 0 => device.name.clone(),
+        // An import has the number in the name.
+        Some(device)
+            if device.index == 0 || device.name.contains(&format!("GPU {}", device.index)) =>
+        {
+            device.name.clone()
+        }
         Some(device) => format!("#{} {}", device.index, device.name),
         None => "unknown device".into(),
     }
