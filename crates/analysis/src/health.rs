@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use acceltrace_schema::{Arguments, Json, Speller, Style, Text};
-use acceltrace_trace::{Call, FrameKind, OpState, Selection, Tables, Trace, Window};
+use acceltrace_schema::{Json, Text};
+use acceltrace_trace::{Call, FrameKind, OpState, Selection, StackFrame, Tables, Trace, Window};
 use serde::Serialize;
 use serde_json::value::RawValue;
 
@@ -19,6 +19,11 @@ pub struct Health {
     pub impossible_device_ops: u64,
     pub clock_error_ns: u64,
     pub filtered_calls: u64,
+    pub pauses: u64,
+    pub paused_ns: u64,
+    /// What `--keep` dropped from the start.
+    pub discarded_calls: u64,
+    pub discarded_device_ops: u64,
     pub damaged_bytes: u64,
     pub cut_short: bool,
     pub notes: BTreeSet<String>,
@@ -40,6 +45,8 @@ pub struct UnfinishedCall {
 pub struct Named {
     pub name: String,
     pub count: u64,
+    /// Where they were launched, or for a graph's nodes captured.
+    pub sites: BTreeSet<StackFrame>,
 }
 
 /// What tracing cost, besides the few nanoseconds in each call.
@@ -70,9 +77,9 @@ impl Health {
         for Selection { trace, .. } in selections {
             health.add_incomplete_events(trace, &mut unfinished);
             health.add_audit(trace);
+            health.add_what_was_not_wanted(trace);
         }
-        health.unfinished_device =
-            unfinished.into_iter().map(|(name, count)| Named { name, count }).collect();
+        health.unfinished_device = unfinished.into_values().collect();
         let faults = [
             health.dropped_records,
             health.unfinished_device_ops,
@@ -84,7 +91,7 @@ impl Health {
         health
     }
 
-    fn add_incomplete_events(&mut self, trace: &Trace, unfinished: &mut BTreeMap<String, u64>) {
+    fn add_incomplete_events(&mut self, trace: &Trace, unfinished: &mut BTreeMap<String, Named>) {
         let (tables, with_gaps) = (&trace.catalog.tables, |kind| {
             trace.frames_of(kind).filter(|frame| frame.header.incomplete() != 0)
         });
@@ -101,13 +108,32 @@ impl Health {
                 chunk.each_raw(|op| match op.state {
                     OpState::Unfinished => {
                         self.unfinished_device_ops += 1;
-                        *unfinished
-                            .entry(tables.op_name(op.kernel, op.function).into())
-                            .or_default() += 1;
+                        let name = tables.op_name(op.kernel, op.function);
+                        let named = unfinished.entry(name.into()).or_insert_with(|| Named {
+                            name: name.into(),
+                            count: 0,
+                            sites: BTreeSet::new(),
+                        });
+                        named.count += 1;
+                        let site = tables.site(op.capture_stack).or(tables.site(op.stack));
+                        named.sites.extend(site.cloned());
                     }
                     _ => self.untimed_device_ops += u64::from(op.lacks_times()),
                 })
             });
+        }
+    }
+
+    fn add_what_was_not_wanted(&mut self, trace: &Trace) {
+        let (tables, clock) = (&trace.catalog.tables, &trace.catalog.host_clock);
+        for (&start, end) in &tables.pauses {
+            let end = clock.convert(end.unwrap_or(trace.commit.watermark));
+            self.pauses += 1;
+            add(&mut self.paused_ns, end.since(clock.convert(start)));
+        }
+        for discarded in &tables.discarded {
+            add(&mut self.discarded_calls, discarded.calls);
+            add(&mut self.discarded_device_ops, discarded.device_ops);
         }
     }
 
@@ -143,22 +169,18 @@ impl Health {
 
 impl UnfinishedCall {
     fn new(tables: &Tables, call: &Call, words: &[u64]) -> Self {
-        fn spelt<S: Style>(tables: &Tables, call: &Call, words: &[u64]) -> String {
-            let mut out = String::new();
-            if let Some(function) = tables.functions.get(&call.function) {
-                Speller::<S>::new(&mut out, &tables.sets, Arguments { function, words })
-                    .params(false);
-            }
-            out
-        }
         let (pid, tid) = tables.pid_and_tid(call.thread);
         Self {
             name: tables.function_name(call.function).into(),
             pid,
             tid,
             start_ns: call.start.0,
-            args: RawValue::from_string(format!("{{{}}}", spelt::<Json>(tables, call, words))).ok(),
-            args_text: spelt::<Text>(tables, call, words),
+            args: RawValue::from_string(format!(
+                "{{{}}}",
+                tables.spell_params::<Json>(call.function, words)
+            ))
+            .ok(),
+            args_text: tables.spell_params::<Text>(call.function, words),
         }
     }
 }

@@ -32,11 +32,13 @@ pub fn notices(health: &Health) -> Vec<String> {
         lines.push(format!("never returned: {} more (see --json)", Count(more as u64)));
     }
     if health.unfinished_device_ops != 0 {
-        let named = health
-            .unfinished_device
-            .iter()
-            .take(MOST_LISTED)
-            .map(|op| format!("{} x {}", Count(op.count), op.name));
+        let named = health.unfinished_device.iter().take(MOST_LISTED).map(|op| {
+            let sites: Vec<_> =
+                op.sites.iter().take(MOST_LISTED).map(ToString::to_string).collect();
+            let from = if sites.is_empty() { "" } else { " from " };
+            let name = acceltrace_trace::short_kernel_name(&op.name);
+            format!("{} x {name}{from}{}", Count(op.count), sites.join(" and "))
+        });
         let named = named.collect::<Vec<_>>().join(", ");
         let named = if named.is_empty() { named } else { format!(": {named}") };
         lines.push(format!(
@@ -53,6 +55,17 @@ pub fn notices(health: &Health) -> Vec<String> {
     if health.impossible_device_ops != 0 {
         let operations = Counted(health.impossible_device_ops, "device operation");
         lines.push(format!("{operations} with impossible times: counted, and left out of the totals of time (see `print --device`)"));
+    }
+    if health.pauses != 0 {
+        let (times, length) = (Counted(health.pauses, "time"), Time(health.paused_ns));
+        lines.push(format!("the recording was paused {times}, for {length} in all, which counts as neither busy nor idle"));
+    }
+    if (health.discarded_calls, health.discarded_device_ops) != (0, 0) {
+        lines.push(format!(
+            "only the end of the run was kept: {} and {} came before it",
+            Counted(health.discarded_calls, "call"),
+            Counted(health.discarded_device_ops, "device operation")
+        ));
     }
     if health.cost.stalled_ns >= NOTABLE_STALL_NS {
         lines.push(format!(

@@ -85,6 +85,7 @@ impl Decoder {
             }
             record::Process::KIND => {
                 let (described, name) = record::Process::parse(head, words)?;
+                new.ranks.extend(described.rank.checked_sub(1).map(|rank| (process, rank as u32)));
                 new.processes
                     .insert(process, Process { pid: described.pid as u32, name: text(name) });
             }
@@ -102,10 +103,18 @@ impl Decoder {
                     .then(|| format!("{domain:04x}:{bus:02x}:{slot:02x}.{function:x}"));
                 // The same card has another place in the list when others are hidden from a process.
                 let index = if pci.is_some() { 0 } else { device.index };
+                pci.iter().for_each(|pci| self.sensors.watch(DeviceId(device.id), pci));
                 let kind = DeviceKind::from_code(device.kind.into()).unwrap_or_default();
+                new.device_owners.insert(DeviceId(device.id), process);
                 new.devices.insert(
                     DeviceId(device.id),
-                    Device { name: text(name), pci, index, kind, uses_ticks: false },
+                    Device {
+                        name: text(name),
+                        pci,
+                        index,
+                        kind,
+                        uses_ticks: device.uses_ticks != 0,
+                    },
                 );
             }
             record::Queue::KIND => {

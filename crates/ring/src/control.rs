@@ -10,13 +10,15 @@ use std::time::Duration;
 use rustix::thread::futex;
 
 use crate::mapping::{self, Mapping};
+use crate::questions::Questions;
+use crate::switch::Switch;
 use crate::{Clock, keeping_errno, monotonic_ns};
 
 /// The environment variable that gives the agent the recording's folder.
 pub const FOLDER_VARIABLE: &str = "ACCELTRACE_RINGS";
 
 /// Changes whenever anything in this crate's layouts does.
-pub(crate) const LAYOUT: u64 = u64::from_le_bytes(*b"actring1");
+pub(crate) const LAYOUT: u64 = u64::from_le_bytes(*b"actring2");
 const FILE_NAME: &str = "control";
 const FUNCTION_IDS: usize = 1 << 14;
 
@@ -52,6 +54,9 @@ pub enum StackMode {
 pub struct Settings {
     pub clock: Clock,
     pub dump_kernels: bool,
+    /// Also those calls that a runtime leaves out by default.
+    pub all_calls: bool,
+    pub torch_ops: bool,
     pub stacks: StackMode,
     /// A bit for each of [`COUNTERS`](crate::COUNTERS) that is read.
     pub counters: u32,
@@ -62,6 +67,8 @@ pub struct Control {
     layout: AtomicU64,
     monotonic_clock: AtomicU32,
     dump_kernels: AtomicU32,
+    all_calls: AtomicU32,
+    torch_ops: AtomicU32,
     stacks: AtomicU32,
     counters: AtomicU32,
     /// A bit for each function id that is left out.
@@ -82,6 +89,8 @@ pub struct Control {
     pub(crate) ring_bytes: AtomicU64,
     /// Records of threads that could get no ring.
     ringless: AtomicU64,
+    pub(crate) questions: Questions,
+    pub(crate) switch: Switch,
 }
 
 pub struct ControlPage {
@@ -97,6 +106,8 @@ impl ControlPage {
             Self { mapping: Mapping::new(&file, size_of::<Control>())?, folder: folder.into() };
         page.monotonic_clock.store((settings.clock == Clock::Monotonic).into(), Relaxed);
         page.dump_kernels.store(settings.dump_kernels.into(), Relaxed);
+        page.all_calls.store(settings.all_calls.into(), Relaxed);
+        page.torch_ops.store(settings.torch_ops.into(), Relaxed);
         page.stacks.store(settings.stacks as u32, Relaxed);
         page.counters.store(settings.counters, Relaxed);
         page.recorder_pid.store(std::process::id(), Relaxed);
@@ -163,6 +174,8 @@ impl Control {
         Settings {
             clock,
             dump_kernels: self.dump_kernels.load(Relaxed) != 0,
+            all_calls: self.all_calls.load(Relaxed) != 0,
+            torch_ops: self.torch_ops.load(Relaxed) != 0,
             stacks: stacks.copied().unwrap_or_default(),
             counters: self.counters.load(Relaxed),
         }
@@ -182,6 +195,11 @@ impl Control {
     pub fn skips(&self, function: u32) -> bool {
         self.skipped[function as usize % FUNCTION_IDS / 64].load(Relaxed) & 1 << (function % 64)
             != 0
+            || self.is_paused()
+    }
+
+    pub fn recorder_pid(&self) -> u32 {
+        self.recorder_pid.load(Relaxed)
     }
 
     /// A fresh id, never zero.
@@ -241,7 +259,7 @@ impl Control {
 
     /// By what the system says that the recorder is doing.
     fn patience(&self) -> Duration {
-        let path = format!("/proc/{}/stat", self.recorder_pid.load(Relaxed));
+        let path = format!("/proc/{}/stat", self.recorder_pid());
         let stat = keeping_errno(|| std::fs::read(path)).unwrap_or_default();
         // The state follows the name, which is in brackets and may hold any character.
         match stat.rsplit(|&byte| byte == b')').next().and_then(|rest| rest.get(1)) {

@@ -6,6 +6,9 @@ pub const POCL: &str = "pocl-opencl-icd";
 
 /// Intel's SYCL runtime, which also carries current OpenCL headers.
 const INTEL_SYCL: &str = "intel-sycl-rt==2026.2.0";
+const CUDA_RUNTIME: &str = "nvidia-cuda-runtime==13.0.96";
+const CUDA_CRT: &str = "nvidia-cuda-crt==13.0.88";
+const CUPTI: &str = "nvidia-cuda-cupti==13.0.85";
 
 /// NVTX's headers, and its Python package.
 pub const NVTX: Venv =
@@ -39,6 +42,14 @@ pub const QUICK_TESTS: &[Needs] = &[
                 "numpy==2.2.6; python_version < '3.11'",
                 "nvidia-cuda-opencl-cu12==12.9.19",
             ],
+        }],
+    },
+    // CUDA: headers for the stand-ins, with those of CUPTI's oldest supported release.
+    Needs {
+        packages: &[],
+        venvs: &[Venv {
+            name: "cuda",
+            requirements: &[CUDA_RUNTIME, CUDA_CRT, CUPTI, "nvidia-cuda-cupti-cu12==12.1.105"],
         }],
     },
 ];
@@ -81,8 +92,20 @@ pub const LARGE_TESTS: &[Needs] = &[
 pub const GENERATOR_PACKAGES: &[&str] = &["libclang-dev"];
 
 /// The generator's input.
-pub const HEADERS: &[Headers] =
-    &[Headers { folder: "opencl/CL", wheel: INTEL_SYCL, files: "*/include/CL/cl*.h" }];
+pub const HEADERS: &[Headers] = &[
+    Headers { folder: "opencl/CL", wheel: INTEL_SYCL, files: "*/include/CL/cl*.h" },
+    Headers {
+        folder: "cuda/runtime",
+        wheel: CUDA_RUNTIME,
+        files: "*/include/cuda*.h */include/*_types.h",
+    },
+    Headers { folder: "cuda/crt", wheel: CUDA_CRT, files: "*/crt/host_*.h" },
+    Headers {
+        folder: "cuda/cupti",
+        wheel: CUPTI,
+        files: "*/include/cu*.h */include/generated_*.h",
+    },
+];
 
 /// What checks the viewer's page. These versions run on Debian 12's Node.
 pub const PAGE_TOOLS: &[&str] =

@@ -2,10 +2,13 @@
 
 mod nvtx;
 mod python;
+mod pytorch;
 mod roctx;
+mod trigger;
 
 use acceltrace_ring::record::{RangeBegin, RangeEnd, ThreadName};
-pub use roctx::on_libraries_loaded;
+pub use pytorch::detach;
+pub use trigger::Trigger;
 
 use crate::guard::guarded;
 use crate::process::Process;
@@ -13,6 +16,11 @@ use crate::thread::Thread;
 
 /// Longer names are cut.
 const NAME_CAP: usize = 4096;
+
+pub fn on_libraries_loaded() {
+    roctx::on_libraries_loaded();
+    pytorch::on_libraries_loaded();
+}
 
 /// # Safety
 /// The pointer is null or a C string, which outlives the result.
@@ -29,6 +37,8 @@ unsafe fn text<'a>(pointer: *const u8) -> &'a [u8] {
 #[inline]
 fn begin(kind: u32, key: u64, domain: &[u8], name: &[u8]) {
     if let Some(thread) = Thread::current().filter(|thread| !thread.control.is_closed()) {
+        crate::autograd::borrowed_stack(thread);
+        trigger::on_begin(thread, kind, key, name);
         let body = RangeBegin {
             ticks: thread.clock.ticks(),
             key,
@@ -46,6 +56,7 @@ fn pop(key: u64) {
             &RangeEnd { ticks: thread.clock.ticks(), key, kind: RangeBegin::NESTED.into() },
             b"",
         );
+        trigger::on_end(thread, RangeBegin::NESTED, key);
     }
 }
 
@@ -54,6 +65,7 @@ fn end_free(key: u64) {
     if let Some(thread) = Thread::current() {
         let end = RangeEnd { ticks: thread.clock.ticks(), key, kind: RangeBegin::FREE.into() };
         guarded(|| thread.process.define(&end, b""));
+        trigger::on_end(thread, RangeBegin::FREE, key);
     }
 }
 

@@ -202,8 +202,11 @@ fn options(args: &Args) -> Result<Options> {
             delay: time(args.startdelay),
             duration: time(args.profileduration),
             max_calls: args.maxapicalls,
+            ..RecordingWindow::default()
         },
         dump_kernels: false,
+        all_calls: false,
+        torch_ops: false,
         stacks: StackMode::Site,
         counters: 0,
         interval: Duration::from_millis(args.interval),

@@ -13,6 +13,9 @@ use crate::inputs::Inputs;
 use crate::table::Table;
 use crate::terminal::{bold, print_json, say, shell_word};
 
+/// A job may have hundreds of traces, all alike.
+const MOST_RUNS: usize = 8;
+
 /// Show where the time went, and how far the trace can be trusted
 #[derive(clap::Args)]
 pub struct Args {
@@ -40,6 +43,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         let out = &mut io::stdout().lock();
         write_heading(out, &summary)?;
         write_device_tables(out, &summary, args.top, args.full_names)?;
+        crate::spread::write(out, &summary.ranks, args.top)?;
         write_memory(out, &summary, args.top)?;
         write_calls(out, &summary, args.top)?;
         write_health(out, &summary)?;
@@ -48,7 +52,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
 }
 
 fn write_heading(out: &mut impl Write, summary: &Summary) -> io::Result<()> {
-    for run in &summary.runs {
+    for run in summary.runs.iter().take(MOST_RUNS) {
         let command = run.command.iter().map(|word| shell_word(word)).collect::<Vec<_>>().join(" ");
         let ending = match run.exit {
             Some(Exit::Status(status)) => format!(", exit status {status}"),
@@ -56,6 +60,9 @@ fn write_heading(out: &mut impl Write, summary: &Summary) -> io::Result<()> {
             None => String::new(),
         };
         writeln!(out, "{} ({}{ending})", bold(&printable(&command)), Time(run.wall_ns))?;
+    }
+    if let Some(more @ 1..) = summary.runs.len().checked_sub(MOST_RUNS) {
+        writeln!(out, "and {more} more (see --json)")?;
     }
     writeln!(
         out,
@@ -97,6 +104,7 @@ fn write_device_tables(
         ]);
     }
     devices.write(out)?;
+    write_energy(out, summary)?;
 
     let all_ns =
         summary.device.iter().fold(0u64, |sum, row| sum.saturating_add(row.timing.total_ns));
@@ -143,6 +151,32 @@ fn write_device_tables(
         write_rest(out, rows.len(), top)?;
     }
     Ok(())
+}
+
+fn write_energy(out: &mut impl Write, summary: &Summary) -> io::Result<()> {
+    let mut table = Table::new(&[
+        "Whole device",
+        "energy",
+        "in",
+        "mean power",
+        "peak power",
+        "utilization",
+        "peak memory",
+    ]);
+    let amount =
+        |value: Option<f64>, unit| value.map(|it| format!("{it:.0}{unit}")).unwrap_or_default();
+    for row in &summary.energy {
+        table.row(&[
+            &row.device.name,
+            &amount(row.joules, " J"),
+            &Time(row.sampled_ns),
+            &amount(row.mean_watts, " W"),
+            &amount(row.peak_watts, " W"),
+            &amount(row.mean_utilization_percent, "%"),
+            &row.peak_memory_bytes.map(|bytes| Bytes(bytes).to_string()).unwrap_or_default(),
+        ]);
+    }
+    table.write(out)
 }
 
 fn write_memory(out: &mut impl Write, summary: &Summary, top: usize) -> io::Result<()> {
@@ -226,7 +260,8 @@ fn write_health(out: &mut impl Write, summary: &Summary) -> io::Result<()> {
     if summary.runs.iter().any(|run| run.imported) {
         return Ok(());
     }
-    if !summary.devices.is_empty() {
+    // Times that the runtime itself put on the host's clock have no known error.
+    if summary.devices.iter().any(|row| !row.device.uses_ticks) {
         writeln!(out, "  device times are right to within {}", Time(health.clock_error_ns))?;
     }
     let [collecting, stalled, recorder] =

@@ -41,6 +41,8 @@ table! {
     "range_path" Text => range_path(tables, op.range),
     "site" Text => site(tables, op.stack),
     "stack_id" Integer => unless_zero(op.stack.0),
+    "capture_range_path" Text => range_path(tables, op.capture_range),
+    "capture_site" Text => site(tables, op.capture_stack),
 }
 
 /// A dimension that is not used has the size 1, so that sizes can be multiplied.

@@ -14,8 +14,9 @@ use crate::memory;
 use crate::plan::Param;
 use crate::thread::Thread;
 
-/// A thread that never waits collects after this many commands.
-const COLLECT_EVERY: u64 = 256;
+/// A thread that never waits collects after this many commands. On NVIDIA's driver, collecting
+/// after every 256 made each enqueue 4 µs slower.
+const COLLECT_EVERY: u64 = 4096;
 
 #[derive(Clone, Copy)]
 pub enum Work {
