@@ -24,7 +24,7 @@ use clap::{Parser, Subcommand};
 
 use crate::commands::{
     check, diff, doctor, export, gaps, print, query, rcprof, record, snapshot, status, summary,
-    switch, trace, tree,
+    switch, trace, tree, view,
 };
 
 /// Traces and profiles unmodified GPU programs.
@@ -51,6 +51,7 @@ enum Command {
     Diff(diff::Args),
     Query(query::Args),
     Export(export::Args),
+    View(view::Args),
     Status(status::Args),
     /// Resume a recording that is paused
     Start(running::Running),
@@ -92,6 +93,7 @@ fn main() -> ExitCode {
         Command::Query(args) => query::run(args),
         Command::Rcprof(args) => rcprof::run(args, &words[2..]),
         Command::Export(args) => export::run(args),
+        Command::View(args) => view::run(args),
         Command::Status(args) => status::run(args),
         Command::Start(running) => switch::run(&running, false),
         Command::Stop(running) => switch::run(&running, true),

@@ -15,3 +15,4 @@ pub mod summary;
 pub mod switch;
 pub mod trace;
 pub mod tree;
+pub mod view;

@@ -40,4 +40,5 @@ mod timeline;
 mod transparency;
 mod tree;
 mod trials;
+mod view;
 mod windows;

@@ -14,6 +14,7 @@ mod sites;
 mod size;
 mod startup;
 mod threads;
+mod viewer;
 
 use anyhow::Result;
 
@@ -36,6 +37,7 @@ pub const ALL: &[(&str, Measure)] = &[
     ("reading", reading::measure),
     ("exports", exports::measure),
     ("answers", answers::measure),
+    ("viewer", viewer::measure),
     ("breakdown", breakdown::measure),
 ];
 
