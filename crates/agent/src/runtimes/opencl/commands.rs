@@ -195,8 +195,9 @@ fn sizes(thread: &Thread, call: &Call, param: Param, count: u64) -> [u64; 3] {
         let words = memory::read_words(address, count as usize).unwrap_or_default();
         return std::array::from_fn(|index| words.get(index).copied().unwrap_or(0));
     }
-    // SAFETY: the runtime has just read as many, or they lie on the stack.
-    let size =
-        |index: u64| if index < count { unsafe { memory::load(address + index * 8) } } else { 0 };
+    let size = |index: u64| {
+        // SAFETY: the runtime has just read as many, or they lie on the stack.
+        if index < count { unsafe { memory::load(address + index * 8) } } else { 0 }
+    };
     [size(0), size(1), size(2)]
 }
