@@ -8,11 +8,13 @@ mod idle;
 mod latency;
 mod launches;
 mod memory;
+mod paused;
 mod reading;
 mod sites;
 mod size;
 mod startup;
 mod threads;
+mod viewer;
 
 use anyhow::Result;
 
@@ -23,6 +25,7 @@ type Measure = fn(&Harness) -> Result<Table>;
 
 pub const ALL: &[(&str, Measure)] = &[
     ("calls", calls::measure),
+    ("paused", paused::measure),
     ("latency", latency::measure),
     ("launches", launches::measure),
     ("sites", sites::measure),
@@ -34,6 +37,7 @@ pub const ALL: &[(&str, Measure)] = &[
     ("reading", reading::measure),
     ("exports", exports::measure),
     ("answers", answers::measure),
+    ("viewer", viewer::measure),
     ("breakdown", breakdown::measure),
 ];
 
