@@ -118,7 +118,8 @@ impl Describer<'_> {
             traits: overlay.traits_of(name),
             deprecated: overlay.deprecated.contains(name),
             attachments: (overlay.attachments.iter())
-                .filter_map(|(attachment, names)| names.contains(name).then(|| attachment.clone()))
+                .filter(|(_, names)| names.contains(name))
+                .map(|(attachment, _)| attachment.clone())
                 .collect(),
         };
         Ok(Described {
