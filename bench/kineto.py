@@ -41,9 +41,7 @@ def events() -> Iterator[list[Event]]:
             "grid": [rows, 1, 1],
             "block": [128, 1, 1],
         }
-        kernel = (
-            f"void at::native::{operator}_kernel<{rows % 8}, c10::BFloat16>(int, char*)"
-        )
+        kernel = f"void at::native::{operator}_kernel<{rows % 8}, c10::BFloat16>(int, char*)"
         start, length = max(device + 1, host + 9), chance.randrange(2, 30)
         flow: Event = {"cat": "ac2g", "name": "ac2g", "id": number}
         yield [

@@ -15,9 +15,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 def _encode(name: str) -> bytes:
     if not isinstance(name, str):
-        raise TypeError(
-            f'a name must be a str, not {type(name).__name__}: write range("name")'
-        )
+        raise TypeError(f'a name must be a str, not {type(name).__name__}: write range("name")')
     return name.encode("utf-8", "replace")
 
 

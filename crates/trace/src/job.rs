@@ -10,10 +10,15 @@ const SAME_CLOCK_NS: u64 = 1_000_000_000;
 pub fn align(traces: &mut [Trace]) {
     let mut clocks: Vec<(String, u64)> = Vec::new();
     let mut origin_of = |trace: &Trace| {
-        let recording = trace.catalog.tables.recording.as_ref().filter(|it| !it.imported)?;
-        let origin = recording.started_unix_ns.checked_sub(recording.started.0)?;
+        let recording = trace.catalog.tables.recording.as_ref()?;
+        let origin = recording
+            .started_unix_ns
+            .checked_sub(recording.started.0)
+            .filter(|&origin| origin != 0)?;
         let is_same = |(host, known): &&(String, u64)| {
-            *host == recording.host && known.abs_diff(origin) < SAME_CLOCK_NS
+            // Another tool's file may count from its own start.
+            let within = if recording.imported { 1 } else { SAME_CLOCK_NS };
+            *host == recording.host && known.abs_diff(origin) < within
         };
         clocks.iter().find(is_same).map(|&(_, known)| known).or_else(|| {
             clocks.push((recording.host.clone(), origin));

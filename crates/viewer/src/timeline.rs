@@ -9,7 +9,6 @@ use std::ops::Range;
 use std::sync::OnceLock;
 use std::time::Instant;
 
-use acceltrace_analysis::host_shifts;
 use acceltrace_trace::{Frame, FrameKind, Nanos, Selection, short_kernel_name};
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -103,18 +102,17 @@ impl Spot {
 
 impl<'a> Timeline<'a> {
     pub fn new(selections: &'a [Selection<'a>]) -> Self {
-        let shifts = host_shifts(selections);
-        let began = |(selection, shift): (&Selection, &u64)| {
-            selection.trace.catalog.started().0.saturating_add(*shift)
-        };
-        let origin = selections.iter().zip(&shifts).map(began).min().unwrap_or(0);
+        let origin = selections
+            .iter()
+            .map(|selection| selection.trace.catalog.started().0)
+            .min()
+            .unwrap_or(0);
         let (mut sources, mut tracks, mut chunks, mut extents) =
             (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         for (rank, selection) in selections.iter().enumerate() {
             let prefix =
                 if selections.len() > 1 { format!("trace {rank}: ") } else { String::new() };
-            let offset = shifts[rank].wrapping_sub(origin) as i64;
-            let mut source = Source::new(selection, rank, &prefix, offset, &mut tracks);
+            let mut source = Source::new(selection, rank, &prefix, origin, &mut tracks);
             let mut own = chunks_of(&source, rank);
             let catalog = &selection.trace.catalog;
             let closes =

@@ -45,8 +45,8 @@ enum Kind {
 pub struct Source<'a> {
     pub selection: &'a Selection<'a>,
     pub tables: &'a Tables,
-    /// From the trace's clock to the timeline's.
-    offset: i64,
+    /// Where the timeline starts.
+    origin: u64,
     /// What never ended is drawn up to here.
     pub end: u64,
     queues: FxHashMap<QueueId, u32>,
@@ -77,7 +77,7 @@ impl<'a> Source<'a> {
         selection: &'a Selection<'a>,
         rank: usize,
         prefix: &str,
-        offset: i64,
+        origin: u64,
         tracks: &mut Vec<Track>,
     ) -> Self {
         let (tables, first) = (&selection.trace.catalog.tables, tracks.len() as u32);
@@ -121,12 +121,12 @@ impl<'a> Source<'a> {
         });
         let threads = threads.collect();
         let last = tracks.len() as u32 - 1;
-        Self { selection, tables, offset, end: 0, queues, series, threads, first, stray, last }
+        Self { selection, tables, origin, end: 0, queues, series, threads, first, stray, last }
     }
 
     #[inline(always)]
     pub fn time(&self, time: Nanos) -> u64 {
-        time.0.saturating_add_signed(self.offset)
+        time.0.saturating_sub(self.origin)
     }
 
     /// The tracks that a chunk's events can be in.

@@ -57,7 +57,6 @@ pub struct Canvas<'a, F: Format> {
     pub rank: usize,
     pub is_one_of_many: bool,
     pub tables: &'a Tables,
-    pub shift: u64,
     pub labels: FxHashMap<Name, F::Label>,
     /// By pid, so that a process keeps its place when it runs another program.
     pub processes: FxHashMap<u32, Track>,
@@ -76,9 +75,8 @@ impl<F: Format> Canvas<'_, F> {
             .labels
             .entry(timed.name)
             .or_insert_with(|| label(self.tracks, self.rank, self.tables, timed.name));
-        let start = timed.start.saturating_add(self.shift);
-        let end =
-            (timed.end != NEVER).then(|| timed.end.max(timed.start).saturating_add(self.shift));
+        let start = timed.start;
+        let end = (timed.end != NEVER).then(|| timed.end.max(timed.start));
         let details = timed
             .details
             .map(|[from, to]| details.get(from as usize..to as usize).unwrap_or_default());
@@ -89,7 +87,7 @@ impl<F: Format> Canvas<'_, F> {
     #[inline(always)]
     fn end(&mut self, track: Track, time: u64) {
         if time != NEVER {
-            self.tracks.format.end(&mut self.tracks.out, track, time.saturating_add(self.shift));
+            self.tracks.format.end(&mut self.tracks.out, track, time);
         }
     }
 
@@ -153,13 +151,7 @@ impl<F: Format> Canvas<'_, F> {
             .labels
             .entry(name)
             .or_insert_with(|| label(self.tracks, self.rank, self.tables, name));
-        self.tracks.format.sample(
-            &mut self.tracks.out,
-            track,
-            label,
-            time.saturating_add(self.shift),
-            value,
-        );
+        self.tracks.format.sample(&mut self.tracks.out, track, label, time, value);
     }
 
     pub fn process_of(&mut self, thread: ThreadId) -> Track {

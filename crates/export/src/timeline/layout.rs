@@ -25,13 +25,12 @@ impl<F: Format> Layout<F> {
         &'a mut self,
         rank: usize,
         tables: &'a Tables,
-        shift: u64,
         is_one_of_many: bool,
     ) -> TraceLayout<'a, F> {
         let (tracks, labels, processes) =
             (&mut self.tracks, FxHashMap::default(), FxHashMap::default());
         TraceLayout {
-            canvas: Canvas { tracks, rank, is_one_of_many, tables, shift, labels, processes },
+            canvas: Canvas { tracks, rank, is_one_of_many, tables, labels, processes },
             threads: FxHashMap::default(),
             queues: FxHashMap::default(),
             counters: FxHashMap::default(),

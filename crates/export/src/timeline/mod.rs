@@ -125,21 +125,16 @@ pub fn write<F: Format>(
     format: F,
     out: &mut impl Write,
 ) -> io::Result<()> {
-    let shifts = acceltrace_analysis::host_shifts(selections);
-    let earliest = |(selection, shift): (&Selection, &u64)| {
+    let earliest = |selection: &Selection| {
         let firsts = KINDS.iter().flat_map(|&kind| selection.chunks(kind)).map(|(first, _)| first);
-        firsts.fold(selection.trace.catalog.started(), Nanos::min).0.saturating_add(*shift)
+        firsts.fold(selection.trace.catalog.started(), Nanos::min).0
     };
-    let origin = selections.iter().zip(&shifts).map(earliest).min().unwrap_or(0);
+    let origin = selections.iter().map(earliest).min().unwrap_or(0);
     let (pool, mut layout) = (Pool::<F::Details>::default(), Layout::new(format, origin));
     // Ranks share no track and viewers sort, so one rank at a time is in memory.
     for (rank, selection) in selections.iter().enumerate() {
-        let mut trace = layout.of_trace(
-            rank,
-            &selection.trace.catalog.tables,
-            shifts[rank],
-            selections.len() > 1,
-        );
+        let mut trace =
+            layout.of_trace(rank, &selection.trace.catalog.tables, selections.len() > 1);
         in_time_order(
             chunks_in_turn(selection, &KINDS).collect(),
             |frame| {
