@@ -47,8 +47,6 @@ class range:
             agent.pop(id(self))
 
     def __call__(self, function: Function) -> Function:
-        if _agent.agent is None:
-            return function
         again = range(self._name.decode())
 
         def plain(*args: Any, **kwargs: Any) -> Any:
