@@ -30,6 +30,7 @@ mod ranks;
 mod reading;
 mod real_programs;
 mod refused;
+mod released;
 mod signals;
 mod sites;
 mod steering;

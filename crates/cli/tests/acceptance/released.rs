@@ -1,0 +1,32 @@
+//! Traces that released versions recorded. They are never recorded again.
+
+use serde_json::json;
+
+use crate::support::runtimes::WORKSPACE;
+use crate::support::{Trace, assert_has, counts, last_named};
+
+/// `death.c while_blocked clFinish`, with `--counters page-faults`.
+#[test]
+fn a_trace_of_format_version_1_opens_whole() {
+    let trace = Trace::at(&format!("{WORKSPACE}/tests/traces/opencl-killed.actrace"));
+    assert_eq!(trace.kernel_counts(), counts([("add", 10)]));
+    let health = json!({
+        "damaged_bytes": 0, "cut_short": false, "impossible_device_ops": 0,
+        "unfinished_calls": [{"name": "clFinish"}],
+        "unfinished_device": [{"name": "negate", "count": 3}],
+    });
+    assert_has(&trace.health(), health);
+
+    let calls = trace.calls();
+    assert_eq!(calls.len(), 28);
+    let buffer = json!({
+        "result": "CL_SUCCESS", "args": {"flags": "CL_MEM_COPY_HOST_PTR", "size": 4096},
+        "site": {"line": 138, "function": "set_up_platform"}, "counters": {"page-faults": {}},
+    });
+    assert_has(last_named(&calls, "clCreateBuffer"), buffer);
+    let first_kernel = json!({
+        "name": "add", "global_size": [1024], "local_size": [64],
+        "launch_start_ns": 7_738_353_858_295u64, "start_ns": 7_738_358_529_343u64, "end_ns": 7_738_358_537_078u64,
+    });
+    assert_has(&trace.device_ops()[0], first_kernel);
+}
