@@ -308,9 +308,11 @@ unsafe fn share(
                 theirs.for_each(|kind| _ = cupti.switch(kind, false));
                 GUEST.kinds.store(0, Relaxed);
             }
+            all_calls.inspect(|&all| callbacks::enable(cupti, all));
         }
         Request::Callback if first as u32 == 0 => {
-            withdraw(&|domain, id| (domain, id) == (third as u32, fourth as u32));
+            // It stays on in CUPTI, where it costs little.
+            word_for(third as u32, fourth as u32).map(|it| it.fetch_and(!bit(fourth), Relaxed));
         }
         Request::Domain if first as u32 == 0 => withdraw(&|domain, _| domain == third as u32),
         Request::AllDomains if first as u32 == 0 => withdraw(&|_, _| true),
