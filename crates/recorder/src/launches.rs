@@ -29,6 +29,7 @@ impl Launches {
     }
 
     /// Gives the operation back if it is already over.
+    #[inline(always)]
     pub fn launch(
         &mut self,
         process: ProcessId,
@@ -49,7 +50,9 @@ impl Launches {
                 Ticks(launch.returned),
             )
         };
-        if let Some(early) = self.early.remove(&op.id) {
+        if !self.early.is_empty()
+            && let Some(early) = self.early.remove(&op.id)
+        {
             return Some(finished(op, &early.finish()));
         }
         self.unsaved.push(op.id);
@@ -57,6 +60,7 @@ impl Launches {
         None
     }
 
+    #[inline(always)]
     pub fn finish(&mut self, process: ProcessId, finish: &Finish) -> Option<RawOp> {
         let launched = self.in_flight.remove(&finish.operation);
         if launched.is_none() {
@@ -112,6 +116,7 @@ impl Early {
     }
 }
 
+#[inline(always)]
 fn finished(op: RawOp, finish: &Finish) -> RawOp {
     // Some runtimes answer with zeros for commands that they do not time.
     let state = match finish.times {

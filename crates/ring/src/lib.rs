@@ -25,6 +25,7 @@ pub use rank::own_rank;
 pub use reader::{Corrupt, Reader, Records};
 pub use switch::{FLIPS_KEPT, LONGEST_TRIGGER};
 pub use writer::{Writer, keeping_errno};
+pub use x86_64::prefetch_to_write;
 
 #[cfg(test)]
 mod tests;

@@ -69,8 +69,11 @@ impl<'a> Cursor<'a> {
     /// loop has no branch on them.
     pub fn take_many(&mut self, values: &mut [u64]) -> Result<(), Damaged> {
         let short = self.0.get(..values.len()).ok_or(Damaged)?;
-        if short.iter().fold(0, |all, byte| all | byte) < 0x80 {
-            values.iter_mut().zip(short).for_each(|(value, &byte)| *value = byte.into());
+        if let all @ ..0x80 = short.iter().fold(0, |all, byte| all | byte) {
+            match all {
+                0 => values.fill(0),
+                _ => values.iter_mut().zip(short).for_each(|(value, &byte)| *value = byte.into()),
+            }
             self.0 = &self.0[values.len()..];
             return Ok(());
         }

@@ -107,33 +107,59 @@ pub struct OpTotal {
     pub bytes: u64,
 }
 
-/// Appends one chunk.
-pub fn encode(out: &mut Vec<u8>, kind: FrameKind, device: DeviceId, ops: &[RawOp]) {
-    let mut extent =
-        Extent { source: device.0, events: ops.len() as u32, first: u64::MAX, ..Extent::default() };
-    let mut totals: FxHashMap<[u64; 3], [u64; 3]> = FxHashMap::default();
-    for op in ops {
-        extent.first = extent.first.min(op.launch_start.0);
+#[derive(Default)]
+pub struct OpEncoder {
+    rows: rows::Rows<FIELDS>,
+    totals: FxHashMap<(OpKind, FunctionId, NameId), [u64; 3]>,
+    extent: Extent,
+}
+
+impl OpEncoder {
+    #[inline(always)]
+    pub fn push(&mut self, op: &RawOp) {
+        self.rows.push(to_fields(op), predict);
+        let extent = &mut self.extent;
+        extent.first = if extent.events == 0 {
+            op.launch_start.0
+        } else {
+            extent.first.min(op.launch_start.0)
+        };
         extent.last = extent.last.max(op.seen.0).max(op.launch_end.0);
+        extent.events += 1;
         extent.incomplete += u32::from(op.lacks_times());
-        if op.state == OpState::Unfinished {
-            continue;
+        if op.state != OpState::Unfinished {
+            let total = self.totals.entry((op.kind, op.function, op.kernel)).or_default();
+            let nanos = op.times.end.0.saturating_sub(op.times.start.0);
+            *total =
+                [total[0] + 1, total[1].saturating_add(nanos), total[2].saturating_add(op.bytes)];
         }
-        let total =
-            totals.entry([op.kind as u64, op.function.0.into(), op.kernel.0.into()]).or_default();
-        let nanos = op.times.end.0.saturating_sub(op.times.start.0);
-        *total = [total[0] + 1, total[1].saturating_add(nanos), total[2].saturating_add(op.bytes)];
     }
-    let mut listed = Vec::new();
-    totals
-        .into_iter()
-        .flat_map(|(key, total)| [key, total])
-        .flatten()
-        .for_each(|value| put(&mut listed, value));
-    frame::write(out, kind, extent, |out| {
-        pack(out, &listed);
-        rows::encode(out, ops.iter().map(to_fields), predict);
-    });
+
+    pub fn count(&self) -> usize {
+        self.extent.events as usize
+    }
+
+    /// Appends the chunk, if there is anything in it, and starts a new one.
+    pub fn finish(&mut self, out: &mut Vec<u8>, kind: FrameKind, device: DeviceId) {
+        if self.count() == 0 {
+            return;
+        }
+        let mut listed = Vec::new();
+        for ((kind, function, kernel), [count, nanos, bytes]) in self.totals.drain() {
+            for value in [kind as u64, function.0.into(), kernel.0.into(), count, nanos, bytes] {
+                put(&mut listed, value);
+            }
+        }
+        frame::write(
+            out,
+            kind,
+            Extent { source: device.0, ..std::mem::take(&mut self.extent) },
+            |out| {
+                pack(out, &listed);
+                self.rows.finish(out);
+            },
+        );
+    }
 }
 
 pub struct OpChunk<'a> {

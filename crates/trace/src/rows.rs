@@ -9,24 +9,48 @@ pub fn same_as_before<const N: usize>(field: usize, _so_far: &[u64; N], before: 
     before[field]
 }
 
-/// Appends the number of rows, the number of columns, and the columns.
-#[inline(always)]
+/// Rows on their way into a chunk.
+pub struct Rows<const N: usize> {
+    columns: [Vec<u8>; N],
+    before: [u64; N],
+    count: u64,
+}
+
+impl<const N: usize> Default for Rows<N> {
+    fn default() -> Self {
+        Self { columns: [const { Vec::new() }; N], before: [0; N], count: 0 }
+    }
+}
+
+impl<const N: usize> Rows<N> {
+    #[inline(always)]
+    pub fn push(&mut self, row: [u64; N], predict: impl Fn(usize, &[u64; N], &[u64; N]) -> u64) {
+        for (field, column) in self.columns.iter_mut().enumerate() {
+            put_near(column, row[field], predict(field, &row, &self.before));
+        }
+        (self.before, self.count) = (row, self.count + 1);
+    }
+
+    /// Appends the number of rows, the number of columns, and the columns, and starts afresh.
+    pub fn finish(&mut self, out: &mut Vec<u8>) {
+        put(out, std::mem::take(&mut self.count));
+        put(out, N as u64);
+        for column in &mut self.columns {
+            pack(out, column);
+            column.clear();
+        }
+        self.before = [0; N];
+    }
+}
+
 pub fn encode<const N: usize>(
     out: &mut Vec<u8>,
-    rows: impl ExactSizeIterator<Item = [u64; N]>,
+    all: impl Iterator<Item = [u64; N]>,
     predict: impl Fn(usize, &[u64; N], &[u64; N]) -> u64,
 ) {
-    put(out, rows.len() as u64);
-    put(out, N as u64);
-    let mut columns: [Vec<u8>; N] = std::array::from_fn(|_| Vec::with_capacity(rows.len() * 2));
-    let mut before = [0; N];
-    for row in rows {
-        for (field, column) in columns.iter_mut().enumerate() {
-            put_near(column, row[field], predict(field, &row, &before));
-        }
-        before = row;
-    }
-    columns.iter().for_each(|column| pack(out, column));
+    let mut rows = Rows::default();
+    all.for_each(|row| rows.push(row, &predict));
+    rows.finish(out);
 }
 
 /// Fields that the file lacks are zero, and those that this version lacks are passed over, so a

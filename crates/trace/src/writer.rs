@@ -3,10 +3,11 @@
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
+use crate::op_chunk::OpEncoder;
 use crate::range_chunk::RangeEncoder;
 use crate::{
     Call, CallEncoder, Commit, DeviceId, FrameId, FrameKind, Metric, NameId, Range, RangeId,
-    RangePath, RawOp, Sample, StackFrame, Tables, Ticks, frame, op_chunk, sample_chunk,
+    RangePath, RawOp, Sample, StackFrame, Tables, Ticks, frame, sample_chunk,
 };
 
 const SEGMENT_BYTES: usize = 8 << 20;
@@ -20,7 +21,7 @@ pub struct Writer {
     pub new: Tables,
     written: Tables,
     calls: CallEncoder,
-    ops: FxHashMap<DeviceId, Vec<RawOp>>,
+    ops: FxHashMap<DeviceId, OpEncoder>,
     ranges: RangeEncoder,
     samples: Vec<Sample<Ticks>>,
     chunks: Vec<u8>,
@@ -129,18 +130,20 @@ impl Writer {
         self.calls.finish(&mut self.chunks);
     }
 
+    #[inline(always)]
     pub fn op(&mut self, device: DeviceId, op: RawOp) {
         let ops = self.ops.entry(device).or_default();
-        ops.push(op);
-        if ops.len() == OPS_IN_A_CHUNK {
-            op_chunk::encode(&mut self.chunks, FrameKind::DeviceOps, device, ops);
-            ops.clear();
+        ops.push(&op);
+        if ops.count() == OPS_IN_A_CHUNK {
+            ops.finish(&mut self.chunks, FrameKind::DeviceOps, device);
         }
     }
 
     pub fn in_flight(&mut self, ops: &[RawOp]) {
         for ops in ops.chunks(OPS_IN_A_CHUNK) {
-            op_chunk::encode(&mut self.chunks, FrameKind::InFlight, DeviceId::default(), ops);
+            let mut encoder = OpEncoder::default();
+            ops.iter().for_each(|op| encoder.push(op));
+            encoder.finish(&mut self.chunks, FrameKind::InFlight, DeviceId::default());
         }
     }
 
@@ -160,9 +163,8 @@ impl Writer {
         self.end_thread();
         self.ranges.finish(&mut self.chunks);
         sample_chunk::encode(&mut self.chunks, &std::mem::take(&mut self.samples));
-        for (device, ops) in self.ops.iter_mut().filter(|(_, ops)| !ops.is_empty()) {
-            op_chunk::encode(&mut self.chunks, FrameKind::DeviceOps, *device, ops);
-            ops.clear();
+        for (device, mut ops) in self.ops.drain() {
+            ops.finish(&mut self.chunks, FrameKind::DeviceOps, device);
         }
         let (start, new, starts_segment) =
             (out.len(), std::mem::take(&mut self.new), self.starts_segment());

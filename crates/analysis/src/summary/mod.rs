@@ -46,8 +46,10 @@ pub struct Run {
 impl Summary {
     pub fn of(selections: &[Selection]) -> Self {
         // The calls fill the time in which the operations' pass is down to one thread.
-        let ((device, impossible, busy, devices), calls) =
-            rayon::join(|| device_rows(selections), || call_rows(selections));
+        let memory_and_calls =
+            || (selections.iter().flat_map(Memory::of).collect(), call_rows(selections));
+        let ((device, impossible, busy, devices), (device_memory, calls)) =
+            rayon::join(|| device_rows(selections), memory_and_calls);
         let all_tables = || selections.iter().map(|selection| &selection.trace.catalog.tables);
         let processes = all_tables().flat_map(|tables| {
             tables.processes.iter().collect::<BTreeMap<_, _>>().into_values().cloned()
@@ -62,7 +64,7 @@ impl Summary {
             device_busy_ns: busy.busy_ns,
             devices,
             energy: Energy::of(selections),
-            device_memory: selections.iter().flat_map(Memory::of).collect(),
+            device_memory,
             ranks: Ranks::of(selections),
             health: Health { impossible_device_ops: impossible, ..Health::of(selections) },
         }

@@ -9,8 +9,8 @@ use std::collections::VecDeque;
 use std::sync::{Mutex, MutexGuard, Once};
 use std::time::Duration;
 
-use acceltrace_ring::Tally;
 use acceltrace_ring::record::Finish;
+use acceltrace_ring::{Tally, prefetch_to_write};
 
 use super::cl;
 use super::hooks::{Runtime, with_state};
@@ -23,6 +23,7 @@ use crate::thread::Thread;
 use crate::{background, memory};
 
 const WATCH_INTERVAL: Duration = Duration::from_millis(100);
+const PREFETCH_AHEAD: usize = 4;
 const IDLE_INTERVALS: u32 = 10;
 
 #[derive(Clone, Copy)]
@@ -151,6 +152,7 @@ impl Held {
             let mut misses_left = look_past;
             for _ in 0..lane.len() {
                 let Some(pending) = lane.pop_front() else { break };
+                lane.get(PREFETCH_AHEAD).inspect(|later| later.prefetch());
                 if settle(&pending) {
                     continue;
                 }
@@ -187,6 +189,12 @@ fn settle_known(
 }
 
 impl Pending {
+    /// The runtime's own threads wrote the event last, so each of its cache lines is far away.
+    #[inline(always)]
+    fn prefetch(&self) {
+        (0..6).for_each(|line| prefetch_to_write((self.event + line * 64) as _));
+    }
+
     /// `None` while the command is not over.
     #[inline]
     fn outcome(&self) -> Option<Finish> {
