@@ -9,7 +9,8 @@ use std::sync::atomic::AtomicI32;
 use std::sync::atomic::Ordering::Relaxed;
 
 use acceltrace_ring::{
-    COUNTERS, Clock, Control, Counted, CounterGroup, Owner, StackMode, Writer, monotonic_ns, record,
+    COUNTERS, Clock, Control, Counted, CounterGroup, Owner, StackMode, Tally, Writer, monotonic_ns,
+    record,
 };
 use acceltrace_stacks::Walker;
 
@@ -160,6 +161,17 @@ impl Thread {
             None => self.process.note_missing("some calls lack host counters: the program closed their descriptors, or had none to spare"),
         }
         });
+    }
+
+    /// Whether a recorded launch is to be timed. Ask once for each: one that is not gets counted,
+    /// for the estimates, and must get no `Launch` record.
+    #[inline(always)]
+    pub fn times_launch(&self) -> bool {
+        let is_timing = self.control.is_timing();
+        if !is_timing {
+            self.writer.count(Tally::Unsampled, 1);
+        }
+        is_timing
     }
 
     /// Its id in the recording.

@@ -40,7 +40,7 @@ pub struct Launch {
     /// Host counters to read before and after each call, separated by commas
     #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = counter_bit())]
     counters: Vec<u32>,
-    /// Record nothing until `acceltrace start`, or Python's `acceltrace.start()`
+    /// Record nothing until `acceltrace start`, Python's `acceltrace.start()` or `cudaProfilerStart`
     #[arg(long, conflicts_with_all = ["delay", "trigger"])]
     paused: bool,
     /// Record only while a range with this name is open
@@ -55,6 +55,9 @@ pub struct Launch {
     /// Record this many calls. The program runs on
     #[arg(long, value_name = "N")]
     max_calls: Option<u64>,
+    /// Record every call, but time the device only for this share of the run (such as 10%)
+    #[arg(long, value_name = "PERCENT", value_parser = percentage)]
+    device_sample: Option<f64>,
     #[command(flatten)]
     filters: Filters,
 }
@@ -81,6 +84,13 @@ fn range_name(name: &str) -> Result<String, String> {
     fits.then(|| name.into()).ok_or(format!("give a name of 1 to {LONGEST_TRIGGER} bytes"))
 }
 
+fn percentage(text: &str) -> Result<f64, &'static str> {
+    let number = text.strip_suffix('%').and_then(|number| number.parse().ok());
+    number
+        .filter(|it| (0.01..=100.0).contains(it))
+        .ok_or("give a share from 0.01% to 100%, such as 10%")
+}
+
 impl Launch {
     pub fn options(&self, interval: Duration) -> Result<Options> {
         Ok(Options {
@@ -94,6 +104,7 @@ impl Launch {
                 paused: self.paused,
                 trigger: self.trigger.clone(),
                 keep: None,
+                device_sample: self.device_sample.filter(|&percent| percent < 100.0),
             },
             dump_kernels: false,
             all_calls: self.all_calls,

@@ -349,6 +349,7 @@ impl Decoder {
             }
             record::Launch::KIND => {
                 let launch = record::Launch::parse(head, words)?.0;
+                self.audit.sampled_launches += 1;
                 if launch.kernel != 0 {
                     let kernel =
                         self.kernels.name_at(process, launch.kernel, Ticks(launch.returned));

@@ -21,6 +21,7 @@ mod remote;
 mod reports;
 mod rounds;
 mod run;
+mod sampler;
 mod sensors;
 mod signals;
 mod snapshot;

@@ -116,7 +116,7 @@ impl Decoder {
             Some(launch) => launch,
             None if !is_last && self.clocks.nanos_since(seen) < PATIENCE_NS => return false,
             // A filter or a window left the launch out, and with it goes its work.
-            None if self.audit.filtered_calls != 0 => return true,
+            None if self.audit.filtered_calls | self.audit.unsampled_launches != 0 => return true,
             None => {
                 self.note("some device operations have no known call, line or range", true);
                 let start = if is_over { Ticks(start.0) } else { seen };

@@ -335,6 +335,7 @@ impl Ring {
                 Tally::Filtered => &mut decoder.audit.filtered_calls,
                 Tally::Stalled => &mut decoder.audit.stalled.0,
                 Tally::Collecting => &mut decoder.audit.collecting.0,
+                Tally::Unsampled => &mut decoder.audit.unsampled_launches,
             };
             *total = total.saturating_add(more);
             match (tally, name.owner) {

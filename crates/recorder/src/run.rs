@@ -18,6 +18,7 @@ use crate::folder::{self, Ticket};
 use crate::keep::Keeper;
 use crate::output::Sink;
 use crate::rounds::{Resume, Rounds};
+use crate::sampler::Sampler;
 use crate::sensors::Sensors;
 use crate::window::{RecordingWindow, Shutter};
 use crate::{Agent, agent, program, recover, signals, status};
@@ -142,10 +143,13 @@ fn record_until<Wait: FnOnce() -> io::Result<Option<Exit>> + Send + 'static>(
     });
     let mut rounds = Rounds::new(control, decoder, sink, Resume::default());
     rounds.keeper = keeper;
+    let mut sampler = options.window.device_sample.map(Sampler::new);
     let exit = loop {
         status::run_and_answer(&mut rounds);
         let stays = shutter.step(&rounds.control, rounds.decoder.calls_left == 0);
-        rounds.control.sleep(options.interval.min(stays));
+        let sampled =
+            sampler.as_mut().map(|it| it.step(&rounds.control, &mut rounds.decoder.writer.new));
+        rounds.control.sleep(options.interval.min(stays).min(sampled.unwrap_or(stays)));
         if let Ok(exit) = has_ended.try_recv() {
             break exit;
         }

@@ -21,6 +21,8 @@ pub struct RecordingWindow {
     pub duration: Option<Duration>,
     pub max_calls: Option<u64>,
     pub keep: Option<Keep>,
+    /// The percentage of the time in which the device is timed, if not all of it.
+    pub device_sample: Option<f64>,
 }
 
 /// As the options that leave calls out, each with a space before it.
@@ -50,6 +52,9 @@ impl Shutter {
             control.skip_only(&filtered.collect::<Vec<_>>());
         }
         window.trigger.iter().for_each(|name| control.set_trigger(name.as_bytes()));
+        if window.paused {
+            control.follow_profiler_calls();
+        }
         let delay = window.delay.filter(|delay| !delay.is_zero());
         control.set_paused(window.paused || window.trigger.is_some() || delay.is_some());
         let due = delay.and_then(|delay| Instant::now().checked_add(delay));

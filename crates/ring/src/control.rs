@@ -18,7 +18,7 @@ use crate::{Clock, keeping_errno, monotonic_ns};
 pub const FOLDER_VARIABLE: &str = "ACCELTRACE_RINGS";
 
 /// Changes whenever anything in this crate's layouts does.
-pub(crate) const LAYOUT: u64 = u64::from_le_bytes(*b"actring2");
+pub(crate) const LAYOUT: u64 = u64::from_le_bytes(*b"actring3");
 const FILE_NAME: &str = "control";
 const FUNCTION_IDS: usize = 1 << 14;
 

@@ -49,10 +49,13 @@ pub enum Tally {
     Stalled,
     /// Ticks spent collecting device times.
     Collecting,
+    /// Launches that fell between the windows in which the device is timed.
+    Unsampled,
 }
 
 impl Tally {
-    pub const ALL: [Self; 4] = [Self::Dropped, Self::Filtered, Self::Stalled, Self::Collecting];
+    pub const ALL: [Self; 5] =
+        [Self::Dropped, Self::Filtered, Self::Stalled, Self::Collecting, Self::Unsampled];
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -15,7 +15,10 @@ pub const LONGEST_TRIGGER: usize = 256;
 pub(crate) struct Switch {
     /// Odd while the recording is paused.
     flips: AtomicU64,
+    /// Set between the windows of `--device-sample`.
+    untimed: AtomicU32,
     sealed: AtomicU32,
+    follows_profiler: AtomicU32,
     trigger_length: AtomicU32,
     trigger: [AtomicU8; LONGEST_TRIGGER],
     triggers_open: AtomicU32,
@@ -45,6 +48,25 @@ impl Control {
             self.wake_recorder();
         }
         flipped
+    }
+
+    /// Whether the device is being timed now. It is, except between `--device-sample`'s windows.
+    #[inline(always)]
+    pub fn is_timing(&self) -> bool {
+        self.switch.untimed.load(Relaxed) == 0
+    }
+
+    pub fn set_timing(&self, timing: bool) {
+        self.switch.untimed.store((!timing).into(), SeqCst);
+    }
+
+    /// Makes a runtime's own calls to start and stop a profiler the recording's trigger.
+    pub fn follow_profiler_calls(&self) {
+        self.switch.follows_profiler.store(1, Relaxed);
+    }
+
+    pub fn follows_profiler_calls(&self) -> bool {
+        self.switch.follows_profiler.load(Relaxed) != 0
     }
 
     /// Pauses for good.

@@ -14,7 +14,7 @@ pub struct Catalog {
     pub tables: Tables,
     pub host_clock: HostClock,
     device_clocks: FxHashMap<DeviceId, DeviceClock>,
-    /// When each pause ended.
+    /// When each pause ended, and the middle of each stretch in which the device was not timed.
     resumptions: Vec<Nanos>,
 }
 
@@ -33,8 +33,12 @@ impl Catalog {
         if let Some(recording) = &mut self.tables.recording {
             recording.started.0 = recording.started.0.saturating_add(shift);
         }
-        let ends = self.tables.pauses.values().flatten();
-        self.resumptions = ends.map(|&end| self.host_clock.convert(end)).collect();
+        // A launch that is timed may have begun a moment outside its window, on either side.
+        let middles = (self.tables.untimed.iter())
+            .filter_map(|(start, end)| Some(Ticks(start.0.midpoint((*end)?.0))));
+        let ends = self.tables.pauses.values().flatten().copied().chain(middles);
+        self.resumptions = ends.map(|end| self.host_clock.convert(end)).collect();
+        self.resumptions.sort_unstable();
         let mut samples = std::mem::take(&mut self.tables.device_clock);
         samples.sort_by_key(|sample| sample.device);
         for samples in samples.chunk_by(|one, other| one.device == other.device) {
@@ -52,7 +56,7 @@ impl Catalog {
         self.tables.recording.as_ref().map(|recording| recording.started).unwrap_or_default()
     }
 
-    /// When the last pause before `time` ended, or zero.
+    /// When the last pause or untimed stretch before `time` ended, or zero.
     #[inline(always)]
     pub fn resumed_before(&self, time: Nanos) -> Nanos {
         let earlier = &self.resumptions[..self.resumptions.partition_point(|&end| end <= time)];

@@ -55,6 +55,7 @@ tables! {
     series: FxHashMap<SeriesId, Series>,
     notes: std::collections::BTreeSet<Note>,
     pauses: std::collections::BTreeMap<Ticks, Option<Ticks>>,
+    untimed: std::collections::BTreeMap<Ticks, Option<Ticks>>,
     discarded: Vec<Discarded>,
     host_clock: Vec<ClockSample>,
     device_clock: Vec<DeviceSample>,
@@ -194,6 +195,9 @@ pub struct Commit<Resume = serde::de::IgnoredAny> {
 pub struct Audit {
     pub dropped_records: u64,
     pub filtered_calls: u64,
+    /// Launches that were to be timed, and those that fell between `--device-sample`'s windows.
+    pub sampled_launches: u64,
+    pub unsampled_launches: u64,
     /// Device operations that were launched and are in no chunk yet.
     pub in_flight: u64,
     /// How long the program's threads waited for the recorder.

@@ -197,9 +197,11 @@ impl Writer {
     }
 
     fn forget_old_samples(&mut self) {
-        let Tables { host_clock, device_clock, pauses, .. } = &mut self.written;
-        while pauses.len() > SAMPLES_REPEATED {
-            pauses.pop_first();
+        let Tables { host_clock, device_clock, pauses, untimed, .. } = &mut self.written;
+        for stretches in [pauses, untimed] {
+            while stretches.len() > SAMPLES_REPEATED {
+                stretches.pop_first();
+            }
         }
         if host_clock.len() > SAMPLES_REPEATED {
             // The very first gives the rate.

@@ -63,7 +63,7 @@ pub fn enqueue(
     runtime: impl Fn(&[u64]) -> u64,
 ) {
     let own_event = Cell::new(0u64);
-    let signal = call.plan.signal.filter(|_| call.recorder().is_some());
+    let signal = call.plan.signal.filter(|_| call.recorder().is_some_and(Thread::times_launch));
     let borrowed = signal.is_some_and(|signal| call.arg(signal) != 0);
     if let Some(signal) = signal.filter(|_| !borrowed && !matches!(work, Work::Marker)) {
         call.passed[signal] = own_event.as_ptr() as u64;
