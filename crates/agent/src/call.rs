@@ -8,6 +8,7 @@ use acceltrace_ring::Tally;
 use acceltrace_ring::record::{self, DEEPEST, Head, PIECE_BYTES};
 use zerocopy::IntoBytes;
 
+use crate::chains::Elements;
 use crate::guard::guarded;
 use crate::plan::{Blocks, Extent, Param, Plan, Status};
 use crate::thread::Thread;
@@ -184,6 +185,12 @@ impl<'a> Call<'a> {
         if address == 0 {
             return;
         }
+        if let Extent::Linked(_) = extent {
+            if self.put_off & 1 << param == 0 {
+                self.record_target(thread, param, extent, false);
+            }
+            return;
+        }
         let Some(length) = self.length(extent) else {
             let count = if let Extent::Texts { count } = extent { self.arg(count) } else { 0 };
             return record_terminated(thread, param, address, extent, count);
@@ -209,6 +216,12 @@ impl<'a> Call<'a> {
             && self.given[param] != 0
         {
             self.passed[written] = self.scratch.written.as_ptr() as u64;
+        }
+        if let Extent::Resized { count, .. } = extent
+            && let Some(thread) = self.open.recorder.filter(|_| self.given[param] != 0)
+        {
+            let capacity = thread.read(self.given[count]).map_or(0, u32::from_ne_bytes);
+            self.scratch.written.set(capacity.into());
         }
     }
 
@@ -252,7 +265,11 @@ impl<'a> Call<'a> {
     /// How many elements the runtime wrote to a `Filled` output of a call that succeeded.
     #[inline(always)]
     pub fn filled(&self, extent: Extent) -> u64 {
-        let Extent::Filled { capacity, written, width, .. } = extent else { return 0 };
+        let (capacity, written, width) = match extent {
+            Extent::Filled { capacity, written, width, .. } => (self.arg(capacity), written, width),
+            Extent::Resized { count, width, .. } => (self.scratch.written.get(), count, width),
+            _ => return 0,
+        };
         // SAFETY: the runtime accepted the pointer and wrote there, or it points to the scratch.
         let count = unsafe {
             match (self.passed[written], width) {
@@ -261,7 +278,7 @@ impl<'a> Call<'a> {
                 (address, _) => memory::load::<u64>(address),
             }
         };
-        count.min(self.arg(capacity))
+        count.min(capacity)
     }
 
     /// Gives the program its status, and records the outputs and the exit.
@@ -281,17 +298,14 @@ impl<'a> Call<'a> {
         }
         if self.put_off != 0 {
             unrolled!(self.plan.inputs, |param, extent| if self.put_off & 1 << param != 0 {
-                self.record_after(thread, param, self.length(extent).unwrap_or(0), !failed);
+                self.record_target(thread, param, extent, !failed);
             });
         }
         if !failed {
             unrolled!(self.plan.outputs, |param, extent| if self.given[param] != 0
                 && self.put_off & 1 << param == 0
             {
-                let size = if let Extent::Filled { size, .. } = extent { size } else { 0 };
-                let length =
-                    self.length(extent).unwrap_or_else(|| self.filled(extent).saturating_mul(size));
-                self.record_after(thread, param, length, true);
+                self.record_target(thread, param, extent, true);
             });
         }
         self.open.recorder = None;
@@ -306,7 +320,23 @@ impl<'a> Call<'a> {
     }
 
     #[inline(always)]
-    fn record_after(&self, thread: &Thread, param: Param, length: u64, accepted: bool) {
+    fn record_target(&self, thread: &Thread, param: Param, extent: Extent, accepted: bool) {
+        let length = match extent {
+            Extent::Filled { size, .. } | Extent::Resized { size, .. } => {
+                self.filled(extent).saturating_mul(size)
+            }
+            Extent::Linked(links) => {
+                let count = match links.elements {
+                    Elements::One => 1,
+                    Elements::Counted(count) => self.arg(count),
+                    Elements::Filled(output) => self.filled(self.plan.outputs[output].1),
+                };
+                let trusted = accepted && self.plan.cheap;
+                // SAFETY: as below.
+                return unsafe { links.record(thread, self.given[param], count, trusted) };
+            }
+            _ => self.length(extent).unwrap_or(0),
+        };
         let trusted = accepted && self.plan.cheap || thread.stack_holds(self.given[param], length);
         // SAFETY: a cheap function that succeeds has used all of what its pointers point to.
         unsafe { record_pointee(thread, param, self.given[param], length, trusted) };

@@ -12,6 +12,7 @@ mod attach;
 mod autograd;
 mod background;
 mod call;
+mod chains;
 mod guard;
 mod libraries;
 mod memory;

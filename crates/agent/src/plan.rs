@@ -57,6 +57,17 @@ pub enum Extent {
         written: Param,
         width: u8,
     },
+    /// An output whose `count` points to its capacity before the call, and afterwards to how many
+    /// elements the runtime has.
+    #[allow(dead_code)]
+    Resized {
+        count: Param,
+        size: u64,
+        width: u8,
+    },
+    /// What the parameter's structs point to. It follows the entry for the structs themselves.
+    #[allow(dead_code)]
+    Linked(crate::chains::Links),
     Text,
     Texts {
         count: Param,

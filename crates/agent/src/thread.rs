@@ -14,9 +14,9 @@ use acceltrace_ring::{
 };
 use acceltrace_stacks::Walker;
 
-use crate::arch;
 use crate::guard::{guarded, lock};
 use crate::process::Process;
+use crate::{arch, memory};
 
 /// How many threads a new one checks for having ended, at a system call each.
 const REUSE_CANDIDATES: usize = 16;
@@ -150,6 +150,17 @@ impl Thread {
         let ((bottom, top), pointer) = (self.stack.get(), arch::stack_pointer());
         // On a fibre or a signal stack, the pointer is outside the bounds.
         bottom <= pointer && pointer <= address && address <= top && length <= top - address
+    }
+
+    /// Reads from any address without a fault, and with no system call where it is on the stack.
+    #[inline(always)]
+    pub fn read<const N: usize>(&self, address: u64) -> Option<[u8; N]> {
+        if self.stack_holds(address, N as u64) {
+            // SAFETY: the bytes lie on the stack.
+            return Some(unsafe { memory::load(address) });
+        }
+        let mut bytes = [0; N];
+        memory::read(address, &mut bytes).then_some(bytes)
     }
 
     /// Gives the host counters' values to `record`.

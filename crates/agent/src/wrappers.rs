@@ -8,6 +8,8 @@ use crate::plan::Plan;
 /// What all generated code names.
 pub mod prelude {
     pub use super::{Carrier, Words, inlined, shared};
+    #[allow(unused_imports)]
+    pub use crate::chains::{Elements, Layout, Links};
     pub use crate::plan::Extent::*;
     pub use crate::plan::{Blocks, Plan, Status};
 }

@@ -5,6 +5,7 @@
 //! pointee header: bits 0-7 parameter index, bit 8 cut at the cap, bits 32-63 length in bytes
 //! ```
 //! The header's other bits mean nothing. A long pointee comes in several pieces with the same index.
+//! What a struct points to has index 253, and its address before its bytes.
 
 use std::borrow::Cow;
 
@@ -13,6 +14,7 @@ use zerocopy::IntoBytes;
 use crate::{Function, Type};
 
 const CUT: u64 = 1 << 8;
+const LINKED: u8 = 253;
 const COUNTERS_BEFORE: u8 = 254;
 const COUNTERS_AFTER: u8 = 255;
 
@@ -64,7 +66,7 @@ impl<'a> Arguments<'a> {
         })
     }
 
-    /// The same words, with no more than `most` words of anything but text from behind each pointer.
+    /// The same words, with no more than `most` words from behind each pointer to an array.
     pub fn shortened(&self, most: usize) -> Vec<u64> {
         let mut words: Vec<u64> = self
             .words
@@ -75,15 +77,17 @@ impl<'a> Arguments<'a> {
         let mut last_cut = None;
         for (header, piece) in self.pieces() {
             let index = header as u8;
-            let is_text = match self.function.params.get(usize::from(index)).map(|param| &param.ty)
+            let is_whole = match self.function.params.get(usize::from(index)).map(|param| &param.ty)
             {
-                Some(Type::Pointer(target)) => matches!(**target, Type::Text | Type::Texts),
+                Some(Type::Pointer(target)) => {
+                    matches!(**target, Type::Text | Type::Texts | Type::Struct(..))
+                }
                 _ => true,
             };
             if last_cut == Some(index) {
                 continue;
             }
-            let cut = !is_text && piece.len() > most;
+            let cut = !is_whole && piece.len() > most;
             last_cut = cut.then_some(index);
             words.push(if cut {
                 Self::pointee_header(index, most as u32 * 8, true)
@@ -105,6 +109,13 @@ impl<'a> Arguments<'a> {
                 .map_or(&[][..], |(_, words)| words)
         };
         values(COUNTERS_BEFORE).iter().copied().zip(values(COUNTERS_AFTER).iter().copied())
+    }
+
+    /// What a struct's pointer pointed to.
+    pub fn linked(&self, address: u64) -> Option<&'a [u8]> {
+        let mut pieces = self.pieces().filter(|(header, _)| *header as u8 == LINKED);
+        let (header, piece) = pieces.find(|(_, piece)| piece.first() == Some(&address))?;
+        piece.as_bytes().get(8..(header >> 32) as usize)
     }
 
     /// The target of the parameter, or the attachment, with this index.

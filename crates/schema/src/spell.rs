@@ -8,6 +8,9 @@ use crate::{Arguments, Constant, EnumSets, ParamRole, SetId, Style, Type};
 
 /// A property list's type can name itself, and a file cannot be trusted not to loop.
 const DEEPEST: u32 = 8;
+/// How many pointers in structs are followed, one behind the other and in all.
+const LONGEST_CHAIN: usize = 20;
+const MOST_FOLLOWED: u32 = 1024;
 
 /// Spells one call's values into `out`, in the style `S`.
 pub struct Speller<'a, S> {
@@ -15,6 +18,9 @@ pub struct Speller<'a, S> {
     sets: &'a EnumSets,
     arguments: Arguments<'a>,
     depth: u32,
+    /// The addresses of the structs that are being spelt.
+    chain: Vec<u64>,
+    followed: u32,
     style: PhantomData<S>,
 }
 
@@ -43,7 +49,7 @@ fn up_to_nul(bytes: &[u8]) -> &[u8] {
 
 impl<'a, S: Style> Speller<'a, S> {
     pub fn new(out: &'a mut String, sets: &'a EnumSets, arguments: Arguments<'a>) -> Self {
-        Self { out, sets, arguments, depth: 0, style: PhantomData }
+        Self { out, sets, arguments, depth: 0, chain: Vec::new(), followed: 0, style: PhantomData }
     }
 
     /// Every parameter with its name, and no brackets around them. A call that has not
@@ -66,6 +72,7 @@ impl<'a, S: Style> Speller<'a, S> {
             _ if param.role == Some(ParamRole::Status) && word != 0 && returned => self.status(),
             Type::Pointer(target) => match self.arguments.pointee(index) {
                 Some(pointee) => self.value(target, &pointee.bytes, pointee.cut),
+                None if matches!(**target, Type::Chained(_)) => self.follow(target, word),
                 None => S::address(self.out, word),
             },
             ty => self.scalar(ty, word),
@@ -164,6 +171,7 @@ impl<'a, S: Style> Speller<'a, S> {
             Type::ChosenBy(selector) => {
                 self.value(self.chosen(*selector).unwrap_or(&Type::Bytes), bytes, cut)
             }
+            Type::Chained(set) => self.chained(*set, bytes),
             // Runtimes do answer with another width than the specification's.
             _ if ty.size() != Some(bytes.len()) => self.bytes(bytes, cut),
             Type::Struct(_, fields) => {
@@ -180,9 +188,42 @@ impl<'a, S: Style> Speller<'a, S> {
                 }
                 self.out.push('}');
             }
+            Type::Pointer(target) => self.follow(target, little_endian(bytes)),
             _ => self.scalar(ty, little_endian(bytes)),
         }
         self.depth -= 1;
+    }
+
+    /// A pointer in a struct: its target where that was recorded, and else its address.
+    fn follow(&mut self, target: &Type, address: u64) {
+        let may_follow = address != 0
+            && self.followed < MOST_FOLLOWED
+            && self.chain.len() < LONGEST_CHAIN
+            && !self.chain.contains(&address);
+        let Some(bytes) = may_follow.then(|| self.arguments.linked(address)).flatten() else {
+            return S::address(self.out, address);
+        };
+        self.followed += 1;
+        self.chain.push(address);
+        let depth = std::mem::take(&mut self.depth);
+        self.value(target, bytes, false);
+        self.depth = depth;
+        self.chain.pop();
+    }
+
+    /// Of a struct that the headers do not name, only the tag and the link are known.
+    fn chained(&mut self, set: SetId, bytes: &[u8]) {
+        let tag = little_endian(bytes);
+        if let Some(ty) = self.constant(set, tag, 4).and_then(|constant| constant.ty.as_ref()) {
+            return self.value(ty, bytes, false);
+        }
+        self.out.push('{');
+        S::key(self.out, "stype");
+        self.scalar(&Type::Enum(set, 4), tag);
+        self.out.push_str(S::COMMA);
+        S::key(self.out, "pNext");
+        self.follow(&Type::Chained(set), little_endian(bytes.get(8..).unwrap_or_default()));
+        self.out.push('}');
     }
 
     fn chosen(&self, selector: u8) -> Option<&'a Type> {

@@ -18,7 +18,7 @@ pub enum Type {
     Address,
     /// An object of the runtime, with the name of its kind.
     Handle(String),
-    /// A parameter whose target is recorded.
+    /// A parameter or a field whose target is recorded.
     Pointer(Box<Type>),
     /// Characters, up to a NUL.
     Text,
@@ -33,6 +33,9 @@ pub enum Type {
     Properties(SetId),
     /// Whatever type belongs to the constant passed in the parameter with this index.
     ChosenBy(u8),
+    /// A struct that starts with a constant of the set, and has that constant's type. Its second
+    /// word points to a further one.
+    Chained(SetId),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -60,13 +63,17 @@ impl Type {
             | Self::Bytes
             | Self::Array(_)
             | Self::Properties(_)
-            | Self::ChosenBy(_) => None,
+            | Self::ChosenBy(_)
+            | Self::Chained(_) => None,
         }
     }
 
     pub(crate) fn collect_sets(&self, sets: &mut Vec<SetId>) {
         match self {
-            Self::Enum(set, _) | Self::Flags(set, _) | Self::Properties(set) => sets.push(*set),
+            Self::Enum(set, _)
+            | Self::Flags(set, _)
+            | Self::Properties(set)
+            | Self::Chained(set) => sets.push(*set),
             Self::Pointer(inner) | Self::Array(inner) => inner.collect_sets(sets),
             Self::Struct(_, fields) => fields.iter().for_each(|field| field.ty.collect_sets(sets)),
             _ => {}

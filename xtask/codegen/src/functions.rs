@@ -3,6 +3,7 @@
 use acceltrace_schema::{Function, FunctionId, Param, ParamRole, Role, Type};
 use anyhow::{Context, Result, bail, ensure};
 
+use crate::chains;
 use crate::headers::{CType, Headers, Prototype};
 use crate::overlay::{Names, Overlay, Pointer, first_match};
 use crate::types::Types;
@@ -91,11 +92,14 @@ struct Describer<'a> {
 impl Describer<'_> {
     fn describe(mut self, id: FunctionId) -> Result<Described> {
         let (overlay, name) = (self.overlay, &self.prototype.name);
-        let (mut params, mut extents) = (Vec::new(), Vec::new());
+        let (mut params, mut extents) = (Vec::new(), Vec::<(usize, String)>::new());
+        let is_output = |param: &Param| param.output;
         for (index, (param, c_type)) in self.prototype.params.iter().enumerate() {
             let (param, extent) = self.param(param, c_type)?;
+            let outputs = extents.iter().filter(|(it, _)| params.get(*it).is_some_and(is_output));
+            let linked = self.links(&param, extent.as_deref(), outputs.count());
             params.push(param);
-            extents.extend(extent.map(|extent| (index, extent)));
+            extents.extend(extent.into_iter().chain(linked).map(|extent| (index, extent)));
         }
         let returns_status =
             matches!(&self.prototype.returns, Some(CType::Named(ty)) if *ty == overlay.status_type);
@@ -132,6 +136,20 @@ impl Describer<'_> {
         })
     }
 
+    /// The extent of what a parameter's structs point to. `own` is the parameter's, and `place` is
+    /// where that would stand among the outputs.
+    fn links(&self, param: &Param, own: Option<&str>, place: usize) -> Option<String> {
+        let Type::Pointer(target) = &param.ty else { return None };
+        let elements = match own.and_then(|own| own.split_once(" { ")) {
+            Some(("Counted", rest)) => {
+                format!("Counted({})", rest.strip_prefix("count: ")?.split(',').next()?)
+            }
+            Some(("Filled" | "Resized", _)) => format!("Filled({place})"),
+            _ => "One".into(),
+        };
+        chains::extent(target, &elements)
+    }
+
     fn hook(&self) -> Result<String> {
         let Some(hook) = first_match(&self.overlay.hooks, &self.prototype.name) else {
             return Ok("None".into());
@@ -165,6 +183,9 @@ impl Describer<'_> {
         if param.role == Some(ParamRole::Status) {
             return Ok((Param { output: true, ..param }, None));
         }
+        if let Some(chain) = self.types.chain_from(name) {
+            return Ok((Param { ty: Type::Pointer(Box::new(chain)), ..param }, None));
+        }
         let rule = overlay.pointers.iter().find(|(names, _)| names.contains_param(function, name));
         // A rule for every pointer cannot know how much a `void *` or a `char *` points to.
         let points_to = |wanted| matches!(&**to, CType::Named(ty) if ty == wanted);
@@ -192,6 +213,15 @@ impl Describer<'_> {
     fn index_of(&self, names: &Names) -> Result<usize> {
         let index = self.prototype.params.iter().position(|(name, _)| names.contains(name));
         index.with_context(|| format!("no parameter is one of {names:?}"))
+    }
+
+    /// The parameter that points to a count, and that count's width.
+    fn counter(&self, names: &Names) -> Result<(usize, usize)> {
+        let index = self.index_of(names)?;
+        let CType::Pointer { to, .. } = &self.prototype.params[index].1 else {
+            bail!("`written` is no pointer")
+        };
+        Ok((index, self.types.convert(to)?.size().context("`written` is no number")?))
     }
 
     /// The type that a pointer points to, and its extent.
@@ -227,17 +257,22 @@ impl Describer<'_> {
             (None, None, Some(length)) => {
                 return Ok((array(), format!("Fixed({})", size()? * length as usize)));
             }
+            (None, None, None) if let Some(written) = &rule.written => {
+                let (count, width) = self.counter(written)?;
+                let (ty, size) = match element {
+                    Type::Text | Type::Bytes => (element.clone(), 1),
+                    _ => (array(), size()?),
+                };
+                let extent = format!("Resized {{ count: {count}, size: {size}, width: {width} }}");
+                return Ok((ty, extent));
+            }
             (None, None, None) => return Ok((element.clone(), format!("Fixed({})", size()?))),
             _ => bail!("give only one of `count`, `bytes` and `fixed`"),
         };
         let Some(written) = &rule.written else {
             return Ok((ty, format!("Counted {{ count: {count}, size: {size} }}")));
         };
-        let written = self.index_of(written)?;
-        let CType::Pointer { to, .. } = &self.prototype.params[written].1 else {
-            bail!("`written` is no pointer")
-        };
-        let width = self.types.convert(to)?.size().context("`written` is no number")?;
+        let (written, width) = self.counter(written)?;
         Ok((
             ty,
             format!(

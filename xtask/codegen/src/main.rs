@@ -2,6 +2,7 @@
 //! tables. Run it through `cargo xtask generate`, which gets the headers.
 
 mod callbacks;
+mod chains;
 mod emit;
 mod functions;
 mod headers;
@@ -51,12 +52,14 @@ fn generate(root: &Path, runtime: &Path, headers: &Path) -> Result<Vec<(PathBuf,
     let name = runtime.file_name().context("a runtime's folder has a name")?;
     let headers = Headers::read(&headers.join(name), first)?;
     let (mut files, mut functions, mut callbacks) = (Vec::new(), Vec::new(), Vec::new());
+    let mut chain_tables = String::new();
     for (place, overlay) in overlays.iter().enumerate() {
         let types = Types::new(&headers, overlay)?;
         let own = functions::describe_all(&headers, overlay, &types)?;
         let tables = root.join(format!("crates/schema/src/generated/{}.json", overlay.api));
         files.push((tables, emit::tables(&own, &types)?));
         callbacks.extend(callbacks::entries(place, &own, &headers, overlay, &types)?);
+        chain_tables += &chains::tables(&types)?;
         functions.extend(own);
     }
     let mut hand_written = String::new();
@@ -67,6 +70,6 @@ fn generate(root: &Path, runtime: &Path, headers: &Path) -> Result<Vec<(PathBuf,
         }
     }
     let code = emit::capture_code(&functions, &headers, first, &callbacks, &hand_written)?;
-    files.push((runtime.join("generated/mod.rs"), code));
+    files.push((runtime.join("generated/mod.rs"), code + &chain_tables));
     Ok(files)
 }

@@ -43,6 +43,9 @@ pub struct Overlay {
     #[serde(default)]
     pub reserved: Names,
     pub callbacks: Option<Callbacks>,
+    pub chains: Option<Chains>,
+    /// Two suffixes: an integer type with the first holds flags of the enum with the second.
+    pub flag_enums: Option<[String; 2]>,
     /// The struct whose fields are the loader's table of functions.
     pub dispatch_table: Option<String>,
     pub status_type: String,
@@ -72,7 +75,7 @@ pub struct Overlay {
     pub older: Vec<Older>,
     /// For a set: the headings in the headers that it takes, where not just its own name.
     pub sets: IndexMap<String, Names>,
-    /// Constants under those headings that are no members.
+    /// Constants under those headings, or in enums, that are no members.
     #[serde(default)]
     pub not_constants: Names,
     /// For a set: the type of value that goes with each of its constants.
@@ -116,6 +119,17 @@ pub struct Callbacks {
     pub params: String,
 }
 
+/// Structs that start with a tag and a link. With this, the `const char *` fields of structs are
+/// recorded too, unless they are `opaque`.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Chains {
+    /// The enums of tags. A constant's struct is the one that its comment names, or in `values`.
+    pub tags: Names,
+    /// The link's name. A parameter of that name starts a chain of the first enum.
+    pub next: String,
+}
+
 pub fn first_match<'a, T>(table: &'a IndexMap<Names, T>, name: &str) -> Option<&'a T> {
     table.iter().find(|(names, _)| names.contains(name)).map(|(_, value)| value)
 }
@@ -130,7 +144,8 @@ pub struct Pointer {
     pub fixed: Option<u32>,
     /// The parameter that counts the bytes.
     pub bytes: Option<Names>,
-    /// The output that says how many the runtime wrote.
+    /// The output that says how many the runtime wrote. With no `count` or `bytes`, it holds the
+    /// capacity before the call.
     pub written: Option<Names>,
     /// The enum parameter whose constant gives the type.
     pub chosen_by: Option<Names>,

@@ -20,7 +20,10 @@ pub fn group(headers: &Headers, overlay: &Overlay) -> IndexMap<String, Vec<(Stri
         }
     }
     let enums = headers.enums.iter().filter(|(name, _)| overlay.enums.contains(name));
-    sets.extend(enums.map(|(name, members)| (name.clone(), members.clone())));
+    let is_member = |(name, _): &&(String, i64)| !overlay.not_constants.contains(name);
+    sets.extend(enums.map(|(name, members)| {
+        (name.clone(), members.iter().filter(is_member).cloned().collect())
+    }));
     for constants in sets.values_mut() {
         constants.sort_by_key(|(_, value)| *value);
         constants.dedup_by_key(|(_, value)| *value);

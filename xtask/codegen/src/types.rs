@@ -34,12 +34,16 @@ impl<'a> Types<'a> {
 
     pub fn enum_sets(&self) -> Result<Vec<EnumSet>> {
         self.overlay.values.keys().try_for_each(|name| self.set_id(name).map(drop))?;
-        let mut sets = Vec::new();
+        let (mut sets, commented) = (Vec::new(), crate::chains::named_in_comments(self.headers));
         for (set, members) in &self.sets {
             let mut constants = Vec::new();
             for (name, value) in members {
                 let spelt =
                     self.overlay.values.get(set).and_then(|values| first_match(values, name));
+                let tagged = commented.get(&**name).copied().filter(|name| {
+                    self.is_tag_set(set) && self.headers.structs.contains_key(self.tag_of(name))
+                });
+                let spelt = spelt.map(String::as_str).or(tagged);
                 let ty = spelt.map(|spelt| self.parse(spelt)).transpose()?;
                 let traits = self.overlay.traits_of(name);
                 constants.push(Constant { name: name.clone(), value: *value, ty, traits });
@@ -47,6 +51,44 @@ impl<'a> Types<'a> {
             sets.push(EnumSet { id: self.set_id(set)?, name: set.clone(), constants });
         }
         Ok(sets)
+    }
+
+    pub fn is_tag_set(&self, name: &str) -> bool {
+        self.overlay.chains.as_ref().is_some_and(|chains| chains.tags.contains(name))
+    }
+
+    /// The name of the struct or enum that a typedef stands for.
+    fn tag_of<'b>(&'b self, name: &'b str) -> &'b str {
+        match self.headers.typedefs.get(name) {
+            Some(CType::Named(tag)) if !self.sets.contains_key(name) => tag,
+            _ => name,
+        }
+    }
+
+    /// What a parameter points to, if it is the start of a chain.
+    pub fn chain_from(&self, param: &str) -> Option<Type> {
+        self.overlay.chains.as_ref().filter(|chains| chains.next == param)?;
+        self.set_id(self.sets.keys().find(|set| self.is_tag_set(set))?).ok().map(Type::Chained)
+    }
+
+    /// What a struct's field points to, if that is recorded. `before` is the fields before it.
+    fn linked(&self, owner: &str, (name, ty): &(String, CType), before: &[Field]) -> Option<Type> {
+        let (chains, CType::Pointer { to, mutable }) = (self.overlay.chains.as_ref()?, ty) else {
+            return None;
+        };
+        match (before, &**to) {
+            _ if self.overlay.opaque.contains(&format!("{owner}.{name}")) => None,
+            ([Field { ty: Type::Enum(set, 4), .. }], _) if *name == chains.next => {
+                Some(Type::Chained(*set))
+            }
+            (_, CType::Named(to)) if to == "c_char" && !mutable => Some(Type::Text),
+            _ => None,
+        }
+    }
+
+    fn flags_of(&self, name: &str) -> Option<SetId> {
+        let [integer, members] = self.overlay.flag_enums.as_ref()?;
+        self.set_id(self.tag_of(&format!("{}{members}", name.strip_suffix(integer)?))).ok()
     }
 
     /// A C type's name, `T[]`, `text`, `bytes`, `address`, `keys SET`, `enum SET` or `flags SET`.
@@ -96,6 +138,7 @@ impl<'a> Types<'a> {
             let width = underlying.size().unwrap_or(0) as u8;
             return Ok(match self.set_id(name) {
                 _ if name == self.overlay.bool_type => Type::Bool(width),
+                _ if let Some(set) = self.flags_of(name) => Type::Flags(set, width),
                 Ok(set) if self.is_flags(name) => Type::Flags(set, width),
                 Ok(set) => Type::Enum(set, width),
                 Err(_) => underlying,
@@ -137,12 +180,16 @@ impl<'a> Types<'a> {
         let (offsets, size, _) = self.offsets(owner, members)?;
         let mut fields = Vec::new();
         for (member, offset) in members.iter().zip(offsets) {
-            let (name, c_type) = self.headers.unwrapped(member);
+            let member @ (name, c_type) = self.headers.unwrapped(member);
+            let owner = owner.trim_start_matches('_');
             let ty = match c_type {
                 _ if self.overlay.reserved.contains(name) => continue,
                 // Nothing says which member counts.
                 CType::Named(ty) if self.is_union(ty) => Type::Bytes,
-                _ => self.member(owner.trim_start_matches('_'), name, c_type)?,
+                _ if let Some(target) = self.linked(owner, member, &fields) => {
+                    Type::Pointer(Box::new(target))
+                }
+                _ => self.member(owner, name, c_type)?,
             };
             let size = self.size_and_alignment(c_type)?.0;
             fields.push(Field { name: name.trim_end_matches('_').into(), offset, size, ty });
