@@ -1,6 +1,8 @@
 //! The objects that are loaded in the process, read in place.
 
-use std::ffi::{CStr, c_int, c_void};
+use std::ffi::{CStr, OsStr, c_int, c_void};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -34,6 +36,23 @@ pub fn each(mut visit: impl FnMut(&Library) -> bool) {
     let mut visit: Visit = &mut visit;
     // SAFETY: the callback is used only during the call.
     unsafe { libc::dl_iterate_phdr(Some(trampoline), (&raw mut visit).cast()) };
+}
+
+/// Of all that are loaded.
+pub fn paths() -> Vec<PathBuf> {
+    let mut paths = Vec::new();
+    each(|library| {
+        paths.push(OsStr::from_bytes(library.path()).into());
+        true
+    });
+    paths
+}
+
+/// What lies in a folder under a name with this start, for finding those that are not loaded.
+pub fn entries(folder: &Path, start: &'static str) -> impl Iterator<Item = PathBuf> + use<> {
+    let all = std::fs::read_dir(folder).into_iter().flatten().flatten();
+    all.filter(move |it| it.file_name().as_bytes().starts_with(start.as_bytes()))
+        .map(|it| it.path())
 }
 
 /// Whether any was loaded since the last time of asking.

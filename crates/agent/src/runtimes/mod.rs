@@ -1,7 +1,10 @@
 //! One folder for each runtime: its overlay, its generated wrappers, its way in and its device timing.
 
 mod cuda;
+mod fields;
 mod opencl;
+mod reported;
+mod vendor_clock;
 
 use crate::libraries;
 use crate::process::Process;

@@ -12,6 +12,7 @@ use super::cupti::{self, Cupti};
 use super::records::{self, KINDS};
 use super::{commands, cu, guests, queues};
 use crate::guard::{guarded, lock};
+use crate::runtimes::vendor_clock::{Line, read_both};
 use crate::thread::Thread;
 
 /// CUPTI holds a buffer back until all of its operations are over, and a change of buffers costs
@@ -71,19 +72,10 @@ pub fn promise_zeros(cupti: &Cupti, mut promised: bool) {
     unsafe { cupti::call(cupti.set_attribute, words) };
 }
 
-fn read_both(source: TimeSource, own: Clock) -> [u64; 2] {
-    let attempt = |_| {
-        let (before, theirs, after) = (own.ticks(), source(), own.ticks());
-        (after.wrapping_sub(before), [theirs, before.midpoint(after)])
-    };
-    // The quickest of three was not interrupted.
-    (0..3).map(attempt).min().unwrap_or_default().1
-}
-
 /// Has CUPTI stamp records as a profiler in the program expects. No record may be outstanding.
 pub fn use_clock(cupti: &Cupti, source: TimeSource, enabled: impl Fn(u32) -> bool) -> Option<()> {
     let own = *lock(&OWN)?;
-    let now @ [theirs, ours] = read_both(source, own);
+    let now @ [theirs, ours] = read_both(|| source(), own);
     // PyTorch reads the same counter.
     let wanted = (theirs.abs_diff(ours) > 100_000).then_some((source, now));
     let address = |clock: Option<(TimeSource, _)>| clock.map(|(source, _)| source as usize);
@@ -100,17 +92,9 @@ pub fn use_clock(cupti: &Cupti, source: TimeSource, enabled: impl Fn(u32) -> boo
 
 /// Turns CUPTI's recent times into ticks. Zero means that there is no time.
 fn to_ticks(own: Clock) -> impl Fn(u64) -> u64 {
-    let line = lock(&FOREIGN).and_then(|foreign| *foreign).map(|(source, then)| {
-        let now = read_both(source, own);
-        let [theirs, ours] = [0, 1].map(|clock| now[clock].wrapping_sub(then[clock]) as f64);
-        (now, ours / theirs.max(1.0))
-    });
-    move |time| match line {
-        Some(([theirs, ours], rate)) if time != 0 => {
-            ours.wrapping_add_signed((time.wrapping_sub(theirs) as i64 as f64 * rate) as i64)
-        }
-        _ => time,
-    }
+    let foreign = lock(&FOREIGN).and_then(|foreign| *foreign);
+    let line = foreign.map(|(source, then)| Line::through(then, read_both(|| source(), own)));
+    move |time| line.map_or(time, |line| line.ticks(time))
 }
 
 fn next_size() -> usize {

@@ -15,9 +15,9 @@ use crate::call::{Call, Scratch};
 use crate::guard::{guarded, lock};
 use crate::memory;
 use crate::plan::{Plan, Status};
+use crate::runtimes::fields::{Fields, MOST_FIELDS as MOST_PARAMS};
 use crate::thread::Thread;
 
-const MOST_PARAMS: usize = 16;
 const RESOURCE_EVENTS: [u64; 5] = [
     cu::CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED,
     cu::CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED,
@@ -33,8 +33,7 @@ pub struct Callback {
     pub per_thread: bool,
     id: u16,
     function: u16,
-    /// Each parameter's offset in the struct, and its size, or zero for a struct.
-    fields: [(u8, u8); MOST_PARAMS],
+    fields: Fields,
 }
 
 impl Callback {
@@ -43,10 +42,9 @@ impl Callback {
         id: u16,
         function: usize,
         per_thread: bool,
-        used: &[(u8, u8)],
+        used: &[(u16, u8)],
     ) -> Self {
-        let mut fields = [(0, 0); _];
-        fields.split_at_mut(used.len()).0.copy_from_slice(used);
+        let fields = Fields::new(used);
         let domain =
             [cu::CUPTI_CB_DOMAIN_DRIVER_API, cu::CUPTI_CB_DOMAIN_RUNTIME_API][api as usize];
         Self { domain: domain as u8, per_thread, id, function: function as u16, fields }
@@ -80,22 +78,8 @@ impl Callback {
     /// `params` is null, or the struct that CUPTI passes with this callback.
     #[inline(always)]
     unsafe fn words(&self, plan: &Plan, params: u64) -> [u64; MOST_PARAMS] {
-        let mut words = [0; _];
-        let count = if params == 0 { 0 } else { plan.params };
-        for (word, &(offset, size)) in words.iter_mut().zip(&self.fields).take(count) {
-            let address = params + u64::from(offset);
-            // SAFETY: the generator took the field from the struct's declaration.
-            *word = unsafe {
-                match size {
-                    0 => address,
-                    1 => memory::load::<u8>(address).into(),
-                    2 => memory::load::<u16>(address).into(),
-                    4 => memory::load::<u32>(address).into(),
-                    _ => memory::load(address),
-                }
-            };
-        }
-        words
+        // SAFETY: the caller vouches for the struct.
+        unsafe { self.fields.words(plan.params, params) }
     }
 }
 

@@ -11,6 +11,7 @@ use super::queues;
 use crate::memory;
 use crate::plan::{Param, Plan};
 use crate::process::Process;
+use crate::runtimes::reported::{self, global_and_local};
 use crate::thread::Thread;
 
 #[derive(Clone, Copy)]
@@ -54,13 +55,7 @@ pub fn saw_correlation(correlation: u32) {
 /// The id of a launch.
 #[inline]
 pub fn operation(process: &Process, correlation: u32) -> u64 {
-    Launch::REPORTED | u64::from(process.id) << 44 | widened(correlation) & ((1 << 44) - 1)
-}
-
-/// In threads, as every runtime's are, and then in a block.
-pub fn global_and_local([x, y, z, block @ ..]: [u32; 6]) -> ([u64; 3], [u64; 3]) {
-    let block = block.map(u64::from);
-    (std::array::from_fn(|axis| u64::from([x, y, z][axis]) * block[axis]), block)
+    reported::operation(process, widened(correlation))
 }
 
 /// # Safety

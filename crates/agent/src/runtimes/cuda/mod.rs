@@ -19,7 +19,7 @@ mod search;
 mod session;
 
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::AtomicBool;
 
 use generated as cu;
 pub use session::{attach, detach};
@@ -42,8 +42,7 @@ pub struct State {
     active: AtomicBool,
     /// Something was launched since the last flush.
     unflushed: AtomicBool,
-    /// When the waits that have flushed so far are paid for, at one a second.
-    flushes_paid_ns: AtomicU64,
+    flushes: super::reported::FlushBudget,
     faulted: AtomicBool,
     /// The last records have been taken.
     ended: AtomicBool,

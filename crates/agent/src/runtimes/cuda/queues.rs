@@ -3,15 +3,15 @@
 //! No lock is held while CUPTI or the driver is called: they call the agent with theirs held.
 
 use std::ffi::{CStr, c_char};
-use std::hash::{DefaultHasher, Hasher};
 
 use acceltrace_ring::{Counted, record};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use super::route::call_driver;
 use super::{cu, cupti};
 use crate::guard::lock;
 use crate::process::Process;
+use crate::runtimes::reported::KernelNames;
 use crate::thread::Thread;
 
 /// `CU_STREAM_PER_THREAD`
@@ -38,7 +38,7 @@ pub struct StreamId {
 pub struct Known {
     devices: FxHashMap<u32, u32>,
     queues: FxHashMap<StreamId, u32>,
-    kernels: FxHashSet<u64>,
+    kernels: KernelNames,
     /// With the thread, where the stream is its own.
     by_handle: FxHashMap<(Stream, u64), u32>,
     by_name_address: FxHashMap<u64, u64>,
@@ -82,8 +82,6 @@ pub unsafe fn of_launch(
     Some((queue, kernel))
 }
 
-/// A kernel's handle is the hash of its name, which unlike an address is never used for another.
-///
 /// # Safety
 /// The name is null or a C string.
 #[cold]
@@ -92,15 +90,8 @@ pub unsafe fn kernel(process: &'static Process, name: *const c_char) -> Option<u
         return Some(0);
     }
     // SAFETY: the caller vouches for the name.
-    let (name, mut hasher) = (unsafe { CStr::from_ptr(name) }.to_bytes(), DefaultHasher::new());
-    hasher.write(name);
-    let (handle, mut known) = (hasher.finish() | 1, lock(&process.runtimes.cuda.known)?);
-    if !known.kernels.contains(&handle)
-        && process.define(&record::KernelName { handle, since: 0 }, name)
-    {
-        known.kernels.insert(handle);
-    }
-    Some(handle)
+    let name = unsafe { CStr::from_ptr(name) }.to_bytes();
+    Some(lock(&process.runtimes.cuda.known)?.kernels.handle(process, name))
 }
 
 /// Streams that the driver makes for a graph have no handle, and go by their number.

@@ -5,9 +5,9 @@ use std::ffi::c_char;
 
 use acceltrace_ring::record::{Executed, Launch};
 
-use super::commands::global_and_local;
 use super::queues::StreamId;
 use crate::memory;
+use crate::runtimes::reported::global_and_local;
 
 const MEMCPY: u32 = 1;
 const MEMSET: u32 = 2;

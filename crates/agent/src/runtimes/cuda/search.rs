@@ -1,14 +1,14 @@
 //! Finds a CUPTI that fits the driver.
 
+use std::env;
 use std::ffi::{CString, OsStr};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::{env, fs};
 
 use super::cu;
 use super::cupti::Cupti;
 use super::route::call_driver;
-use crate::libraries;
+use crate::libraries::{self, entries};
 
 /// Names the library to use, or is `none`.
 pub const VARIABLE: &str = "ACCELTRACE_CUPTI";
@@ -34,11 +34,7 @@ pub fn copies() -> impl Iterator<Item = &'static Cupti> {
 }
 
 fn candidates() -> Vec<PathBuf> {
-    let mut loaded = Vec::new();
-    libraries::each(|library| {
-        loaded.push(PathBuf::from(OsStr::from_bytes(library.path())));
-        true
-    });
+    let loaded = libraries::paths();
     let named = |start: &'static str| {
         let starts = move |name: &OsStr| name.as_bytes().starts_with(start.as_bytes());
         loaded.iter().filter(move |path| path.file_name().is_some_and(starts))
@@ -76,12 +72,6 @@ fn candidates() -> Vec<PathBuf> {
         candidates.extend(in_toolkits.map(|folder| folder.join(&file)));
     }
     candidates
-}
-
-fn entries(folder: &Path, start: &'static str) -> impl Iterator<Item = PathBuf> + use<> {
-    let all = fs::read_dir(folder).into_iter().flatten().flatten();
-    all.filter(move |it| it.file_name().as_bytes().starts_with(start.as_bytes()))
-        .map(|it| it.path())
 }
 
 pub fn remedy() -> String {

@@ -4,8 +4,8 @@ use std::sync::Once;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use acceltrace_ring::Tally;
 use acceltrace_ring::record::AllReported;
-use acceltrace_ring::{Tally, monotonic_ns};
 
 use super::cupti::{self, Cupti};
 use super::hooks::{unseen, with_state};
@@ -20,9 +20,6 @@ use crate::{background, libraries};
 /// Shorter than the recorder's own interval, so that its rounds follow the flushes and find few
 /// launches that they have to save as still in flight.
 const FLUSH_INTERVAL: Duration = Duration::from_millis(80);
-const SECOND: u64 = 1_000_000_000;
-/// How many waits in a row may flush. After those, one a second does.
-const FLUSHES_IN_HAND: u64 = 32;
 
 const QUERIES_LEFT_OUT: &str = "CUDA's queries, and the driver calls that its runtime makes, are \
     left out; --all-calls records them";
@@ -147,16 +144,9 @@ pub fn flush_before_teardown(state: &State) {
     }
 }
 
-/// The program may die the moment that its wait returns. A flush takes a part of a millisecond,
-/// though, so a program that waits all the time leaves most of them to the background.
 pub fn flush_after_wait(state: &State) {
-    let Some(thread) = Thread::current().filter(|_| state.unflushed.load(Relaxed)) else { return };
-    let (now, paid) = (monotonic_ns(), state.flushes_paid_ns.load(Relaxed));
-    if paid < now + FLUSHES_IN_HAND * SECOND {
-        state.flushes_paid_ns.store(paid.max(now) + SECOND, Relaxed);
-        let began = thread.clock.ticks();
-        flush(state, false);
-        thread.writer.count(Tally::Collecting, thread.clock.ticks().saturating_sub(began));
+    if let Some(thread) = Thread::current().filter(|_| state.unflushed.load(Relaxed)) {
+        state.flushes.spend(thread, || flush(state, false));
     }
 }
 
