@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use crate::command::CommandExt;
-use crate::install::{self, catalog};
+use crate::install::{self, Conda, catalog};
 use crate::workspace::cargo;
 
 #[derive(clap::Args)]
@@ -26,6 +26,7 @@ pub fn run(args: &Args) -> Result<()> {
     }
     if args.all || args.large {
         install::all(catalog::LARGE_TESTS)?;
+        catalog::LARGE_CONDA.iter().try_for_each(Conda::install)?;
         cargo().args(large_args(&args.cargo_args)).run()?;
     }
     Ok(())

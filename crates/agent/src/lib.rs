@@ -16,6 +16,7 @@ mod chains;
 mod guard;
 mod libraries;
 mod memory;
+mod open_calls;
 mod plan;
 mod process;
 mod ranges;

@@ -66,6 +66,16 @@ pub fn some_are_new() -> bool {
     new
 }
 
+/// The path by which the agent itself was loaded.
+pub fn agent_path() -> Option<Vec<u8>> {
+    let mut path = None;
+    each(|library| {
+        path = library.holds(agent_path as *const () as u64).then(|| library.path().to_vec());
+        path.is_none()
+    });
+    path
+}
+
 /// Keeps the library that holds `address` loaded for good.
 pub fn pin(address: u64) {
     let mut info = std::mem::MaybeUninit::uninit();
@@ -181,6 +191,16 @@ impl Library<'_> {
                     )
                 })
                 .collect()
+        }
+    }
+
+    /// The name of the symbol in one of its own relocations.
+    pub fn name_in(&self, relocation: &Elf64_Rela) -> Option<&[u8]> {
+        let (symbols, names) = (self.dynamic_address(DT_SYMTAB)?, self.dynamic_address(DT_STRTAB)?);
+        // SAFETY: the dynamic linker reads the same entry and name.
+        unsafe {
+            let symbol = &*(symbols as *const Elf64_Sym).add((relocation.r_info >> 32) as usize);
+            Some(CStr::from_ptr((names + u64::from(symbol.st_name)) as *const _).to_bytes())
         }
     }
 

@@ -54,6 +54,17 @@ pub fn redirect(library: &Library, symbols: &[(&Elf64_Sym, u64)]) -> bool {
     all_written
 }
 
+/// Sends one library's own calls of a function to `to`. False if the system forbade it.
+pub fn import(library: &Library, name: &[u8], to: u64) -> bool {
+    let uses = library.relocations().filter(|entry| {
+        ADDRESS_RELOCATIONS.contains(&(entry.r_info as u32)) && library.name_in(entry) == Some(name)
+    });
+    // SAFETY: a relocation's place lies in the object.
+    let is_done = |place| unsafe { memory::load::<u64>(place) } == to;
+    uses.map(|entry| library.bias() + entry.r_offset)
+        .all(|place| is_done(place) || overwrite(library, place, to))
+}
+
 fn overwrite(library: &Library, place: u64, value: u64) -> bool {
     let Some(segment) =
         library.segment_at(libc::PT_LOAD, place).filter(|_| place.is_multiple_of(8))

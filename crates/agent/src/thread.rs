@@ -15,6 +15,7 @@ use acceltrace_ring::{
 use acceltrace_stacks::Walker;
 
 use crate::guard::{guarded, lock};
+use crate::open_calls::OpenCalls;
 use crate::process::Process;
 use crate::{arch, memory};
 
@@ -39,6 +40,7 @@ pub struct Thread {
     pub depth: Cell<u32>,
     /// The innermost open call's function and way in, or zeros.
     pub innermost: Cell<(u32, u32)>,
+    pub open_calls: OpenCalls,
     last_operation: Cell<u64>,
     tid: AtomicI32,
 }
@@ -93,6 +95,7 @@ impl Thread {
             thread.counters.replace(CounterGroup::open(thread.control.settings().counters).ok());
         }
         thread.innermost.set((0, 0));
+        thread.open_calls.forget();
         thread.last_operation.set(u64::from(id) << 40);
         let name = rustix::thread::name().unwrap_or_default();
         thread.borrowed.set(crate::autograd::is_worker(name.as_bytes()).then_some(0));
@@ -137,6 +140,7 @@ impl Thread {
             stack: Cell::default(),
             depth: Cell::default(),
             innermost: Cell::default(),
+            open_calls: OpenCalls::default(),
             last_operation: Cell::default(),
             tid: tid.into(),
         }));

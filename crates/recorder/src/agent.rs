@@ -46,7 +46,7 @@ impl Agent {
     fn unpack_in(&self, cache: &Path) -> io::Result<PathBuf> {
         let refuse = |why: &str| Err(io::Error::other(why));
         if cache.is_relative()
-            || cache.as_os_str().as_bytes().iter().any(|byte| b": $".contains(byte))
+            || cache.as_os_str().as_bytes().iter().any(|byte| b":, $".contains(byte))
         {
             return refuse("the dynamic linker cannot take such a path");
         }

@@ -2,6 +2,7 @@
 
 pub mod apt;
 pub mod catalog;
+mod conda;
 mod headers;
 pub mod npm;
 mod stamp;
@@ -9,6 +10,7 @@ mod venv;
 
 use anyhow::Result;
 
+pub use conda::Conda;
 pub use headers::Headers;
 pub use venv::Venv;
 

@@ -4,6 +4,7 @@ mod cuda;
 mod fields;
 mod opencl;
 mod reported;
+mod sycl;
 mod vendor_clock;
 
 use crate::libraries;
@@ -40,6 +41,7 @@ pub fn detach(process: &Process) {
 pub fn on_libraries_loaded() {
     cuda::on_libraries_loaded();
     opencl::on_libraries_loaded();
+    sycl::on_libraries_loaded();
     let mut loaded = Vec::new();
     libraries::each(|library| {
         loaded.extend(

@@ -2,7 +2,6 @@
 
 use std::cell::Cell;
 use std::ffi::{c_char, c_void};
-use std::ptr::null_mut;
 use std::sync::atomic::Ordering::Relaxed;
 
 use acceltrace_ring::record::GraphNode;
@@ -11,7 +10,6 @@ use super::cupti::{self, Cupti};
 use super::hooks::{self, BY_CALLBACK, Hook};
 use super::route::RUNTIME_WRAPPED;
 use super::{commands, cu, guests};
-use crate::call::{Call, Scratch};
 use crate::guard::{guarded, lock};
 use crate::memory;
 use crate::plan::{Plan, Status};
@@ -105,24 +103,9 @@ struct Resource {
     graphs_and_nodes: *const [u64; 4],
 }
 
-/// A call that is open from one callback to the next. `call` borrows from the fields after it.
-struct Frame {
-    call: Option<Call<'static>>,
-    given: [u64; MOST_PARAMS],
-    passed: [u64; MOST_PARAMS],
-    scratch: Scratch,
-    key: (*const Callback, u32),
-    outer: *mut Frame,
-}
-
-struct Open {
-    innermost: Cell<*mut Frame>,
-    /// The open call was captured into a graph, and so launched nothing.
-    made_node: Cell<bool>,
-}
-
 thread_local! {
-    static OPEN: Open = const { Open { innermost: Cell::new(null_mut()), made_node: Cell::new(false) } };
+    /// The open call was captured into a graph, and so launched nothing.
+    static MADE_NODE: Cell<bool> = const { Cell::new(false) };
 }
 
 pub fn is_needed(domain: u32, id: u32, all_calls: bool) -> bool {
@@ -172,15 +155,17 @@ unsafe fn on_call(thread: &Thread, callback: &'static Callback, data: &Data) -> 
     let (plan, hook) = cu::describe(callback.function.into())?;
     // A profiler in the program may have asked for it.
     callback.is_wanted(plan, thread.all_calls).then_some(())?;
-    let key = (std::ptr::from_ref(callback), data.correlation);
-    // SAFETY: the caller vouches for the data, and a frame lives until it is taken off the list.
-    OPEN.with(|open| unsafe {
+    let key = (std::ptr::from_ref(callback) as usize, data.correlation.into());
+    // SAFETY: the caller vouches for the data.
+    unsafe {
         if data.is_exit == 0 {
-            open.made_node.set(false);
+            MADE_NODE.set(false);
             let is_open = thread.innermost.get().0 == plan.function;
             if !is_open && !hooks::is_left_out(thread, plan, hook) {
                 hook.before();
-                enter(open, plan, callback.words(plan, data.params), key);
+                let words = callback.words(plan, data.params);
+                let read = |given: &mut [u64]| given.copy_from_slice(&words[..plan.params]);
+                thread.open_calls.begin(plan, BY_CALLBACK, key, read);
             }
             return Some(());
         }
@@ -192,34 +177,14 @@ unsafe fn on_call(thread: &Thread, callback: &'static Callback, data: &Data) -> 
         };
         if let Hook::Command(work) = hook
             && returned == 0
-            && !open.made_node.get()
+            && !MADE_NODE.get()
         {
             let words = callback.words(plan, data.params);
             commands::record(thread, work, plan, &words, callback, data);
         }
-        open.innermost.get().as_ref().filter(|frame| frame.key == key)?;
-        let frame = open.innermost.get();
-        open.innermost.set((*frame).outer);
-        if let Some(call) = &mut (*frame).call {
-            call.invoke(|_| returned);
-            hooks::finish(call);
-        }
-        drop(Box::from_raw(frame));
-        Some(())
-    })
-}
-
-#[inline(never)]
-fn enter(open: &Open, plan: &'static Plan, given: [u64; MOST_PARAMS], key: (*const Callback, u32)) {
-    let (scratch, outer) = (Scratch::default(), open.innermost.get());
-    let frame = Frame { call: None, given, passed: given, scratch, key, outer };
-    let frame = Box::into_raw(Box::new(frame));
-    // SAFETY: the frame does not move, and the call is dropped before what it borrows.
-    unsafe {
-        let (given, passed) = (&(*frame).given, &mut (*frame).passed);
-        (*frame).call = Call::enter(plan, BY_CALLBACK, given, passed, &(*frame).scratch);
+        thread.open_calls.end(key, returned, hooks::finish);
     }
-    open.innermost.set(frame);
+    Some(())
 }
 
 /// # Safety
@@ -228,7 +193,7 @@ fn enter(open: &Open, plan: &'static Plan, given: [u64; MOST_PARAMS], key: (*con
 unsafe fn on_resource(thread: &Thread, event: u64, data: &Resource) -> Option<()> {
     let is_clone = event == cu::CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED;
     if is_clone || event == cu::CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED {
-        OPEN.with(|open| open.made_node.set(true));
+        MADE_NODE.set(true);
         // SAFETY: the caller vouches for the data.
         let (cupti, &[.., node, original]) =
             (cupti::current()?, unsafe { data.graphs_and_nodes.as_ref() }?);

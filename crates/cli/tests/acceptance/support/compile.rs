@@ -24,13 +24,25 @@ pub fn python_script(name: &str) -> Program {
 #[derive(Hash)]
 pub struct Build {
     name: String,
+    folder: String,
+    compiler: String,
     flags: Vec<String>,
     headers: Vec<(String, String)>,
 }
 
 impl Build {
     pub fn new(name: &str) -> Self {
-        Self { name: name.to_owned(), flags: Vec::new(), headers: Vec::new() }
+        let (folder, compiler) = ("opencl".to_owned(), "cc".to_owned());
+        Self { name: name.to_owned(), folder, compiler, flags: Vec::new(), headers: Vec::new() }
+    }
+
+    /// Another folder of tests/programs.
+    pub fn in_folder(self, folder: &str) -> Self {
+        Self { folder: folder.to_owned(), ..self }
+    }
+
+    pub fn compiler(self, compiler: &str) -> Self {
+        Self { compiler: compiler.to_owned(), ..self }
     }
 
     pub fn flags(mut self, flags: &[&str]) -> Self {
@@ -57,7 +69,8 @@ impl Build {
     }
 
     fn compile(self) -> String {
-        let sources = ["c", "cpp"].map(|language| source(&format!("{}.{language}", self.name)));
+        let stem = format!("{WORKSPACE}/tests/programs/{}/{}", self.folder, self.name);
+        let sources = ["c", "cpp"].map(|language| format!("{stem}.{language}"));
         let main = sources.into_iter().find(|path| Path::new(path).exists()).unwrap();
         let mut hasher = DefaultHasher::new();
         let headers =
@@ -72,8 +85,8 @@ impl Build {
             for (name, text) in &self.headers {
                 scratch.write(name, text);
             }
-            let compiler =
-                Program::new("cc").args(&["-g", "-O1", "-pthread", "-I.", "-o", "output", &main]);
+            let compiler = Program::new(&self.compiler)
+                .args(&["-g", "-O1", "-pthread", "-I.", "-o", "output", &main]);
             self.flags
                 .iter()
                 .fold(compiler, |cc, flag| cc.arg(flag))

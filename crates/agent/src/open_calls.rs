@@ -1,0 +1,77 @@
+//! Calls that a vendor's tool interface reports, and that stay open from one callback to the next.
+
+use std::cell::Cell;
+use std::ptr::null_mut;
+
+use crate::call::{Call, Scratch};
+use crate::plan::Plan;
+
+pub const MOST_PARAMS: usize = 20;
+
+/// What both callbacks of one call have in common, and no other open call of the thread has.
+pub type Key = (usize, u64);
+
+/// `call` borrows from the fields after it.
+#[derive(Default)]
+struct Frame {
+    call: Option<Call<'static>>,
+    given: [u64; MOST_PARAMS],
+    passed: [u64; MOST_PARAMS],
+    scratch: Scratch,
+    key: Key,
+    next: *mut Frame,
+}
+
+/// One thread's. Frames are never freed, so a call allocates only if it is the deepest so far.
+#[derive(Default)]
+pub struct OpenCalls {
+    innermost: Cell<*mut Frame>,
+    spare: Cell<*mut Frame>,
+}
+
+impl OpenCalls {
+    /// Records a call's entry. `read` fills in one word for each parameter.
+    #[inline(always)]
+    pub fn begin(&self, plan: &'static Plan, way: u32, key: Key, read: impl FnOnce(&mut [u64])) {
+        if self.spare.get().is_null() {
+            self.spare.set(Box::into_raw(Box::default()));
+        }
+        let frame = self.spare.get();
+        // SAFETY: a frame never moves, only this thread has it, and its call is dropped before
+        // the words that it borrows change.
+        unsafe {
+            self.spare.set((*frame).next);
+            let given = (*frame).given.split_at_mut(plan.params).0;
+            let passed = (*frame).passed.split_at_mut(plan.params).0;
+            read(given);
+            passed.copy_from_slice(given);
+            (*frame).call = Call::enter(plan, way, given, passed, &(*frame).scratch);
+            (*frame).key = key;
+            (*frame).next = self.innermost.replace(frame);
+        }
+    }
+
+    /// Gives `finish` the call that began with this key, if any did, for it to record the exit.
+    #[inline(always)]
+    pub fn end(&self, key: Key, returned: u64, finish: impl FnOnce(&mut Call)) {
+        let frame = self.innermost.get();
+        // SAFETY: as in `begin`.
+        unsafe {
+            if frame.is_null() || (*frame).key != key {
+                return;
+            }
+            self.innermost.set((*frame).next);
+            if let Some(call) = &mut (*frame).call {
+                call.invoke(|_| returned);
+                finish(call);
+            }
+            (*frame).call = None;
+            (*frame).next = self.spare.replace(frame);
+        }
+    }
+
+    /// For a new thread: those that a dead one left open are not its own.
+    pub fn forget(&self) {
+        self.innermost.set(null_mut());
+    }
+}

@@ -1,0 +1,124 @@
+//! The agent as a subscriber of XPTI, the tracing framework that SYCL and UR report to.
+
+use std::ffi::{CStr, CString, c_char, c_void};
+use std::sync::OnceLock;
+
+use super::{LISTENERS, variables};
+use crate::guard::guarded;
+use crate::libraries::{self, Library};
+use crate::process::Process;
+
+/// Gets the trace type, the parent event, the event, the instance and the user data.
+pub type Callback = unsafe extern "C" fn(u16, *const c_void, *const c_void, u64, *const c_void);
+
+pub struct Listener {
+    /// Whether it needs anything of XPTI in this process. If none does, XPTI stays off: SYCL
+    /// takes longer over each submit with any subscriber at all, and 2025.3 leaks.
+    pub is_wanted: fn(&'static Process) -> bool,
+    /// Sees each stream as it starts, perhaps twice.
+    pub on_stream: fn(&'static Process, &Stream),
+}
+
+pub struct Stream<'a> {
+    pub name: &'a CStr,
+    framework: &'static Framework,
+}
+
+impl Stream<'_> {
+    /// XPTI ignores a callback that it has already.
+    pub fn subscribe(&self, trace_type: u16, callback: Callback) {
+        // SAFETY: the name is a C string, and the agent is never unloaded.
+        unsafe {
+            let stream = (self.framework.register_stream)(self.name.as_ptr());
+            (self.framework.register_callback)(stream, trace_type, callback);
+        }
+    }
+}
+
+/// The `libxptifw` that the runtime has loaded.
+pub struct Framework {
+    handle: usize,
+    register_stream: unsafe extern "C" fn(*const c_char) -> u8,
+    register_callback: unsafe extern "C" fn(u8, u16, Callback) -> i32,
+}
+
+impl Framework {
+    pub fn get() -> Option<&'static Self> {
+        static FOUND: OnceLock<Framework> = OnceLock::new();
+        // Found before the cell is locked, since that takes the dynamic linker's lock.
+        FOUND.get().or_else(|| Self::find().map(|found| FOUND.get_or_init(|| found)))
+    }
+
+    /// Its soname differs between releases.
+    fn find() -> Option<Self> {
+        let mut path = None;
+        libraries::each(|library| {
+            if library.file_name().starts_with(b"libxptifw") {
+                path = CString::new(library.path()).ok();
+            }
+            path.is_none()
+        });
+        // SAFETY: nothing is newly loaded, and the types are those of XPTI's header.
+        unsafe {
+            let handle = libc::dlopen(path?.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) as usize;
+            (handle != 0).then_some(())?;
+            Some(Self {
+                handle,
+                register_stream: function(handle, c"xptiRegisterStream")?,
+                register_callback: function(handle, c"xptiRegisterCallback")?,
+            })
+        }
+    }
+
+    /// # Safety
+    /// `F` is the type of a pointer to that function.
+    pub unsafe fn function<F: Copy>(&self, name: &CStr) -> Option<F> {
+        // SAFETY: the caller vouches for the type.
+        unsafe { function(self.handle, name) }
+    }
+}
+
+/// # Safety
+/// `handle` is from `dlopen`, and `F` is the type of a pointer to that function.
+unsafe fn function<F: Copy>(handle: usize, name: &CStr) -> Option<F> {
+    // SAFETY: the caller vouches for both.
+    unsafe {
+        let address = libc::dlsym(handle as *mut c_void, name.as_ptr());
+        (!address.is_null()).then(|| std::mem::transmute_copy(&address))
+    }
+}
+
+/// Has a SYCL runtime that was just loaded start XPTI, and XPTI load the agent.
+pub fn on_library_loaded(library: &Library) {
+    let file = library.file_name();
+    if !(super::is_sycl(library) || file.starts_with(b"libxptifw")) {
+        return;
+    }
+    let Some(process) = Process::get().filter(|process| process.control().is_some()) else {
+        return;
+    };
+    let is_wanted = LISTENERS.iter().any(|listener| (listener.is_wanted)(process));
+    if is_wanted && !variables::add_agent_for(library) {
+        process.note_missing("SYCL is not traced: the system forbids redirecting its calls");
+    }
+}
+
+/// # Safety
+/// XPTI is the caller.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn xptiTraceInit(_: u32, _: u32, _version: *const c_char, name: *const c_char) {
+    guarded(|| {
+        let framework = Framework::get().filter(|_| !name.is_null())?;
+        // SAFETY: a stream's name is a C string.
+        let stream = Stream { name: unsafe { CStr::from_ptr(name) }, framework };
+        let process = Process::get()?;
+        for listener in LISTENERS.iter().filter(|listener| (listener.is_wanted)(process)) {
+            (listener.on_stream)(process, &stream);
+        }
+        Some(())
+    });
+}
+
+/// XPTI takes no subscriber without it, and may never call it.
+#[unsafe(no_mangle)]
+extern "C" fn xptiTraceFinish(_name: *const c_char) {}
