@@ -20,6 +20,7 @@ mod plan;
 mod process;
 mod ranges;
 mod redirect;
+mod runtime_events;
 mod runtimes;
 mod sites;
 mod thread;

@@ -34,6 +34,7 @@ pub struct Thread {
     pub has_counters: bool,
     counters: RefCell<Option<CounterGroup>>,
     pub walker: RefCell<Walker>,
+    pub event_fields: crate::runtime_events::Scratch,
     stack: Cell<(u64, u64)>,
     /// How many recorded calls are open.
     pub depth: Cell<u32>,
@@ -134,6 +135,7 @@ impl Thread {
             has_counters: control.settings().counters != 0,
             counters: RefCell::default(),
             walker: RefCell::default(),
+            event_fields: RefCell::default(),
             stack: Cell::default(),
             depth: Cell::default(),
             innermost: Cell::default(),

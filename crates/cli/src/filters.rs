@@ -9,7 +9,7 @@ use anyhow::{Result, bail};
 pub struct Filters {
     /// Only calls of these APIs
     #[arg(long = "api", value_name = "API", value_delimiter = ',', value_parser = API_NAMES)]
-    apis: Vec<String>,
+    pub apis: Vec<String>,
     /// Only calls of these functions
     #[arg(long = "function", value_name = "NAME", value_delimiter = ',')]
     functions: Vec<String>,

@@ -35,6 +35,11 @@ pub struct Scope {
 }
 
 impl Inputs {
+    /// Those that `--api` names.
+    pub fn apis(&self) -> &[String] {
+        &self.scope.filters.apis
+    }
+
     pub fn read<T>(&self, show_progress: bool, work: impl FnOnce(&[Selection]) -> T) -> Result<T> {
         self.scope.read([&self.traces], show_progress, |[selections]| work(selections))
     }

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::time::Duration;
 
 use acceltrace_recorder::{
-    Agent, COUNTERS, Error, LONGEST_TRIGGER, Options, RecordingWindow, StackMode,
+    Agent, COUNTERS, Error, EventGroup, LONGEST_TRIGGER, Options, RecordingWindow, StackMode,
 };
 use anyhow::Result;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
@@ -34,6 +34,10 @@ pub struct Launch {
     /// Record PyTorch's operators and `record_function` scopes as ranges
     #[arg(long)]
     torch_ops: bool,
+    /// Record SYCL's own events: all kinds but `debug`, or these, separated by commas. The SYCL
+    /// runtime leaks memory while it reports them
+    #[arg(long, value_name = "KINDS", num_args = 0..=1, require_equals = true, default_missing_value = "all", value_delimiter = ',', value_parser = event_bits())]
+    sycl_events: Vec<u32>,
     /// How much of the stack to keep for calls that launch, copy, wait, allocate, create or fail
     #[arg(long, value_enum, default_value_t)]
     stacks: Stacks,
@@ -79,6 +83,14 @@ fn counter_bit() -> impl TypedValueParser<Value = u32> {
     PossibleValuesParser::new(COUNTERS.map(|counter| counter.name)).map(bit)
 }
 
+fn event_bits() -> impl TypedValueParser<Value = u32> {
+    let bits = |name: String| {
+        let index = EventGroup::NAMES.iter().position(|group| *group == name);
+        index.map_or(EventGroup::USUAL, |index| 1 << index)
+    };
+    PossibleValuesParser::new(["all"].into_iter().chain(EventGroup::NAMES)).map(bits)
+}
+
 fn range_name(name: &str) -> Result<String, String> {
     let fits = (1..=LONGEST_TRIGGER).contains(&name.len());
     fits.then(|| name.into()).ok_or(format!("give a name of 1 to {LONGEST_TRIGGER} bytes"))
@@ -115,8 +127,26 @@ impl Launch {
                 Stacks::Full => StackMode::Full,
             },
             counters: self.counters.iter().fold(0, |mask, bit| mask | bit),
+            runtime_events: self.sycl_events.iter().fold(0, |mask, bits| mask | bits),
             interval,
         })
+    }
+}
+
+/// For commands with another tool's flags: what `record` does with none of its own.
+pub fn usual_options(command: Vec<OsString>, interval: Duration) -> Options {
+    Options {
+        command,
+        agent: AGENT,
+        filter: Default::default(),
+        window: RecordingWindow::default(),
+        dump_kernels: false,
+        all_calls: false,
+        torch_ops: false,
+        stacks: StackMode::Site,
+        counters: 0,
+        runtime_events: 0,
+        interval,
     }
 }
 

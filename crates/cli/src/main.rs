@@ -10,6 +10,7 @@ mod grid;
 mod health;
 mod inputs;
 mod launch;
+mod live;
 mod rcp_files;
 mod running;
 mod spread;
@@ -24,7 +25,7 @@ use clap::{Parser, Subcommand};
 
 use crate::commands::{
     check, diff, doctor, export, gaps, print, query, rcprof, record, snapshot, status, summary,
-    switch, trace, tree, view,
+    switch, sycl_trace, trace, tree, view,
 };
 
 /// Traces and profiles unmodified GPU programs.
@@ -59,6 +60,7 @@ enum Command {
     Stop(running::Running),
     Snapshot(snapshot::Args),
     Rcprof(rcprof::Args),
+    SyclTrace(sycl_trace::Args),
     Doctor(doctor::Args),
 }
 
@@ -67,12 +69,16 @@ const BAD_USAGE_OR_FILE: u8 = 2;
 fn main() -> ExitCode {
     let mut words: Vec<_> = std::env::args_os().collect();
     // A link with another tool's name stands for that command.
-    if words.first().is_some_and(|link| Path::new(link).ends_with("rcprof")) {
-        words.splice(..1, ["acceltrace".into(), "rcprof".into()]);
+    let is_link = |tool: &&str| words.first().is_some_and(|link| Path::new(link).ends_with(tool));
+    if let Some(tool) = ["rcprof", "sycl-trace"].into_iter().find(is_link) {
+        words.splice(..1, ["acceltrace".into(), tool.into()]);
     }
-    let runs_a_program = words
-        .get(1)
-        .is_some_and(|command| ["record", "trace", "rcprof"].iter().any(|it| command == it));
+    if words.get(1).is_some_and(|command| command == "sycl-trace") {
+        sycl_trace::double_the_dashes(&mut words[2..]);
+    }
+    let runs_a_program = words.get(1).is_some_and(|command| {
+        ["record", "trace", "rcprof", "sycl-trace"].iter().any(|it| command == it)
+    });
     let own_failure = if runs_a_program { launch::OWN_FAILURE } else { BAD_USAGE_OR_FILE };
     let command = match Cli::try_parse_from(&words) {
         Ok(cli) => cli.command,
@@ -92,6 +98,7 @@ fn main() -> ExitCode {
         Command::Diff(args) => diff::run(args),
         Command::Query(args) => query::run(args),
         Command::Rcprof(args) => rcprof::run(args, &words[2..]),
+        Command::SyclTrace(args) => sycl_trace::run(args),
         Command::Export(args) => export::run(args),
         Command::View(args) => view::run(args),
         Command::Status(args) => status::run(args),

@@ -7,7 +7,7 @@ use std::fmt::Write as _;
 use std::io::{self, Write};
 
 use acceltrace_schema::{Arguments, Function, Json, Speller, Style};
-use acceltrace_trace::{Selection, Tables};
+use acceltrace_trace::{Field, Selection, Tables};
 
 use crate::timeline::{self, Details, Format, Key, Slice, Track, TrackKind};
 
@@ -46,6 +46,10 @@ impl Details for Members {
 
     fn amount(&mut self, name: &str, value: f64) {
         let _ = write!(self.key(name), "{value:?}");
+    }
+
+    fn field(&mut self, (name, value): Field) {
+        value.spell::<Json>(self.key(name));
     }
 
     fn arguments(&mut self, _: usize, tables: &Tables, arguments: Arguments, returned: bool) {

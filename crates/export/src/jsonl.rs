@@ -2,10 +2,11 @@
 
 use acceltrace_schema::{Arguments, Json, Speller, Style};
 use acceltrace_trace::{
-    Call, Catalog, HostMemory, RangeId, StackFrame, StackId, Tables, ThreadId, TimedOp,
+    Call, Catalog, Fields, HostMemory, Phase, RangeId, RuntimeEvent, StackFrame, StackId, Tables,
+    ThreadId, TimedOp,
 };
 
-use crate::listing::{LineFormat, Spelling, likeness};
+use crate::listing::{LineFormat, OpFormat, Spelling, likeness};
 
 pub struct JsonLines {
     /// Give each event's whole stack, besides its site.
@@ -92,6 +93,10 @@ fn frame(out: &mut String, frame: &StackFrame) {
 impl JsonLines {
     fn end_line(&self, out: &mut String, tables: &Tables, stack: StackId, range: RangeId) {
         field!(out, "site", frame, tables.site(stack));
+        self.end_after_site(out, tables, stack, range);
+    }
+
+    fn end_after_site(&self, out: &mut String, tables: &Tables, stack: StackId, range: RangeId) {
         if self.stacks {
             out.push_str(",\"stack\":[");
             for (index, each) in tables.frames_of(stack).enumerate() {
@@ -174,6 +179,33 @@ impl LineFormat for JsonLines {
         });
     }
 
+    fn runtime_event(
+        &self,
+        out: &mut String,
+        catalog: &Catalog,
+        event: &RuntimeEvent,
+        fields: Fields,
+    ) {
+        let tables = &catalog.tables;
+        let (pid, tid) = tables.pid_and_tid(event.thread);
+        out.push_str("{\"event\":\"");
+        Json::escape(out, tables.name(event.kind).unwrap_or_default());
+        out.extend([event.phase.suffix(), "\""]);
+        field!(out, "name", Json::name, tables.name(event.name));
+        field!(out, "pid", number, u64::from(pid));
+        field!(out, "tid", number, u64::from(tid));
+        field!(out, "start_ns", number, event.time.0);
+        if event.phase == Phase::End {
+            field!(out, "duration_ns", number, event.time.since(event.start));
+        }
+        out.push_str(",\"fields\":");
+        fields.spell::<Json>(out);
+        field!(out, "site", frame, event.site(fields, tables).as_ref());
+        self.end_after_site(out, tables, event.stack, event.range);
+    }
+}
+
+impl OpFormat for JsonLines {
     fn device_op(&self, out: &mut String, catalog: &Catalog, timed: &TimedOp) {
         let (tables, op, times) = (&catalog.tables, &timed.op, timed.times());
         let (queue, device) = (tables.queues.get(&op.queue), tables.devices.get(&timed.device));

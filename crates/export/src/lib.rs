@@ -9,15 +9,18 @@ mod folded;
 mod hatchet;
 mod jsonl;
 mod listing;
+mod nesting;
 mod parquet;
 mod perfetto;
 mod pool;
 mod protobuf;
 mod range_lines;
+mod sycl_trace;
 mod text;
 mod timeline;
 mod turns;
 pub mod units;
+mod ur_params;
 
 pub use atp::{AtpOptions, LeftOut, opencl_processes, write_atp};
 pub use chrome::write_chrome;
@@ -25,9 +28,13 @@ pub use csv::{CsvRows, write_csv};
 pub use folded::write_folded;
 pub use hatchet::write_hatchet;
 pub use jsonl::JsonLines;
-pub use listing::{LineFormat, Lines, Spelling, list_calls, list_device_ops};
+pub use listing::{
+    LineFormat, Lines, OpFormat, Spelling, list_calls, list_device_ops, list_runtime_events,
+};
+pub use nesting::{Nester, Nesting};
 pub use parquet::write_parquet;
 pub use perfetto::write_perfetto;
 pub use range_lines::list_ranges;
+pub use sycl_trace::{SyclTraceFormat, SyclTraceLines};
 pub use text::TextLines;
 pub use timeline::has_more_slices;

@@ -5,15 +5,34 @@ use std::ops::Range;
 
 use acceltrace_tables::Repeats;
 use acceltrace_trace::{
-    Call, CallChunk, Catalog, Damaged, FrameKind, Nanos, Selection, TimedOp, chunks_of,
-    in_time_order,
+    Call, CallChunk, Catalog, Damaged, Fields, FrameKind, Nanos, Phase, RuntimeEvent, Selection,
+    Tables, ThreadId, TimedOp, chunks_of, each_runtime_event, in_time_order,
 };
 
+use crate::nesting::{Nester, Nesting};
 use crate::pool::Pool;
 
 /// Each method appends one line, without its newline.
 pub trait LineFormat: Sync {
     fn call(&self, out: &mut Spelling, catalog: &Catalog, call: &Call, words: &[u64]);
+    /// It may append nothing.
+    fn runtime_event(
+        &self,
+        out: &mut String,
+        catalog: &Catalog,
+        event: &RuntimeEvent,
+        fields: Fields,
+    );
+
+    /// When a call's line comes, unless it has none.
+    #[inline(always)]
+    fn turn(&self, _tables: &Tables, call: &Call) -> Option<(Nanos, Nesting)> {
+        Some((call.start, Nesting::Apart))
+    }
+}
+
+pub trait OpFormat: Sync {
+    /// Appends one line, without its newline.
     fn device_op(&self, out: &mut String, catalog: &Catalog, op: &TimedOp);
 }
 
@@ -36,6 +55,7 @@ pub(crate) struct Earlier {
     pub(crate) starts: Pieces,
     pub(crate) arguments: Pieces,
     pub(crate) ends: Pieces,
+    pub(crate) has_layers: Option<bool>,
 }
 
 #[derive(Default)]
@@ -70,18 +90,50 @@ pub(crate) fn likeness(call: &Call) -> [u32; 2] {
 #[derive(Default)]
 pub struct Lines {
     text: String,
-    lines: Vec<Line>,
+    lines: Vec<(Nanos, Line)>,
 }
 
-/// Its time, a number that orders those at the same time, and its place in the text.
-type Line = (Nanos, (u64, Range<usize>));
+pub(crate) struct Line {
+    /// Orders those at the same time. For a call it is the sequence number.
+    pub(crate) order: u64,
+    pub(crate) thread: ThreadId,
+    pub(crate) nesting: Nesting,
+    text: Range<usize>,
+}
 
 impl Lines {
     pub(crate) fn push(&mut self, time: Nanos, order: u64, write: impl FnOnce(&mut String)) {
         let start = self.text.len();
         write(&mut self.text);
-        self.text.push('\n');
-        self.lines.push((time, (order, start..self.text.len())));
+        if self.text.len() != start {
+            self.text.push('\n');
+            let (thread, nesting, text) = (ThreadId(0), Nesting::Apart, start..self.text.len());
+            self.lines.push((time, Line { order, thread, nesting, text }));
+        }
+    }
+
+    fn add_event(
+        &mut self,
+        format: &dyn LineFormat,
+        catalog: &Catalog,
+        event: &RuntimeEvent,
+        fields: Fields,
+    ) {
+        if event.phase != Phase::Unended {
+            self.push(event.time, 0, |out| format.runtime_event(out, catalog, event, fields));
+        }
+    }
+
+    /// Takes the payload of their frame.
+    pub fn add_runtime_events(
+        &mut self,
+        format: &dyn LineFormat,
+        catalog: &Catalog,
+        payload: &[u8],
+    ) -> Result<(), Damaged> {
+        each_runtime_event(payload, &catalog.host_clock, |event, fields| {
+            self.add_event(format, catalog, event, fields)
+        })
     }
 
     pub fn add_calls(
@@ -93,57 +145,97 @@ impl Lines {
     ) -> Result<(), Damaged> {
         let mut out = Spelling { text: std::mem::take(&mut self.text), ..Spelling::default() };
         let read = chunk.each_with_arguments(&catalog.host_clock, |call, words| {
-            if keep(call) {
+            if keep(call)
+                && let Some((time, nesting)) = format.turn(&catalog.tables, call)
+            {
                 let start = out.text.len();
                 format.call(&mut out, catalog, call, words);
                 out.text.push('\n');
-                self.lines.push((call.start, (call.sequence, start..out.text.len())));
+                let (order, thread, text) = (call.sequence, call.thread, start..out.text.len());
+                self.lines.push((time, Line { order, thread, nesting, text }));
             }
         });
         self.text = out.text;
         read
     }
 
-    fn sorted(mut self) -> (Vec<Line>, String) {
-        self.lines.sort_by_key(|(time, (order, _))| (*time, *order));
-        (self.lines, self.text)
+    fn sort(&mut self) {
+        self.lines.sort_by_key(|(time, line)| (*time, line.order));
     }
 
-    pub fn each_in_order(self, mut visit: impl FnMut(&str) -> io::Result<()>) -> io::Result<()> {
-        let (lines, text) = self.sorted();
-        lines.into_iter().try_for_each(|(_, (_, line))| visit(&text[line]))
+    /// Leaves it empty, with its memory for the next lines.
+    pub fn drain_in_order(
+        &mut self,
+        nester: &mut Nester,
+        mut visit: impl FnMut(&str) -> io::Result<()>,
+    ) -> io::Result<()> {
+        self.sort();
+        let text = &self.text;
+        let visited = self
+            .lines
+            .drain(..)
+            .try_for_each(|(_, line)| nester.add(&line, &text[line.text.clone()], &mut visit));
+        self.text.clear();
+        visited
     }
 }
 
 pub(crate) fn list(
     selections: &[Selection],
-    kind: FrameKind,
+    kinds: &[FrameKind],
     out: &mut impl Write,
     fill: impl Fn(&mut Lines, &Selection, &acceltrace_trace::Frame) -> Option<()> + Sync,
 ) -> io::Result<()> {
     let pool = Pool::<String>::default();
+    let (mut nester, mut write) = (Nester::default(), |text: &str| out.write_all(text.as_bytes()));
     in_time_order(
-        chunks_of(selections, kind),
+        kinds.iter().flat_map(|&kind| chunks_of(selections, kind)).collect(),
         |(selection, frame)| {
             let mut text = pool.take();
             text.clear();
             let mut lines = Lines { text: std::mem::take(&mut *text), lines: Vec::new() };
             fill(&mut lines, selection, frame);
-            let sorted;
-            (sorted, *text) = lines.sorted();
-            (sorted, text)
+            lines.sort();
+            *text = lines.text;
+            (lines.lines, text)
         },
-        |_, (_, line), text| out.write_all(text[line.clone()].as_bytes()),
-    )
+        |_, line, text| nester.add(line, &text[line.text.clone()], &mut write),
+    )?;
+    nester.finish(&mut write)
 }
 
+/// With the runtime events among them.
 pub fn list_calls(
     selections: &[Selection],
     format: &dyn LineFormat,
     out: &mut impl Write,
 ) -> io::Result<()> {
-    list(selections, FrameKind::Calls, out, |lines, selection, frame| {
+    list_on_threads(selections, &[FrameKind::Calls, FrameKind::RuntimeEvents], format, out)
+}
+
+pub fn list_runtime_events(
+    selections: &[Selection],
+    format: &dyn LineFormat,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    list_on_threads(selections, &[FrameKind::RuntimeEvents], format, out)
+}
+
+fn list_on_threads(
+    selections: &[Selection],
+    kinds: &[FrameKind],
+    format: &dyn LineFormat,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    list(selections, kinds, out, |lines, selection, frame| {
         let trace = selection.trace;
+        if frame.header.kind() == Some(FrameKind::RuntimeEvents) {
+            return trace.read_runtime_events(frame, |event, fields| {
+                if selection.keeps_event(event) {
+                    lines.add_event(format, &trace.catalog, event, fields);
+                }
+            });
+        }
         trace.read_calls(frame, |chunk| {
             lines.add_calls(format, &trace.catalog, chunk, |call| selection.keeps_call(call))
         })
@@ -152,10 +244,10 @@ pub fn list_calls(
 
 pub fn list_device_ops(
     selections: &[Selection],
-    format: &dyn LineFormat,
+    format: &dyn OpFormat,
     out: &mut impl Write,
 ) -> io::Result<()> {
-    list(selections, FrameKind::DeviceOps, out, |lines, selection, frame| {
+    list(selections, &[FrameKind::DeviceOps], out, |lines, selection, frame| {
         let catalog = &selection.trace.catalog;
         selection.trace.read_ops(frame, |chunk| {
             chunk.each(catalog, |timed| {

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use acceltrace_schema::{Arguments, Function, FunctionId, Speller, Text, Type, printable};
-use acceltrace_trace::{Selection, Tables};
+use acceltrace_trace::{Field, FieldValue, Selection, Tables};
 use rustc_hash::FxHashMap;
 
 use crate::protobuf::{fixed64, integer, message, text};
@@ -38,6 +38,7 @@ mod event {
 
 mod annotation {
     pub const INTERNED_NAME: u64 = 1;
+    pub const BOOLEAN: u64 = 2;
     pub const UNSIGNED: u64 = 3;
     pub const SIGNED: u64 = 4;
     pub const DOUBLE: u64 = 5;
@@ -85,6 +86,14 @@ struct Annotations {
 }
 
 impl Annotations {
+    fn add_named(&mut self, name: &str, value: impl FnOnce(&mut Vec<u8>)) {
+        message::<1>(&mut self.bytes, event::ANNOTATION, |out| {
+            // A name is also a path of keys, and Perfetto refuses an empty one.
+            text(out, annotation::NAME, &printable(if name.is_empty() { "_" } else { name }));
+            value(out);
+        });
+    }
+
     #[inline(always)]
     fn add(bytes: &mut Vec<u8>, name: u64, value: impl FnOnce(&mut Vec<u8>)) {
         message::<1>(bytes, event::ANNOTATION, |out| {
@@ -125,10 +134,18 @@ impl Details for Annotations {
     }
 
     fn amount(&mut self, name: &str, value: f64) {
-        message::<1>(&mut self.bytes, event::ANNOTATION, |out| {
-            // A name is also a path of keys, and Perfetto refuses an empty one.
-            text(out, annotation::NAME, &printable(if name.is_empty() { "_" } else { name }));
-            fixed64(out, annotation::DOUBLE, value.to_bits());
+        self.add_named(name, |out| fixed64(out, annotation::DOUBLE, value.to_bits()));
+    }
+
+    fn field(&mut self, (name, value): Field) {
+        self.add_named(name, |out| match value {
+            FieldValue::Number(number) | FieldValue::Opaque(number) => {
+                integer(out, annotation::UNSIGNED, number)
+            }
+            FieldValue::Signed(number) => integer(out, annotation::SIGNED, number as u64),
+            FieldValue::Address(address) => integer(out, annotation::POINTER, address),
+            FieldValue::Flag(flag) => integer(out, annotation::BOOLEAN, flag.into()),
+            FieldValue::Text(value) => text(out, annotation::TEXT, value),
         });
     }
 

@@ -12,7 +12,7 @@ use crate::units::Time;
 
 pub fn list_ranges(selections: &[Selection], json: bool, out: &mut impl Write) -> io::Result<()> {
     let write = if json { json_line } else { text_line };
-    list(selections, FrameKind::Ranges, out, |lines, selection, frame| {
+    list(selections, &[FrameKind::Ranges], out, |lines, selection, frame| {
         let catalog = &selection.trace.catalog;
         selection.trace.read_ranges(frame, |range, metrics| {
             if selection.covers(range.start) {

@@ -4,10 +4,11 @@ use std::fmt::Write;
 
 use acceltrace_schema::{Arguments, Speller, Style, Text, printable};
 use acceltrace_trace::{
-    Call, Catalog, HostMemory, Nanos, RangeId, StackId, Tables, ThreadId, TimedOp,
+    Call, Catalog, Fields, HostMemory, Nanos, Phase, RangeId, RuntimeEvent, StackId, Tables,
+    ThreadId, TimedOp,
 };
 
-use crate::listing::{LineFormat, Spelling, likeness};
+use crate::listing::{LineFormat, OpFormat, Spelling, likeness};
 use crate::units::{Bytes, Time};
 
 pub struct TextLines {
@@ -108,6 +109,42 @@ impl LineFormat for TextLines {
         });
     }
 
+    fn runtime_event(
+        &self,
+        out: &mut String,
+        catalog: &Catalog,
+        event: &RuntimeEvent,
+        fields: Fields,
+    ) {
+        let tables = &catalog.tables;
+        start_line(out, catalog, event.time, event.thread);
+        Text::escape(out, tables.name(event.kind).unwrap_or_default());
+        out.push_str(event.phase.suffix());
+        if let Some(name) = tables.name(event.name) {
+            out.push_str(" [");
+            Text::escape(out, name);
+            out.push(']');
+        }
+        for (name, value) in fields.shown().filter(|(name, _)| !Fields::PLACE.contains(name)) {
+            out.push(' ');
+            Text::key(out, name);
+            value.spell::<Text>(out);
+        }
+        if event.phase == Phase::End {
+            let _ = write!(out, " <{}>", Time(event.time.since(event.start)));
+        }
+        self.end_line(out, tables, event.stack, event.range);
+        if let Some(site) = fields.text("file").and(event.site(fields, tables)) {
+            let _ = write!(out, " at {}", printable(&site.to_string()));
+            let _ = fields.number("column").map(|column| write!(out, ":{column}"));
+            let _ = site.function.map(|function| write!(out, " ({})", printable(&function)));
+        } else if fields.text("message").is_some() {
+            out.push_str(" (location unknown)");
+        }
+    }
+}
+
+impl OpFormat for TextLines {
     fn device_op(&self, out: &mut String, catalog: &Catalog, timed: &TimedOp) {
         let (tables, op) = (&catalog.tables, &timed.op);
         start_line(out, catalog, timed.position(), op.thread);

@@ -18,6 +18,7 @@ use crate::kernels::Kernels;
 use crate::launches::Launches;
 use crate::ranges::{self, Enclosing, FreeRanges};
 use crate::reports::Reports;
+use crate::runtime_events::OpenEvents;
 use crate::sensors::Sensors;
 use crate::stacks::Stacks;
 
@@ -41,6 +42,8 @@ pub struct OpenCalls {
     calls: Vec<(Call<Ticks>, usize)>,
     words: Vec<u64>,
     ranges: Enclosing,
+    #[serde(default, skip_serializing_if = "OpenEvents::is_empty")]
+    events: OpenEvents,
     /// The last that is known of the thread.
     latest: Ticks,
 }
@@ -278,6 +281,7 @@ impl Decoder {
     }
 
     pub fn abandon_ranges(&mut self, open: &mut OpenCalls) {
+        open.events.abandon(open.latest, &mut self.writer);
         if open.ranges.abandon(open.latest, &mut self.writer) {
             self.note(UNENDED_RANGES, false);
         }
@@ -355,6 +359,7 @@ impl Decoder {
                         self.kernels.name_at(process, launch.kernel, Ticks(launch.returned));
                     open.calls.iter_mut().for_each(|(call, _)| call.kernel = kernel);
                 }
+                open.events.launched(open.calls.last()?.0.kernel);
                 self.launches.launch(process, &open.calls.last()?.0, launch)
             }
             record::Executed::KIND => {
@@ -384,6 +389,13 @@ impl Decoder {
             }
             record::Finish::KIND => {
                 self.launches.finish(process, record::Finish::parse(head, words)?.0)
+            }
+            record::RuntimeEvent::KIND => {
+                let event = record::RuntimeEvent::parse(head, words)?;
+                open.latest = Ticks(event.0.ticks);
+                let range =
+                    open.ranges.at(open.latest, process, &self.free_ranges, &mut self.writer);
+                return open.events.add(event, open.thread, range, &mut self.writer);
             }
             record::RangeBegin::KIND => return self.begin_range(process, open, head, words),
             record::RangeEnd::KIND => {

@@ -21,6 +21,7 @@ mod remote;
 mod reports;
 mod rounds;
 mod run;
+mod runtime_events;
 mod sampler;
 mod sensors;
 mod signals;
@@ -30,7 +31,7 @@ mod status;
 mod window;
 mod witness;
 
-pub use acceltrace_ring::{COUNTERS, LONGEST_TRIGGER, StackMode, own_rank};
+pub use acceltrace_ring::{COUNTERS, EventGroup, LONGEST_TRIGGER, StackMode, own_rank};
 pub use agent::Agent;
 pub use folder::shared_memory;
 pub use keep::Keep;

@@ -110,7 +110,10 @@ pub fn restore(
             FrameKind::DeviceOps => {
                 trace.read_ops(frame, |ops| ops.each_raw(|op| _ = in_flight.remove(&op.id)))?
             }
-            FrameKind::Calls | FrameKind::Ranges | FrameKind::Samples => {}
+            FrameKind::Calls
+            | FrameKind::Ranges
+            | FrameKind::Samples
+            | FrameKind::RuntimeEvents => {}
             FrameKind::Commit => {
                 let commit: Commit<Resume> = trace.read_json(frame)?;
                 resume.rings.extend(commit.resume.rings);

@@ -38,6 +38,8 @@ pub struct Options {
     pub stacks: StackMode,
     /// A bit for each of [`COUNTERS`](crate::COUNTERS) to read.
     pub counters: u32,
+    /// A bit for each [`EventGroup`](crate::EventGroup) to record.
+    pub runtime_events: u32,
     /// The longest that records stay in the rings.
     pub interval: Duration,
 }
@@ -126,6 +128,7 @@ fn record_until<Wait: FnOnce() -> io::Result<Option<Exit>> + Send + 'static>(
         torch_ops: options.torch_ops,
         stacks: options.stacks,
         counters: options.counters,
+        runtime_events: options.runtime_events,
     })
     .map_err(Error::NoSharedMemory)?;
     let mut decoder = prepare(options, &control, sink);

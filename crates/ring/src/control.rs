@@ -60,6 +60,8 @@ pub struct Settings {
     pub stacks: StackMode,
     /// A bit for each of [`COUNTERS`](crate::COUNTERS) that is read.
     pub counters: u32,
+    /// A bit for each [`EventGroup`](crate::EventGroup) that is recorded.
+    pub runtime_events: u32,
 }
 
 #[repr(C)]
@@ -71,6 +73,7 @@ pub struct Control {
     torch_ops: AtomicU32,
     stacks: AtomicU32,
     counters: AtomicU32,
+    runtime_events: AtomicU32,
     /// A bit for each function id that is left out.
     skipped: [AtomicU64; FUNCTION_IDS / 64],
     // What follows changes often, and lies far from the bits that each call reads.
@@ -110,6 +113,7 @@ impl ControlPage {
         page.torch_ops.store(settings.torch_ops.into(), Relaxed);
         page.stacks.store(settings.stacks as u32, Relaxed);
         page.counters.store(settings.counters, Relaxed);
+        page.runtime_events.store(settings.runtime_events, Relaxed);
         page.recorder_pid.store(std::process::id(), Relaxed);
         page.layout.store(LAYOUT, Release);
         Ok(page)
@@ -178,7 +182,13 @@ impl Control {
             torch_ops: self.torch_ops.load(Relaxed) != 0,
             stacks: stacks.copied().unwrap_or_default(),
             counters: self.counters.load(Relaxed),
+            runtime_events: self.runtime_events(),
         }
+    }
+
+    #[inline]
+    pub fn runtime_events(&self) -> u32 {
+        self.runtime_events.load(Relaxed)
     }
 
     pub fn skip_only(&self, functions: &[u32]) {

@@ -23,6 +23,8 @@ pub const SITE: u8 = 13;
 
 /// The parameter index of what a struct points to: its address, and then its bytes.
 pub const LINKED: u8 = 253;
+/// The parameter index under which the runtime's own `FILE:LINE` of a call stands as a pointee.
+pub const LOCATION: u8 = 252;
 /// The parameter indexes under which a call's host counters stand as pointees.
 pub const COUNTERS_BEFORE: u8 = 254;
 pub const COUNTERS_AFTER: u8 = 255;
@@ -219,6 +221,14 @@ bodies! {
     /// It belongs to the range that began last. The text is its name.
     19 Metric {
         value: f64,
+    }
+
+    /// The text is its fields, as [`encode_fields`](crate::encode_fields) writes them.
+    60 RuntimeEvent {
+        ticks: u64,
+        /// An [`EventKind`](crate::EventKind).
+        kind: u32,
+        stack: u32,
     }
 
     /// The text is the name that the program gave the thread.

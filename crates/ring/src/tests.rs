@@ -12,6 +12,7 @@ fn ring() -> (tempfile::TempDir, &'static ControlPage, Writer, Reader) {
         torch_ops: false,
         stacks: StackMode::None,
         counters: 0,
+        runtime_events: 0,
     };
     let control = &*Box::leak(Box::new(ControlPage::create(folder.path(), settings).unwrap()));
     let writer = Writer::create(control, Owner::Thread, 1).unwrap();

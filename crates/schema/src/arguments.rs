@@ -14,6 +14,7 @@ use zerocopy::IntoBytes;
 use crate::{Function, Type};
 
 const CUT: u64 = 1 << 8;
+const LOCATION: u8 = 252;
 const LINKED: u8 = 253;
 const COUNTERS_BEFORE: u8 = 254;
 const COUNTERS_AFTER: u8 = 255;
@@ -109,6 +110,11 @@ impl<'a> Arguments<'a> {
                 .map_or(&[][..], |(_, words)| words)
         };
         values(COUNTERS_BEFORE).iter().copied().zip(values(COUNTERS_AFTER).iter().copied())
+    }
+
+    /// Where the runtime said that the call came from, if it was asked: `FILE:LINE`, or nothing.
+    pub fn location(&self) -> Option<Cow<'a, [u8]>> {
+        self.pointee(LOCATION.into()).map(|pointee| pointee.bytes)
     }
 
     /// What a struct's pointer pointed to.

@@ -15,10 +15,11 @@ pub use cells::{Cells, NULL, Value};
 pub use repeats::Repeats;
 pub use table::{Column, Kind, Part, Table};
 
-pub static TABLES: [&Table; 10] = [
+pub static TABLES: [&Table; 11] = [
     &events::calls::TABLE,
     &events::device_ops::TABLE,
     &events::ranges::TABLE,
+    &events::runtime_events::TABLE,
     &events::samples::TABLE,
     &lookups::stacks::TABLE,
     &lookups::threads::TABLE,

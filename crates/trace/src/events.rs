@@ -117,6 +117,17 @@ coded!(RangeKind {
     Mark "mark",
 });
 
+coded!(
+    /// Of a runtime event.
+    Phase {
+        Moment "moment",
+        Begin "begin",
+        End "end",
+        /// It stands for an end that never came, at the last that is known.
+        Unended "unended",
+    }
+);
+
 coded!(OpState {
     Finished "finished",
     /// The runtime reported an error for it.

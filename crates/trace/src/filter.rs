@@ -7,7 +7,7 @@ use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 use wildmatch::WildMatch;
 
-use crate::{Call, Frame, FrameKind, NameId, Nanos, OpState, TimedOp, Trace};
+use crate::{Call, Frame, FrameKind, NameId, Nanos, OpState, RuntimeEvent, TimedOp, Trace};
 
 /// Names may hold the wildcards `*` and `?`. An empty list lets everything through.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -78,6 +78,8 @@ pub struct Selection<'a> {
     left_out: FxHashSet<FunctionId>,
     kernels: Option<FxHashSet<NameId>>,
     failed_only: bool,
+    /// The filter names the calls that it wants, and so leaves out runtime events.
+    wants_only_calls: bool,
     from: Nanos,
     to: Nanos,
 }
@@ -117,6 +119,9 @@ impl<'a> Selection<'a> {
                 .collect(),
             kernels: (!filter.kernels.is_empty()).then(kept_kernels),
             failed_only: filter.failed_only,
+            wants_only_calls: filter.failed_only
+                || !filter.apis.is_empty()
+                || !filter.functions.is_empty(),
             from: window.from.map_or(Nanos(0), at),
             to: window.to.map_or(Nanos(u64::MAX), at),
         }
@@ -164,6 +169,22 @@ impl<'a> Selection<'a> {
     #[inline(always)]
     pub fn keeps_call(&self, call: &Call) -> bool {
         self.keeps(call.function, call.kernel, call.failed, call.start)
+    }
+
+    fn keeps_event_at(&self, event: &RuntimeEvent, time: Nanos) -> bool {
+        self.covers(time)
+            && !self.wants_only_calls
+            && self.kernels.as_ref().is_none_or(|kernels| kernels.contains(&event.name))
+    }
+
+    /// For a list of events as they came.
+    pub fn keeps_event(&self, event: &RuntimeEvent) -> bool {
+        self.keeps_event_at(event, event.time)
+    }
+
+    /// For a table or a timeline, where a begin and its end are one.
+    pub fn keeps_whole_event(&self, event: &RuntimeEvent) -> bool {
+        event.is_whole() && self.keeps_event_at(event, event.start)
     }
 
     #[inline(always)]

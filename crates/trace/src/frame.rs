@@ -25,6 +25,7 @@ pub enum FrameKind {
     InFlight = 5,
     Ranges = 6,
     Samples = 7,
+    RuntimeEvents = 8,
 }
 
 #[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]
@@ -73,7 +74,7 @@ impl Header {
     /// `None` for a kind that a later version added, which readers pass over.
     pub fn kind(&self) -> Option<FrameKind> {
         use FrameKind::*;
-        [Checkpoint, Tables, Commit, Calls, DeviceOps, InFlight, Ranges, Samples]
+        [Checkpoint, Tables, Commit, Calls, DeviceOps, InFlight, Ranges, Samples, RuntimeEvents]
             .get(usize::from(self.kind.get()))
             .copied()
     }

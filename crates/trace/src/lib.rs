@@ -18,6 +18,8 @@ mod places;
 mod range_chunk;
 mod reader;
 mod rows;
+mod runtime_event;
+mod runtime_event_chunk;
 mod sample_chunk;
 mod tables;
 mod units;
@@ -28,8 +30,8 @@ pub use catalog::Catalog;
 pub use columns::Damaged;
 pub use device_clock::{Bound, DeviceSample};
 pub use events::{
-    Call, DeviceKind, DeviceOp, DeviceTimes, Direction, HostMemory, Metric, OpKind, OpState, Range,
-    RangeKind, RawOp, Sample, TimedOp,
+    Call, DeviceKind, DeviceOp, DeviceTimes, Direction, HostMemory, Metric, OpKind, OpState, Phase,
+    Range, RangeKind, RawOp, Sample, TimedOp,
 };
 pub use filter::{Filter, Selection, Window, chunks_of};
 pub use frame::{FORMAT_VERSION, FrameKind, Header, frames_in};
@@ -40,6 +42,8 @@ pub use op_chunk::{OpChunk, OpTotal};
 pub use ordered::{in_order, in_time_order};
 pub use places::{RangePath, Stack, StackFrame};
 pub use reader::{Frame, OpenError, Trace};
+pub use runtime_event::{Field, FieldValue, Fields, RuntimeEvent};
+pub use runtime_event_chunk::each_runtime_event;
 pub use tables::{
     Audit, Commit, Device, Discarded, Ending, Exit, Note, Process, Queue, Recording, Series,
     Tables, Thread,

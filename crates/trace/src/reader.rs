@@ -10,8 +10,8 @@ use serde::de::DeserializeOwned;
 
 use crate::frame::{self, MAGIC};
 use crate::{
-    CallChunk, Catalog, Commit, Damaged, FORMAT_VERSION, FrameKind, Header, Metric, OpChunk, Range,
-    Sample, range_chunk, sample_chunk,
+    CallChunk, Catalog, Commit, Damaged, FORMAT_VERSION, Fields, FrameKind, Header, Metric,
+    OpChunk, Range, RuntimeEvent, Sample, each_runtime_event, range_chunk, sample_chunk,
 };
 
 /// A file with no frame this near its start is no trace.
@@ -187,6 +187,19 @@ impl Trace {
             }
         };
         self.read(frame, |payload| range_chunk::each(payload, &self.catalog.host_clock, visit))
+    }
+
+    pub fn read_runtime_events(
+        &self,
+        frame: &Frame,
+        mut visit: impl FnMut(&RuntimeEvent, Fields),
+    ) -> Option<()> {
+        let visit = |event: &RuntimeEvent, fields: Fields| {
+            if !self.is_narrowed || self.catalog.tables.threads.contains_key(&event.thread) {
+                visit(event, fields);
+            }
+        };
+        self.read(frame, |payload| each_runtime_event(payload, &self.catalog.host_clock, visit))
     }
 
     pub fn read_samples(&self, frame: &Frame, visit: impl FnMut(&Sample)) -> Option<()> {

@@ -5,9 +5,11 @@ use serde::Serialize;
 
 use crate::op_chunk::OpEncoder;
 use crate::range_chunk::RangeEncoder;
+use crate::runtime_event_chunk::RuntimeEventEncoder;
 use crate::{
-    Call, CallEncoder, Commit, DeviceId, FrameId, FrameKind, Metric, NameId, Range, RangeId,
-    RangePath, RawOp, Sample, StackFrame, Tables, Ticks, frame, sample_chunk,
+    Call, CallEncoder, Commit, DeviceId, FieldValue, FrameId, FrameKind, Metric, NameId, Range,
+    RangeId, RangePath, RawOp, RuntimeEvent, Sample, StackFrame, Tables, Ticks, frame,
+    sample_chunk,
 };
 
 const SEGMENT_BYTES: usize = 8 << 20;
@@ -23,6 +25,7 @@ pub struct Writer {
     calls: CallEncoder,
     ops: FxHashMap<DeviceId, OpEncoder>,
     ranges: RangeEncoder,
+    runtime_events: RuntimeEventEncoder,
     samples: Vec<Sample<Ticks>>,
     chunks: Vec<u8>,
     name_ids: FxHashMap<Box<[u8]>, NameId>,
@@ -103,6 +106,17 @@ impl Writer {
         }
     }
 
+    pub fn runtime_event<'a>(
+        &mut self,
+        event: &RuntimeEvent<Ticks>,
+        fields: impl Iterator<Item = (&'a [u8], FieldValue<&'a [u8]>)>,
+    ) {
+        self.runtime_events.push(event, fields);
+        if self.runtime_events.is_full() {
+            self.runtime_events.finish(&mut self.chunks);
+        }
+    }
+
     pub fn sample(&mut self, sample: Sample<Ticks>) {
         self.samples.push(sample);
     }
@@ -162,6 +176,7 @@ impl Writer {
     pub fn commit(&mut self, out: &mut Vec<u8>, commit: &Commit<impl Serialize>) {
         self.end_thread();
         self.ranges.finish(&mut self.chunks);
+        self.runtime_events.finish(&mut self.chunks);
         sample_chunk::encode(&mut self.chunks, &std::mem::take(&mut self.samples));
         for (device, mut ops) in self.ops.drain() {
             ops.finish(&mut self.chunks, FrameKind::DeviceOps, device);

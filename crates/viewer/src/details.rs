@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use acceltrace_schema::{Arguments, Function, ParamRole, Role, Speller, Text};
 use acceltrace_trace::{
-    Call, FrameKind, Metric, NameId, OpKind, Range, RangeId, StackId, Tables, TimedOp,
+    Call, FieldValue, Fields, FrameKind, Metric, NameId, OpKind, Phase, Range, RangeId,
+    RuntimeEvent, StackId, Tables, TimedOp,
 };
 use rustc_hash::FxHashMap;
 use serde::Serialize;
@@ -82,6 +83,14 @@ impl Timeline<'_> {
                         details.insert(spot, of_range(source.tables, range, metrics));
                     }
                 }),
+                Some(FrameKind::RuntimeEvents) => {
+                    trace.read_runtime_events(chunk.frame, |event, fields| {
+                        let spot = Spot::of(source.place_runtime_event(event));
+                        if event.is_whole() && wanted.contains(&spot) {
+                            details.insert(spot, of_runtime_event(source.tables, event, fields));
+                        }
+                    })
+                }
                 _ => None,
             };
         }
@@ -281,6 +290,26 @@ fn of_call(tables: &Tables, call: &Call, arguments: Arguments) -> Detail {
         sections: own.into_iter().chain(place(tables, call.range, call.stack)).flatten().collect(),
         launch: None,
     }
+}
+
+fn of_runtime_event(tables: &Tables, event: &RuntimeEvent, fields: Fields) -> Detail {
+    let what = [
+        ("kind", Cell::maybe(tables.name(event.kind))),
+        ("name", tables.name(event.name).map_or(Cell::Empty, Cell::kernel)),
+        ("site", Cell::maybe(event.site(fields, tables))),
+        ("state", Cell::maybe((event.phase == Phase::Unended).then_some("never ended"))),
+    ];
+    let fields = fields.shown().map(|(name, value)| {
+        let mut spelt = String::new();
+        match value {
+            FieldValue::Text(text) => spelt.push_str(text),
+            _ => value.spell::<Text>(&mut spelt),
+        }
+        (name, Cell::Text(spelt))
+    });
+    let own = [section("Runtime event", what), section("Fields", fields)];
+    let sections = own.into_iter().chain(place(tables, event.range, event.stack));
+    Detail { sections: sections.flatten().collect(), launch: None }
 }
 
 fn of_range(tables: &Tables, range: &Range, metrics: &[Metric]) -> Detail {

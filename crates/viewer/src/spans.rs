@@ -1,8 +1,8 @@
 //! Events as the timeline draws them: those that are too close to tell apart become one block.
 
 use acceltrace_schema::FunctionId;
-use acceltrace_trace::{NameId, RangeId, Tables};
-use rustc_hash::FxHashMap;
+use acceltrace_trace::{NameId, RangeId, RuntimeEvent, Tables};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 /// What overlaps more deeply than this shares the last lane.
 const MOST_LANES: usize = 8;
@@ -15,6 +15,8 @@ pub enum Name {
     Function(FunctionId),
     Kernel(NameId),
     Range(RangeId),
+    /// A runtime event's kind and name.
+    Runtime(NameId, NameId),
     None,
 }
 
@@ -24,6 +26,17 @@ impl Name {
         if kernel.0 == 0 { Self::Function(function) } else { Self::Kernel(kernel) }
     }
 
+    /// A runtime event is found by its kind and by its name.
+    #[inline(always)]
+    pub fn is_among(self, wanted: &FxHashSet<Self>) -> bool {
+        match self {
+            Self::Runtime(kind, name) => {
+                [kind, name].iter().any(|id| wanted.contains(&Self::Kernel(*id)))
+            }
+            _ => wanted.contains(&self),
+        }
+    }
+
     pub fn text(self, tables: &Tables) -> String {
         match self {
             Self::Function(id) => tables.function_name(id).into(),
@@ -31,6 +44,7 @@ impl Name {
             Self::Range(id) => {
                 tables.ranges.get(&id).map(|it| tables.range_name(it)).unwrap_or_default()
             }
+            Self::Runtime(kind, name) => RuntimeEvent::title(kind, name, tables),
             Self::None => String::new(),
         }
     }

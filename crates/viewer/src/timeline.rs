@@ -18,10 +18,11 @@ use crate::spans::{Name, Row, Rows, Span, lanes};
 use crate::tracks::{Source, Track};
 
 /// With how many events go to a part of a digest. Calls are the quickest to decode.
-const KINDS: [(FrameKind, u32); 4] = [
+const KINDS: [(FrameKind, u32); 5] = [
     (FrameKind::Calls, 128),
     (FrameKind::DeviceOps, 32),
     (FrameKind::Ranges, 32),
+    (FrameKind::RuntimeEvents, 32),
     (FrameKind::Samples, 32),
 ];
 const FEWEST_PARTS: u32 = 8;
@@ -289,7 +290,7 @@ impl<'a> Timeline<'a> {
                 if may_hold(source, chunk.frame, wanted) {
                     source.each_span(chunk.frame, |(row, span)| {
                         if ((span.start, row) < cursor) == search.backward
-                            && wanted.contains(&span.name)
+                            && span.name.is_among(wanted)
                         {
                             best =
                                 best.into_iter().chain([Spot::of((row, span))]).min_by_key(rank_of);
@@ -356,7 +357,7 @@ fn may_hold(source: &Source, frame: &Frame, wanted: &FxHashSet<Name>) -> bool {
             Ok(frame.header.incomplete() != 0
                 || totals.any(|total| wanted.contains(&Name::of_op(total.kernel, total.function))))
         }),
-        kind => Some(kind == Some(FrameKind::Ranges)),
+        kind => Some(matches!(kind, Some(FrameKind::Ranges | FrameKind::RuntimeEvents))),
     };
     holds.unwrap_or(false)
 }

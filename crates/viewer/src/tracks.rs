@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::ops::Range as Among;
 
 use acceltrace_trace::{
-    Call, DeviceId, Frame, FrameKind, Nanos, OpState, QueueId, Range, RangeKind, Selection,
-    SeriesId, Tables, ThreadId, TimedOp,
+    Call, DeviceId, Frame, FrameKind, Nanos, OpState, Phase, QueueId, Range, RangeKind,
+    RuntimeEvent, Selection, SeriesId, Tables, ThreadId, TimedOp,
 };
 use rustc_hash::FxHashMap;
 use serde::Serialize;
@@ -13,8 +13,10 @@ use serde::Serialize;
 use crate::spans::{Name, Row, Span};
 
 /// The layers of a thread's track. Nested ranges take those before, and calls those after.
-const FREE_RANGES: u32 = 62;
-const MARKS: u32 = 63;
+const FREE_RANGES: u32 = 60;
+const MARKS: u32 = 61;
+const RUNTIME_MOMENTS: u32 = 62;
+const RUNTIME_SPANS: u32 = 63;
 const CALLS: u32 = 64;
 const DEEPEST_CALL: u32 = 15;
 
@@ -189,6 +191,14 @@ impl<'a> Source<'a> {
         (self.thread_track(range.thread) << 8 | layer, span)
     }
 
+    pub fn place_runtime_event(&self, event: &RuntimeEvent) -> (Row, Span) {
+        let layer = if event.phase == Phase::Moment { RUNTIME_MOMENTS } else { RUNTIME_SPANS };
+        let (name, trouble) =
+            (Name::Runtime(event.kind, event.name), event.phase == Phase::Unended);
+        let span = Span::event(self.time(event.start), self.time(event.time), name, trouble);
+        (self.thread_track(event.thread) << 8 | layer, span)
+    }
+
     /// Visits each event of a chunk that the selection keeps.
     #[inline(always)]
     pub fn each_span(&self, frame: &Frame, mut visit: impl FnMut((Row, Span))) {
@@ -220,6 +230,11 @@ impl<'a> Source<'a> {
             Some(FrameKind::Ranges) => trace.read_ranges(frame, |range, _| {
                 if selection.covers(range.start) {
                     visit(self.place_range(range));
+                }
+            }),
+            Some(FrameKind::RuntimeEvents) => trace.read_runtime_events(frame, |event, _| {
+                if selection.keeps_whole_event(event) {
+                    visit(self.place_runtime_event(event));
                 }
             }),
             _ => trace.read_samples(frame, |sample| {

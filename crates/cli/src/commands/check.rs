@@ -45,7 +45,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     if check.has_errors() { Ok(ExitCode::FAILURE) } else { written.map(|()| ExitCode::SUCCESS) }
 }
 
-fn write_findings(out: &mut impl Write, findings: &[Finding], top: usize) -> io::Result<()> {
+pub fn write_findings(out: &mut impl Write, findings: &[Finding], top: usize) -> io::Result<()> {
     let mut groups: Vec<(Severity, Rule)> = Vec::new();
     for finding in findings {
         if !groups.contains(&(finding.severity, finding.rule)) {

@@ -13,6 +13,7 @@ pub mod snapshot;
 pub mod status;
 pub mod summary;
 pub mod switch;
+pub mod sycl_trace;
 pub mod trace;
 pub mod tree;
 pub mod view;

@@ -8,12 +8,12 @@ use std::time::Duration;
 
 use acceltrace_analysis::Health;
 use acceltrace_export::AtpOptions;
-use acceltrace_recorder::{Options, RecordingWindow, StackMode, TraceFile, end_like, record};
+use acceltrace_recorder::{Options, RecordingWindow, TraceFile, end_like, record};
 use acceltrace_trace::{Filter, Selection, Trace, Window};
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::destination::Destination;
-use crate::launch::{AGENT, cannot_create};
+use crate::launch::{cannot_create, usual_options};
 use crate::terminal::say;
 use crate::{atp, health, rcp_files};
 
@@ -195,8 +195,6 @@ fn options(args: &Args) -> Result<Options> {
         args.apifilterfile.as_deref().map(rcp_files::functions).transpose()?.unwrap_or_default();
     let time = |ms: Option<u64>| ms.filter(|&ms| ms != 0).map(Duration::from_millis);
     Ok(Options {
-        command: args.command.clone(),
-        agent: AGENT,
         filter: Filter { excluded, ..Filter::default() },
         window: RecordingWindow {
             delay: time(args.startdelay),
@@ -204,12 +202,7 @@ fn options(args: &Args) -> Result<Options> {
             max_calls: args.maxapicalls,
             ..RecordingWindow::default()
         },
-        dump_kernels: false,
-        all_calls: false,
-        torch_ops: false,
-        stacks: StackMode::Site,
-        counters: 0,
-        interval: Duration::from_millis(args.interval),
+        ..usual_options(args.command.clone(), Duration::from_millis(args.interval))
     })
 }
 

@@ -64,7 +64,8 @@ fn parts_of(kind: u8, mut payload: &[u8]) -> Vec<Part> {
     while !payload.is_empty() {
         let (rows, fields) = (take_number(&mut payload), take_number(&mut payload));
         parts.extend([Part::Count(rows), Part::Count(fields)]);
-        parts.extend((0..fields).map(|_| take_column(&mut payload)));
+        let after_the_rows = if kind == 8 { 2 } else { 0 };
+        parts.extend((0..fields + after_the_rows).map(|_| take_column(&mut payload)));
     }
     parts
 }
@@ -120,11 +121,15 @@ fn mutate(mut whole: &[u8], random: &mut Random) -> Vec<u8> {
 }
 
 fn read_mutants(seeds: std::ops::Range<u64>) {
+    read_with(seeds, &COMMANDS, |seed| Synthetic::new(seed, 60, seed % 2 == 0));
+}
+
+fn read_with(seeds: std::ops::Range<u64>, commands: &[&str], make: fn(u64) -> Synthetic) {
     let (mut faults, mut calls_read) = (Vec::new(), 0);
     for seed in seeds.clone() {
-        let (folder, whole) = (Folder::new(), Synthetic::new(seed, 60, seed % 2 == 0).bytes);
+        let (folder, whole) = (Folder::new(), make(seed).bytes);
         folder.write("mutant.actrace", mutate(&whole, &mut Random(seed)));
-        for command in COMMANDS {
+        for command in commands {
             let reader = acceltrace(&command.split(' ').collect::<Vec<_>>()).arg("mutant.actrace");
             let run = Program::shell(r#""$@" 2> errors"#).running(&reader).in_folder(&folder).run();
             let errors = folder.read("errors");
@@ -143,6 +148,18 @@ fn read_mutants(seeds: std::ops::Range<u64>) {
 #[test]
 fn every_reading_command_survives_wrong_contents() {
     read_mutants(0..30);
+}
+
+#[test]
+fn so_do_those_that_read_runtime_events() {
+    let commands = [
+        "print --events",
+        "print --events --format jsonl",
+        "print --format verbose",
+        "export --format perfetto -o out",
+        "export --format csv --table runtime_events -o csv",
+    ];
+    read_with(0..12, &commands, |seed| Synthetic::with_runtime_events(seed, 200));
 }
 
 #[test]

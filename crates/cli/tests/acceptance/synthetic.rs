@@ -3,13 +3,15 @@
 
 use acceltrace_schema::{Arguments, builtin_apis};
 use acceltrace_trace::{
-    Audit, Call, ClockSample, Commit, DeviceId, DeviceNanos, DeviceTimes, Ending, Exit, Metric,
-    Nanos, OpKind, OpState, ProcessId, QueueId, Range, RangeId, RangeKind, RangePath, RawOp,
-    StackId, ThreadId, Ticks, Writer,
+    Audit, Call, ClockSample, Commit, DeviceId, DeviceNanos, DeviceTimes, Ending, Exit, FieldValue,
+    Metric, Nanos, OpKind, OpState, Phase, ProcessId, QueueId, Range, RangeId, RangeKind,
+    RangePath, RawOp, RuntimeEvent, StackId, ThreadId, Ticks, Writer,
 };
 use serde_json::json;
 
 use crate::support::Random;
+
+pub type OwnedField = (&'static [u8], FieldValue<&'static [u8]>);
 
 #[derive(Default)]
 pub struct Synthetic {
@@ -17,6 +19,7 @@ pub struct Synthetic {
     pub calls: Vec<(Call<Ticks>, Vec<u64>)>,
     pub ops: Vec<RawOp>,
     pub ranges: Vec<(Range<Ticks>, Vec<Metric>)>,
+    pub events: Vec<(RuntimeEvent<Ticks>, Vec<OwnedField>)>,
 }
 
 fn first_rows(writer: &mut Writer) {
@@ -46,6 +49,14 @@ fn first_rows(writer: &mut Writer) {
 impl Synthetic {
     /// With `is_wild`, numbers take any value. Otherwise they are such as a program might give.
     pub fn new(seed: u64, calls: u64, is_wild: bool) -> Self {
+        Self::make(seed, calls, is_wild, false)
+    }
+
+    pub fn with_runtime_events(seed: u64, calls: u64) -> Self {
+        Self::make(seed, calls, true, true)
+    }
+
+    fn make(seed: u64, calls: u64, is_wild: bool, has_events: bool) -> Self {
         let (mut made, mut writer, random) =
             (Self::default(), Writer::default(), &mut Random(seed));
         first_rows(&mut writer);
@@ -122,10 +133,48 @@ impl Synthetic {
                 writer.range(&range, &metrics);
                 made.ranges.push((range, metrics));
             }
+            if has_events && random.one_in(2) {
+                made.add_event(&call, &mut writer, random, number);
+            }
         }
         let ending = Ending { exit: Some(Exit::Status(0)), ..Ending::default() };
         made.commit(&mut writer, now, Some(ending));
         made
+    }
+
+    fn add_event(
+        &mut self,
+        call: &Call<Ticks>,
+        writer: &mut Writer,
+        random: &mut Random,
+        number: impl Fn(&mut Random, u64) -> u64,
+    ) {
+        let event = RuntimeEvent {
+            kind: writer.name(random.pick(&["task", "queue_create", "diagnostic"]).as_bytes()),
+            name: call.kernel,
+            phase: Phase::from_code(random.below(4)).unwrap(),
+            thread: call.thread,
+            start: call.start,
+            time: call.end,
+            range: call.range,
+            stack: call.stack,
+        };
+        let texts = ["file", "line", "message", "_hidden", "", "\x1b[2J"].map(str::as_bytes);
+        let fields = (0..random.below(6)).map(|_| {
+            let (word, text) = (number(random, 4096), random.pick(&texts));
+            let values = [
+                FieldValue::Number(word),
+                FieldValue::Signed(word as i64),
+                FieldValue::Address(word),
+                FieldValue::Flag(word != 0),
+                FieldValue::Opaque(word),
+                FieldValue::Text(text),
+            ];
+            (random.pick(&texts), random.pick(&values))
+        });
+        let fields: Vec<_> = fields.collect();
+        writer.runtime_event(&event, fields.iter().copied());
+        self.events.push((event, fields));
     }
 
     fn commit(&mut self, writer: &mut Writer, now: u64, ending: Option<Ending>) {

@@ -50,7 +50,8 @@ pub fn opencl_processes(selection: &Selection) -> Option<Vec<u32>> {
         for total in totals.into_iter().flatten() {
             if tables.functions.get(&total.function).is_some_and(is_opencl) {
                 let (pid, _) = tables.pid_and_tid(ThreadId(frame.header.source()));
-                *counts.entry(pid).or_default() += total.returned;
+                let count = counts.entry(pid).or_default();
+                *count = count.saturating_add(total.returned);
             }
         }
     }

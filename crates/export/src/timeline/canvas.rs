@@ -1,6 +1,8 @@
 //! Draws slices on a thread's track or beside it, and names tracks and slices.
 
-use acceltrace_trace::{DeviceId, QueueId, RangeId, RangeKind, SeriesId, Tables, ThreadId};
+use acceltrace_trace::{
+    DeviceId, QueueId, RangeId, RangeKind, RuntimeEvent, SeriesId, Tables, ThreadId,
+};
 use rustc_hash::FxHashMap;
 
 use super::lanes::Lanes;
@@ -231,6 +233,7 @@ fn label<F: Format>(tracks: &mut Tracks<F>, rank: usize, tables: &Tables, name: 
         Name::Range(id, RangeKind::Mark) => ("mark", range(id)),
         Name::Range(id, _) => ("range", range(id)),
         Name::OnDevice(id) => ("device_range", range(id)),
+        Name::Runtime(kind, name) => ("runtime_event", RuntimeEvent::title(kind, name, tables)),
         Name::Series(id) => ("counter", series_name(tables, id)),
     };
     tracks.format.label(&mut tracks.out, category, or_unnamed(&text), call)

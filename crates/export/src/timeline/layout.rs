@@ -1,6 +1,6 @@
 //! Puts events, which come in their turns, on tracks, and draws the arrows between them.
 
-use acceltrace_trace::{QueueId, RangeId, RangeKind, SeriesId, Tables, ThreadId};
+use acceltrace_trace::{Phase, QueueId, RangeId, RangeKind, SeriesId, Tables, ThreadId};
 use rustc_hash::FxHashMap;
 
 use super::canvas::{Canvas, Drawn, OpenRange, Thread};
@@ -68,6 +68,16 @@ impl<F: Format> TraceLayout<'_, F> {
             Event::Op(thread, queue, op, ref timed) => self.op(thread, queue, op, timed, details),
             Event::Range(thread, path, kind, ref timed) => {
                 self.range(thread, path, kind, timed, details)
+            }
+            Event::Runtime(id, phase, ref timed) => {
+                let thread = self.threads.entry(id).or_insert_with(|| self.canvas.thread(id));
+                let drawn = Drawn::plain(timed, details);
+                if phase == Phase::Moment {
+                    self.canvas.close_slices(thread, timed.start);
+                    self.canvas.draw(thread.track, drawn, F::mark);
+                } else {
+                    self.canvas.nest(thread, drawn);
+                }
             }
             Event::Sample(series, time, value) => {
                 let track =

@@ -3,8 +3,8 @@
 use acceltrace_schema::{Arguments, FunctionId};
 use acceltrace_tables::Repeats;
 use acceltrace_trace::{
-    Call, DeviceOp, Frame, FrameKind, NameId, Nanos, OpKind, OpState, QueueId, RangeId, RangeKind,
-    Selection, SeriesId, StackId, Tables, ThreadId, TimedOp,
+    Call, DeviceOp, Fields, Frame, FrameKind, NameId, Nanos, OpKind, OpState, Phase, QueueId,
+    RangeId, RangeKind, Selection, SeriesId, StackId, Tables, ThreadId, TimedOp,
 };
 
 use super::{Details, Key};
@@ -24,6 +24,8 @@ pub enum Name {
     Range(RangeId, RangeKind),
     OnDevice(RangeId),
     Series(SeriesId),
+    /// A runtime event's kind and name.
+    Runtime(NameId, NameId),
 }
 
 #[derive(Clone, Copy)]
@@ -50,6 +52,7 @@ pub enum Event {
     Call(ThreadId, u64, Timed),
     Op(ThreadId, QueueId, u64, Timed),
     Sample(SeriesId, u64, f64),
+    Runtime(ThreadId, Phase, Timed),
 }
 
 #[inline(always)]
@@ -71,6 +74,7 @@ pub fn events(
         Some(FrameKind::Calls) => calls(rank, selection, frame, details, &mut events),
         Some(FrameKind::DeviceOps) => ops(selection, frame, details, &mut events),
         Some(FrameKind::Ranges) => ranges(selection, frame, details, &mut events),
+        Some(FrameKind::RuntimeEvents) => runtime_events(selection, frame, details, &mut events),
         _ => selection.trace.read_samples(frame, |sample| {
             if selection.covers(sample.time) && sample.value.is_finite() {
                 events.push((
@@ -84,6 +88,7 @@ pub fn events(
     events.sort_by_key(|(turn, event)| match event {
         Event::Call(_, sequence, timed) => (*turn, !timed.end, *sequence),
         Event::Range(_, path, _, timed) => (*turn, !timed.end, path.0.into()),
+        Event::Runtime(_, _, timed) => (*turn, !timed.end, 0),
         _ => (*turn, 0, 0),
     });
     events
@@ -219,6 +224,34 @@ fn describe(details: &mut impl Details, tables: &Tables, op: &DeviceOp) {
         details.text(Key::Range, &tables.range_names(op.range).join(" > "));
     }
     site(details, tables, op.stack);
+}
+
+fn runtime_events(
+    selection: &Selection,
+    frame: &Frame,
+    details: &mut impl Details,
+    events: &mut Vec<(Nanos, Event)>,
+) -> Option<()> {
+    let tables = &selection.trace.catalog.tables;
+    selection.trace.read_runtime_events(frame, |event, fields| {
+        if !selection.keeps_whole_event(event) {
+            return;
+        }
+        let described = span(details, |details| {
+            let others = fields.shown().filter(|(name, _)| !Fields::PLACE.contains(name));
+            others.for_each(|field| details.field(field));
+            if let Some(site) = event.site(fields, tables) {
+                details.text(Key::Site, &site.to_string());
+            }
+            if event.phase == Phase::Unended {
+                details.text(Key::State, "never ended");
+            }
+        });
+        let (name, details) = (Name::Runtime(event.kind, event.name), [described, Span::default()]);
+        let timed = Timed { name, start: event.start.0, end: event.time.0, details };
+        events
+            .push((Turn::Range.at(event.start), Event::Runtime(event.thread, event.phase, timed)));
+    })
 }
 
 fn ranges(

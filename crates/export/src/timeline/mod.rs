@@ -12,15 +12,20 @@ mod tracks;
 use std::io::{self, Write};
 
 use acceltrace_schema::{Arguments, Function};
-use acceltrace_trace::{FrameKind, Nanos, Selection, Tables, in_time_order};
+use acceltrace_trace::{Field, FrameKind, Nanos, Selection, Tables, in_time_order};
 
 use crate::pool::Pool;
 use crate::turns::chunks_in_turn;
 use layout::Layout;
 
 const FLUSH_AT: usize = 1 << 18;
-const KINDS: [FrameKind; 4] =
-    [FrameKind::Ranges, FrameKind::Calls, FrameKind::DeviceOps, FrameKind::Samples];
+const KINDS: [FrameKind; 5] = [
+    FrameKind::Ranges,
+    FrameKind::RuntimeEvents,
+    FrameKind::Calls,
+    FrameKind::DeviceOps,
+    FrameKind::Samples,
+];
 
 macro_rules! keys {
     ($($key:ident $name:literal,)*) => {
@@ -59,6 +64,8 @@ pub trait Details: Default + Send {
     fn text(&mut self, key: Key, value: &str);
     /// For a name that the program chose.
     fn amount(&mut self, name: &str, value: f64);
+    /// Of a runtime event.
+    fn field(&mut self, field: Field);
     /// The parameters, the attachments, and what a call that `returned` gave back.
     fn arguments(&mut self, rank: usize, tables: &Tables, arguments: Arguments, returned: bool);
 }
@@ -178,6 +185,9 @@ pub fn has_more_slices(selections: &[Selection], most: u64) -> bool {
             }
             Some(FrameKind::Ranges) => {
                 trace.read_ranges(frame, |range, _| add(selection.covers(range.start)))
+            }
+            Some(FrameKind::RuntimeEvents) => {
+                trace.read_runtime_events(frame, |event, _| add(selection.keeps_whole_event(event)))
             }
             _ => None,
         };

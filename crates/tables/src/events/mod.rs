@@ -3,6 +3,7 @@
 pub mod calls;
 pub mod device_ops;
 pub mod ranges;
+pub mod runtime_events;
 pub mod samples;
 
 use std::fmt::Write;

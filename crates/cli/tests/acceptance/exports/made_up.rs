@@ -1,11 +1,13 @@
 //! A trace of what no runtime can be made to do on demand: kernels that overlap on one queue,
-//! events at the same nanosecond, ranges that cross, one launch with several kernels, and samples.
+//! events at the same nanosecond, ranges that cross, one launch with several kernels, samples,
+//! and runtime events.
 
 use acceltrace_schema::builtin_apis;
 use acceltrace_trace::{
-    Call, ClockSample, Commit, Device, DeviceId, DeviceNanos, DeviceTimes, Ending, Metric, NameId,
-    Nanos, OpKind, OpState, Process, ProcessId, Queue, QueueId, Range, RangeId, RangeKind,
-    RangePath, RawOp, Recording, Sample, Series, SeriesId, Thread, ThreadId, Ticks, Writer,
+    Call, ClockSample, Commit, Device, DeviceId, DeviceNanos, DeviceTimes, Ending, FieldValue,
+    Metric, NameId, Nanos, OpKind, OpState, Phase, Process, ProcessId, Queue, QueueId, Range,
+    RangeId, RangeKind, RangePath, RawOp, Recording, RuntimeEvent, Sample, Series, SeriesId,
+    StackId, Thread, ThreadId, Ticks, Writer,
 };
 
 use crate::support::{Folder, Trace};
@@ -70,6 +72,19 @@ pub fn trace(folder: &Folder, name: &str) -> Trace {
             let range = Range { path, thread, kind, start: at(start), end: at(end), ended: true };
             writer.range(&range, &[Metric { name: flops, value: 2.5 }]);
         }
+        let (kind, range, stack) = (writer.name(b"task"), RangeId(0), StackId(0));
+        let (start, time) = (at(800), at(850));
+        let task = RuntimeEvent {
+            kind,
+            name: kernel,
+            phase: Phase::End,
+            thread,
+            start,
+            time,
+            range,
+            stack,
+        };
+        writer.runtime_event(&task, [(&b"node"[..], FieldValue::Number(number))].into_iter());
         writer.sample(Sample { series, time: at(0), value: number as f64 + 0.5 });
         let ending = (number + 1 == STEPS).then(Ending::default);
         writer.commit(&mut bytes, &Commit::<()> { ending, ..Commit::default() });

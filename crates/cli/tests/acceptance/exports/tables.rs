@@ -6,10 +6,11 @@ use super::{
 use crate::support::runtimes::{self, WORKSPACE};
 use crate::support::{Fields, Folder, Program, Recording, Trace, c_program};
 
-const TABLES: [&str; 10] = [
+const TABLES: [&str; 11] = [
     "calls",
     "device_ops",
     "ranges",
+    "runtime_events",
     "samples",
     "stacks",
     "threads",

@@ -6,7 +6,8 @@ use super::made_up::{self, STEPS};
 use super::{HOSTILE, Totals, export, known_program, reader, rows, summary_totals, totals};
 use crate::support::{Fields, Folder, Program, Recording, Trace, assert_has, c_program, named};
 
-const NOT_IN_A_SUMMARY: [&str; 4] = ["range", "mark", "device_range", "unfinished"];
+const NOT_IN_A_SUMMARY: [&str; 5] =
+    ["runtime_event", "range", "mark", "device_range", "unfinished"];
 
 fn chrome_events(trace: &Trace) -> Vec<Value> {
     let text = trace.output(&["export", "--format", "chrome", "-o", "-"]);

@@ -1,0 +1,157 @@
+// Makes each of SYCL's own events. The first argument names what to do.
+// It builds with icpx -fsycl, and with a plain C++ compiler, where its kernel comes from OpenCL C.
+
+#include <sycl/sycl.hpp>
+#ifndef __INTEL_LLVM_COMPILER
+#include <sycl/backend/opencl.hpp>
+#endif
+
+#include <cstdio>
+#include <future>
+#include <string>
+#include <thread>
+#include <vector>
+
+constexpr size_t COUNT = 256;
+
+#ifdef __INTEL_LLVM_COMPILER
+class twice;
+
+struct Twice {
+    explicit Twice(sycl::queue &) {}
+    template <class Data> void operator()(sycl::handler &group, Data data) const {
+        group.parallel_for<twice>(sycl::nd_range<1>(COUNT, 16),
+                                  [=](sycl::nd_item<1> item) { data[item.get_global_id(0)] *= 2; });
+    }
+};
+#else
+struct Twice {
+    sycl::kernel kernel;
+    explicit Twice(sycl::queue &queue) : kernel(build(queue.get_context())) {}
+    static sycl::kernel build(const sycl::context &context) {
+        const char *source = "kernel void twice(global int *data) { data[get_global_id(0)] *= 2; }";
+        cl_context native = sycl::get_native<sycl::backend::opencl>(context);
+        cl_program program = clCreateProgramWithSource(native, 1, &source, nullptr, nullptr);
+        clBuildProgram(program, 0, nullptr, "", nullptr, nullptr);
+        return sycl::make_kernel<sycl::backend::opencl>(clCreateKernel(program, "twice", nullptr), context);
+    }
+    template <class Data> void operator()(sycl::handler &group, Data data) const {
+        group.set_args(data);
+        group.parallel_for(sycl::nd_range<1>(COUNT, 16), kernel);
+    }
+};
+#endif
+
+// A copy, a kernel and a copy back, each after the one before.
+static void usm() {
+    sycl::queue queue; // usm queue
+    Twice twice(queue);
+    std::vector<int> host(COUNT, 21);
+    int *data = sycl::malloc_device<int>(COUNT, queue); // usm allocation
+    sycl::event in = queue.memcpy(data, host.data(), COUNT * sizeof(int)); // usm copy
+    sycl::event run = queue.submit([&](sycl::handler &group) { // usm kernel
+        group.depends_on(in);
+        twice(group, data);
+    });
+    run.wait(); // usm event wait
+    queue.memcpy(host.data(), data, COUNT * sizeof(int));
+    queue.wait(); // usm queue wait
+    sycl::free(data, queue); // usm free
+    std::printf("%d\n", host[COUNT - 1]);
+}
+
+// Two tasks that one buffer orders.
+static void buffers() {
+    sycl::queue queue;
+    std::vector<int> host(COUNT);
+    {
+        sycl::buffer<int> buffer(COUNT); // buffer
+        queue.submit([&](sycl::handler &group) { // buffer fill
+            group.fill(sycl::accessor(buffer, group, sycl::write_only), 21);
+        });
+        queue.submit([&](sycl::handler &group) { // buffer copy
+            group.copy(sycl::accessor(buffer, group, sycl::read_only), host.data());
+        }).wait();
+    }
+    std::printf("%d\n", host[COUNT - 1]);
+}
+
+// A kernel on one queue waits for a host task on another, which ends only after a later copy.
+static void held() {
+    sycl::queue first; // first queue
+    sycl::queue second(first.get_context(), first.get_device()); // second queue
+    Twice twice(second);
+    int *data = sycl::malloc_shared<int>(COUNT + 1, first);
+    std::fill_n(data, COUNT, 21);
+    std::promise<void> release;
+    sycl::event gate = first.submit([&](sycl::handler &group) { // held gate
+        group.host_task([&] { release.get_future().wait(); });
+    });
+    sycl::event run = second.submit([&](sycl::handler &group) { // held kernel
+        group.depends_on(gate);
+        twice(group, data);
+    });
+    first.memset(data + COUNT, 0, sizeof(int)).wait(); // held marker
+    release.set_value();
+    first.wait();
+    run.wait();
+    std::printf("%d\n", data[COUNT - 1]);
+    sycl::free(data, first);
+}
+
+static void mistakes() {
+    sycl::queue queue;
+    int value = 0;
+    try {
+        queue.memcpy(nullptr, &value, sizeof value); // null copy
+    } catch (const sycl::exception &) {
+        std::puts("refused");
+    }
+    try {
+        sycl::device([](const sycl::device &) { return -1; });
+    } catch (const sycl::exception &) {
+        std::puts("no device");
+    }
+}
+
+// Each thread has its own queue, and copies a size of its own.
+static void threads(int rounds) {
+    sycl::queue main;
+    std::vector<std::thread> workers;
+    for (size_t size = 1; size <= 4; size++) {
+        workers.emplace_back([&, size] {
+            sycl::queue queue(main.get_context(), main.get_device(), sycl::property::queue::in_order());
+            char *data = sycl::malloc_shared<char>(8, queue);
+            for (int round = 0; round < rounds; round++) {
+                queue.memcpy(data, data + 4, size);
+                if (round % 64 == 63) queue.wait();
+            }
+            queue.wait();
+            sycl::free(data, queue);
+        });
+    }
+    for (std::thread &worker : workers) worker.join();
+}
+
+// It dies inside a wait.
+static void killed() {
+    sycl::queue queue;
+    std::promise<void> never;
+    queue.submit([&](sycl::handler &group) {
+        group.host_task([&] { never.get_future().wait(); });
+    });
+    std::puts("waiting");
+    std::fflush(stdout);
+    queue.wait(); // last wait
+}
+
+int main(int count, char **words) {
+    std::string what = count > 1 ? words[1] : "";
+    if (what == "usm") usm();
+    else if (what == "buffers") buffers();
+    else if (what == "held") held();
+    else if (what == "mistakes") mistakes();
+    else if (what == "threads") threads(count > 2 ? std::stoi(words[2]) : 200);
+    else if (what == "killed") killed();
+    else return 2;
+}
