@@ -9,6 +9,7 @@ mod page;
 mod python;
 mod test;
 mod test_gpu;
+mod wheel;
 mod workspace;
 
 use std::process::ExitCode;
@@ -35,6 +36,8 @@ enum Task {
     Mypy,
     /// Check the lints, formatting and types of the viewer's page
     Page,
+    /// Build the manylinux wheel, and try it outside the checkout
+    Wheel,
 }
 
 fn main() -> ExitCode {
@@ -47,6 +50,7 @@ fn main() -> ExitCode {
         Task::Ruff => python::ruff(),
         Task::Mypy => python::mypy(),
         Task::Page => page::check(),
+        Task::Wheel => wheel::run(),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

@@ -1,13 +1,14 @@
 //! Where an export goes. It is made under a temporary name and renamed once it is whole, so a
 //! failure leaves whatever had the final name as it was.
 
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::os::fd::AsFd;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+
+use crate::partial::Partial;
 
 pub type Stream = BufWriter<File>;
 
@@ -74,9 +75,10 @@ impl Destination {
     pub fn file<T>(&self, write: impl FnOnce(&Path) -> Result<T>) -> Result<T> {
         self.whole(|| {
             ensure!(!self.path.is_dir(), "it is a folder. Name a file with -o");
-            let partial = partial(0o666).tempfile_in(self.parent())?.into_temp_path();
-            let made = write(&partial)?;
-            partial.persist(&self.path).map_err(|error| error.error)?;
+            let partial = Partial::new_in(self.parent())?;
+            File::create(partial.path())?;
+            let made = write(&partial.path())?;
+            partial.finish(&self.path)?;
             Ok(made)
         })
     }
@@ -108,14 +110,10 @@ impl Destination {
                     other.display()
                 );
             }
-            let partial = partial(0o777).tempdir_in(self.parent())?;
-            let (new, old) = (partial.path().join("new"), partial.path().join("old"));
-            fs::create_dir(&new)?;
-            write(&new)?;
-            if self.path.exists() {
-                fs::rename(&self.path, &old)?;
-            }
-            Ok(fs::rename(&new, &self.path).inspect_err(|_| drop(fs::rename(&old, &self.path)))?)
+            let partial = Partial::new_in(self.parent())?;
+            fs::create_dir(partial.path())?;
+            write(&partial.path())?;
+            Ok(partial.finish(&self.path)?)
         })
     }
 
@@ -151,11 +149,4 @@ fn stranger(
         }
     }
     Ok(None)
-}
-
-/// The umask narrows `mode`, as it does for any new file.
-fn partial(mode: u32) -> tempfile::Builder<'static, 'static> {
-    let mut builder = tempfile::Builder::new();
-    builder.prefix(".acceltrace-").suffix(".partial").permissions(Permissions::from_mode(mode));
-    builder
 }

@@ -10,6 +10,7 @@ mod grid;
 mod health;
 mod inputs;
 mod launch;
+mod partial;
 mod rcp_files;
 mod running;
 mod spread;
@@ -20,10 +21,10 @@ use std::io;
 use std::path::Path;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::commands::{
-    check, diff, doctor, export, gaps, print, query, rcprof, record, snapshot, status, summary,
+    check, completions, diff, doctor, export, gaps, print, query, rcprof, record, snapshot, status, summary,
     switch, trace, tree, view,
 };
 
@@ -60,6 +61,7 @@ enum Command {
     Snapshot(snapshot::Args),
     Rcprof(rcprof::Args),
     Doctor(doctor::Args),
+    Completions(completions::Args),
 }
 
 const BAD_USAGE_OR_FILE: u8 = 2;
@@ -99,6 +101,7 @@ fn main() -> ExitCode {
         Command::Stop(running) => switch::run(&running, true),
         Command::Snapshot(args) => snapshot::run(args),
         Command::Doctor(args) => doctor::run(args),
+        Command::Completions(args) => completions::run(args, Cli::command()),
     };
     result.unwrap_or_else(|error| {
         if error

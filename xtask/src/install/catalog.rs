@@ -113,3 +113,6 @@ pub const PAGE_TOOLS: &[&str] =
 
 /// The linter, and a pip that downloads wheels.
 pub const TOOLS: Venv = Venv { name: "tools", requirements: &["ruff==0.17.8"] };
+
+/// What builds the wheel. Zig links it against an older glibc than the machine's.
+pub const WHEEL: Venv = Venv { name: "wheel", requirements: &["maturin==1.17.3", "ziglang==0.15.2"] };

@@ -4,6 +4,7 @@
 
 mod arguments;
 mod check;
+mod completions;
 mod cuda;
 mod damage;
 mod death;

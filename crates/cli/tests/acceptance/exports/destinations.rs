@@ -1,5 +1,9 @@
+use std::fs;
+use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
+
 use super::{export, known_program, made_up};
-use crate::support::{Folder, Program, assert_mentions};
+use crate::support::*;
 
 const FORMATS: [&str; 6] = ["perfetto", "chrome", "atp", "sqlite", "parquet", "csv"];
 
@@ -64,4 +68,66 @@ fn a_closed_pipe_ends_quietly() {
             .succeed();
         assert!(!outcome.stderr.contains("pipe"), "{}", outcome.stderr);
     }
+}
+
+/// An export that has begun to write, and is held there.
+fn stopped_midway(script: &str, trace: &Trace, format: &str, folder: &Folder) -> Running {
+    let export = trace.command(&["export", "--format", format, "-o", &folder.path("out")]);
+    let has_begun = |name: &String| Path::new(&folder.path(name)).join("new").exists();
+    // On a busy machine it may be over before this thread looks again.
+    loop {
+        let running = Program::shell(script).running(&export).start();
+        wait_until("it begins", || folder.names().iter().any(|it| it == "out" || has_begun(it)));
+        running.signal(libc::SIGSTOP);
+        let stat = format!("/proc/{}/stat", running.pid());
+        let is_in = |state| fs::read_to_string(&stat).unwrap().contains(state);
+        wait_until("it stops", || is_in(") T ") || is_in(") Z "));
+        if folder.names().iter().any(has_begun) {
+            return running;
+        }
+        drop(running);
+        Program::shell("rm -rf out .acceltrace-*").in_folder(folder).succeed();
+    }
+}
+
+fn long_trace() -> Session {
+    let session = Session::new();
+    session.command(&[], &c_program("flood").arg("200000")).succeed();
+    session
+}
+
+#[test]
+fn an_interrupted_export_leaves_nothing_half_made() {
+    let session = long_trace();
+    let signals = [libc::SIGINT, libc::SIGTERM, libc::SIGHUP].into_iter().cycle();
+    for (format, signal) in FORMATS.into_iter().zip(signals) {
+        let folder = Folder::new();
+        let heeding = r#"exec env --default-signal "$@""#;
+        let export = stopped_midway(heeding, &session.trace, format, &folder);
+        export.signal(signal);
+        export.signal(libc::SIGCONT);
+        let status = export.finish().status;
+        // It may have been about to finish.
+        if folder.names() != ["out"] {
+            assert_eq!((status.signal(), folder.names()), (Some(signal), vec![]), "{format}");
+        }
+    }
+}
+
+#[test]
+fn an_export_clears_what_a_killed_one_left_and_spares_one_that_runs_under_nohup() {
+    let (session, folder) = (long_trace(), Folder::new());
+    let under_nohup = r#"trap '' HUP; exec "$@""#;
+    let killed = stopped_midway(under_nohup, &session.trace, "chrome", &folder);
+    killed.signal(libc::SIGKILL);
+    killed.finish();
+    export(&session.trace, "folded", &folder);
+    assert_eq!(folder.names(), ["folded"]);
+
+    let running = stopped_midway(under_nohup, &session.trace, "chrome", &folder);
+    export(&session.trace, "folded", &folder);
+    running.signal(libc::SIGHUP);
+    running.signal(libc::SIGCONT);
+    running.finish().assert_exit(0);
+    assert!(folder.names().len() == 2 && folder.read("out").contains("clSetKernelArg"));
 }
