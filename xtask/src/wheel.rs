@@ -37,7 +37,8 @@ fn build() -> Result<PathBuf> {
     let folder = workspace::target("wheels");
     empty_folder(&folder)?;
     // maturin finds Zig through the first Python on the path.
-    let (tools, path) = (WHEEL.python().with_file_name(""), env::var_os("PATH").unwrap_or_default());
+    let (tools, path) =
+        (WHEEL.python().with_file_name(""), env::var_os("PATH").unwrap_or_default());
     WHEEL
         .module("maturin")
         .args(["build", "--release", "--zig", "--compatibility", "manylinux2014", "--out"])
@@ -56,7 +57,11 @@ fn try_out(wheel: &Path, folder: &Path) -> Result<()> {
         command
     };
     Command::new("python3").args(["-m", "venv"]).arg(folder.join("venv")).run()?;
-    installed("pip").args(["install", "--disable-pip-version-check"]).arg(wheel).arg("pytest").run()?;
+    installed("pip")
+        .args(["install", "--disable-pip-version-check"])
+        .arg(wheel)
+        .arg("pytest")
+        .run()?;
 
     let record = ["record", "-o", "run.actrace", "--", "venv/bin/python", "-c", SCRIPT];
     installed("acceltrace").args(record).run()?;
@@ -70,7 +75,8 @@ fn try_out(wheel: &Path, folder: &Path) -> Result<()> {
     ensure!(ranges.contains("from the wheel"), "the Python package's range is not in the trace");
 
     // maturin checks the command, but cannot see the agent that is packed inside it.
-    let unpacked = cache.join("acceltrace").read_dir()?.next().context("no agent was unpacked")??;
+    let unpacked =
+        cache.join("acceltrace").read_dir()?.next().context("no agent was unpacked")??;
     for entry in fs::read_dir(unpacked.path())? {
         let library = entry?.path();
         let needed = newest_glibc(&Command::new("readelf").arg("-V").arg(&library).read()?);

@@ -3,12 +3,10 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use acceltrace_trace::{DeviceId, Frame, FrameKind, RangeId, RangeKind, Selection};
+use acceltrace_trace::{Alignment, DeviceId, Frame, FrameKind, RangeId, RangeKind, Selection};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
-
-use crate::gaps::communication_kernels;
 
 /// A straggler takes longer than the median by more than one part in this many.
 const NOTABLE: u64 = 10;
@@ -27,6 +25,7 @@ pub struct Member {
     pub rank: u32,
     pub host: String,
     pub pids: Vec<u32>,
+    pub aligned_by: Alignment,
 }
 
 /// Over the ranks that have any such time.
@@ -93,10 +92,12 @@ impl Spread {
 
 fn members_of(selections: &[Selection]) -> Vec<Member> {
     let mut members = BTreeMap::new();
-    for tables in selections.iter().map(|selection| &selection.trace.catalog.tables) {
+    for catalog in selections.iter().map(|selection| &selection.trace.catalog) {
+        let (tables, aligned_by) = (&catalog.tables, catalog.alignment);
         for (process, &rank) in tables.ranks.iter().collect::<BTreeMap<_, _>>() {
             let host = tables.recording.as_ref().map(|it| it.host.clone()).unwrap_or_default();
-            let member = members.entry(rank).or_insert(Member { rank, host, pids: Vec::new() });
+            let member =
+                members.entry(rank).or_insert(Member { rank, host, pids: Vec::new(), aligned_by });
             member.pids.extend(tables.processes.get(process).map(|process| process.pid));
         }
     }
@@ -106,10 +107,9 @@ fn members_of(selections: &[Selection]) -> Vec<Member> {
 fn times_of(selection: &Selection) -> Times {
     let frames = |kind| selection.chunks(kind).map(|(_, frame)| frame).collect::<Vec<_>>();
     let (trace, tables) = (selection.trace, &selection.trace.catalog.tables);
-    let communication = communication_kernels(tables);
+    let communication = tables.communication_kernels();
     let on_device = |frame: &Frame| {
-        let rank =
-            *tables.ranks.get(tables.device_owners.get(&DeviceId(frame.header.source()))?)?;
+        let rank = tables.rank_of_device(DeviceId(frame.header.source()))?;
         let mut sums = [0u64; 2];
         trace.read_ops(frame, |chunk| {
             chunk.each(&trace.catalog, |timed| {
@@ -127,9 +127,7 @@ fn times_of(selection: &Selection) -> Times {
     let mut in_ranges = FxHashMap::<(RangeId, u32), u64>::default();
     for frame in frames(FrameKind::Ranges) {
         trace.read_ranges(frame, |range, _| {
-            let rank =
-                tables.threads.get(&range.thread).and_then(|it| tables.ranks.get(&it.process));
-            if let Some(&rank) = rank
+            if let Some(rank) = tables.rank_of_thread(range.thread)
                 && range.kind != RangeKind::Mark
                 && selection.covers(range.start)
             {

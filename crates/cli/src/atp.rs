@@ -11,25 +11,26 @@ use crate::terminal::say;
 /// A file holds one process. The busiest gets the given name, and each other one a name beside it.
 pub fn write_files(selections: &[Selection], options: &AtpOptions, to: &Destination) -> Result<()> {
     let mut processes = Vec::new();
-    for (rank, selection) in selections.iter().enumerate() {
+    for (trace, selection) in selections.iter().enumerate() {
         let pids = opencl_processes(selection).with_context(|| {
             let path = selection.trace.path.display();
             format!(
                 "an .atp file holds only OpenCL calls, and {path} has none. Use --format perfetto"
             )
         })?;
-        processes.extend(pids.into_iter().map(|pid| (rank, pid)));
+        processes.extend(pids.into_iter().map(|pid| (trace, pid)));
     }
-    let (rank, pid) = processes.first().copied().unwrap_or_default();
+    let (trace, pid) = processes.first().copied().unwrap_or_default();
     // The one with the given name comes last, so that it is there only if all are.
-    for &(rank, pid) in processes.iter().skip(1) {
-        let tag = if selections.len() > 1 { format!("rank{rank}.{pid}") } else { pid.to_string() };
+    for &(trace, pid) in processes.iter().skip(1) {
+        let tag =
+            if selections.len() > 1 { format!("trace{trace}.{pid}") } else { pid.to_string() };
         let beside =
             to.beside(&tag).context("several processes called OpenCL, and each needs a file")?;
-        write_file(&selections[rank], pid, options, &beside)?;
+        write_file(&selections[trace], pid, options, &beside)?;
         say(format_args!("process {pid} is in {}", beside.given().display()));
     }
-    write_file(&selections[rank], pid, options, to)
+    write_file(&selections[trace], pid, options, to)
 }
 
 fn write_file(

@@ -24,8 +24,8 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::commands::{
-    check, completions, diff, doctor, export, gaps, print, query, rcprof, record, snapshot, status, summary,
-    switch, trace, tree, view,
+    check, completions, diff, doctor, export, gaps, print, query, rcprof, record, snapshot, status,
+    summary, switch, trace, tree, view,
 };
 
 /// Traces and profiles unmodified GPU programs.

@@ -52,6 +52,9 @@ fn start_line(
     field!(out, "name", Json::name, name);
     field!(out, "pid", number, u64::from(pid));
     field!(out, "tid", number, u64::from(tid));
+    if let Some(rank) = tables.rank_of_thread(thread) {
+        field!(out, "rank", number, u64::from(rank));
+    }
 }
 
 fn counters(out: &mut String, tables: &Tables, arguments: Arguments) {

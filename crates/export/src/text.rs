@@ -48,6 +48,9 @@ fn seconds(out: &mut String, catalog: &Catalog, time: Nanos) {
 fn ids(out: &mut String, tables: &Tables, thread: ThreadId) {
     let (pid, tid) = tables.pid_and_tid(thread);
     out.push(' ');
+    if let Some(rank) = tables.rank_of_thread(thread) {
+        let _ = write!(out, "rank {rank} ");
+    }
     Text::number(out, pid);
     out.push('/');
     Text::number(out, tid);

@@ -62,6 +62,7 @@ pub fn to_trace(mut profile: Profile) -> Vec<u8> {
         converter.write_thread(ThreadId(number), events);
     }
     converter.write_operations();
+    converter.label_rank();
     converter.finish()
 }
 
@@ -283,6 +284,13 @@ impl Converter {
         if early != 0 {
             self.note(format!("device operations that start before their launch: {early}. The file's host and device clocks differ, so launch latencies are not to be trusted"));
         }
+    }
+
+    fn label_rank(&mut self) {
+        let (tables, Some(rank)) = (&mut self.writer.new, self.profile.rank) else { return };
+        let first = ProcessId(1);
+        tables.ranks.extend(tables.processes.keys().chain([&first]).map(|&it| (it, rank)));
+        tables.device_owners.extend(tables.devices.keys().map(|&device| (device, first)));
     }
 
     fn note(&mut self, text: String) {

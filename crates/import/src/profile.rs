@@ -154,6 +154,7 @@ impl Operation {
 pub struct Profile {
     /// `started_unix_ns` is the wall clock at the file's time zero.
     pub recording: Recording,
+    pub rank: Option<u32>,
     pub texts: Texts,
     /// By pid and tid.
     pub threads: FxHashMap<(u32, u32), ThreadEvents>,

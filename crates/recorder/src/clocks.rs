@@ -1,22 +1,46 @@
 //! Takes the samples that readers turn raw times into the host's time with.
 
+use std::time::SystemTime;
+
 use acceltrace_ring::{Clock, monotonic_ns};
 use acceltrace_trace::{
     Bound, ClockSample, DeviceId, DeviceNanos, DeviceSample, Nanos, RawOp, Tables, Ticks,
 };
 use rustc_hash::FxHashMap;
 
+use crate::folder::Ticket;
+
 const SAMPLE_EVERY_NS: u64 = 50_000_000;
 /// Device samples each cover 2^24 ns, or 17 ms, in which two clocks drift apart by little.
 const BUCKET_BITS: u32 = 24;
 
-pub fn sample(clock: Clock) -> ClockSample {
+/// Reads `other`, and gives what `clock` showed at that moment too.
+fn read_both(clock: Clock, other: impl Fn() -> u64) -> (u64, u64) {
     let attempt = |_| {
-        let (before, now, after) = (clock.ticks(), monotonic_ns(), clock.ticks());
-        (after.wrapping_sub(before), ClockSample(Ticks(before.midpoint(after)), Nanos(now)))
+        let (before, now, after) = (clock.ticks(), other(), clock.ticks());
+        (after.wrapping_sub(before), (before.midpoint(after), now))
     };
     // The quickest of three was not interrupted.
     (0..3).map(attempt).min().expect("there were attempts").1
+}
+
+pub fn sample(clock: Clock) -> ClockSample {
+    let (ticks, now) = read_both(clock, monotonic_ns);
+    ClockSample(Ticks(ticks), Nanos(now))
+}
+
+pub fn wall_clock_at(time: Nanos) -> u64 {
+    let wall_ns = || SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64;
+    let (now, wall_ns) = read_both(Clock::Monotonic, wall_ns);
+    wall_ns.saturating_sub(Nanos(now).since(time))
+}
+
+/// Names the monotonic clock: there is one for each boot, and a time namespace moves it.
+pub fn identity() -> String {
+    let boot = Ticket::this_boot();
+    let offsets = std::fs::read_to_string("/proc/self/timens_offsets").unwrap_or_default();
+    let words = boot.split_whitespace().chain(offsets.split_whitespace().take(3));
+    if boot.is_empty() { boot } else { words.collect::<Vec<_>>().join(" ") }
 }
 
 pub struct Clocks {

@@ -5,7 +5,7 @@ use std::io::{self, Read, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::process::Command;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use acceltrace_ring::{
     Clock, ControlPage, CounterGroup, FOLDER_VARIABLE, Settings, StackMode, counters_in,
@@ -187,8 +187,9 @@ fn prepare(options: &Options, control: &ControlPage, sink: &mut dyn Sink) -> Dec
         host: rustix::system::uname().nodename().to_string_lossy().into(),
         directory: std::env::current_dir().unwrap_or_default().display().to_string(),
         kernel_release: rustix::system::uname().release().to_string_lossy().into(),
+        clock: clocks::identity(),
         started: start.1,
-        started_unix_ns: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64,
+        started_unix_ns: clocks::wall_clock_at(start.1),
         rings: control.folder().display().to_string(),
         filter: format!("{}{}", options.filter, options.window).trim_start().into(),
         counters: counters_in(options.counters).map(|counter| counter.name.into()).collect(),

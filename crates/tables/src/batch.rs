@@ -37,7 +37,7 @@ pub struct Batch {
     pub(crate) row_ids: Vec<i64>,
     wanted: u64,
     wants_row_ids: bool,
-    rank: usize,
+    trace: usize,
     next_id: i64,
 }
 
@@ -52,11 +52,11 @@ impl Batch {
             }
         }
         let (wanted, wants_row_ids) = (request.columns, request.row_ids);
-        Self { rows: 0, columns, row_ids: Vec::new(), wanted, wants_row_ids, rank: 0, next_id: 0 }
+        Self { rows: 0, columns, row_ids: Vec::new(), wanted, wants_row_ids, trace: 0, next_id: 0 }
     }
 
     pub(crate) fn start(&mut self, part: &Part) {
-        (self.rank, self.next_id) = (part.rank, (part.number as i64) << 32);
+        (self.trace, self.next_id) = (part.trace, (part.number as i64) << 32);
     }
 
     pub(crate) fn wants(&self, column: Option<usize>) -> bool {
@@ -70,7 +70,7 @@ impl Batch {
         wanted
     }
 
-    /// Gives its rank.
+    /// Gives its trace's place.
     #[inline(always)]
     pub(crate) fn add_row(&mut self) -> usize {
         if self.wants_row_ids {
@@ -78,7 +78,7 @@ impl Batch {
         }
         self.next_id += 1;
         self.rows += 1;
-        self.rank
+        self.trace
     }
 
     #[inline(always)]

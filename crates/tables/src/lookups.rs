@@ -45,6 +45,7 @@ pub mod threads {
 
     table! {
         "threads", None, |tables: &Tables, thread: &Thread|
+        "rank" Integer => tables.ranks.get(&thread.process).copied(),
         "pid" Integer => tables.processes.get(&thread.process).map(|process| process.pid),
         "tid" Integer => thread.tid,
         "name" Text => thread.name.as_str(),

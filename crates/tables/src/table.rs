@@ -19,7 +19,7 @@ pub struct Column {
 
 pub struct Table {
     pub name: &'static str,
-    /// The first is `rank`. There are at most 63.
+    /// The first is `trace`. There are at most 63.
     pub columns: &'static [Column],
     /// Where its rows are, if it is a table of events.
     pub(crate) frames: Option<FrameKind>,
@@ -29,7 +29,7 @@ pub struct Table {
 /// One chunk of events, or one trace's share of any other table.
 #[derive(Clone, Copy)]
 pub struct Part<'a> {
-    pub rank: usize,
+    pub trace: usize,
     pub(crate) selection: &'a Selection<'a>,
     pub(crate) frame: Option<&'a Frame>,
     /// Its place among the table's parts.
@@ -50,12 +50,12 @@ impl Table {
         self.columns.iter().position(|column| column.name == name)
     }
 
-    /// Rank by rank, in the order of the file.
+    /// Trace by trace, in the order of the file.
     pub fn parts<'a>(&self, selections: &'a [Selection<'a>]) -> Vec<Part<'a>> {
         let mut parts = Vec::new();
-        for (rank, selection) in selections.iter().enumerate() {
+        for (trace, selection) in selections.iter().enumerate() {
             let mut add = |frame, times| {
-                parts.push(Part { rank, selection, frame, number: parts.len(), times });
+                parts.push(Part { trace, selection, frame, number: parts.len(), times });
             };
             let catalog = &selection.trace.catalog;
             let Some(kind) = self.frames else {
@@ -71,7 +71,7 @@ impl Table {
         parts
     }
 
-    /// The rows of some parts, which have to be of one rank.
+    /// The rows of some parts, which have to be of one trace.
     pub fn read(&self, parts: &[Part], request: &Request) -> Batch {
         let mut batch = Batch::new(self, request, parts.iter().map(Part::events).sum());
         for part in parts {
@@ -90,7 +90,7 @@ macro_rules! table {
         pub static TABLE: $crate::Table = $crate::Table {
             name: $name,
             columns: &[
-                $crate::Column { name: "rank", kind: $crate::Kind::Integer },
+                $crate::Column { name: "trace", kind: $crate::Kind::Integer },
                 $($crate::Column { name: $column, kind: $crate::Kind::$kind },)*
             ],
             frames: $frames,
@@ -99,8 +99,8 @@ macro_rules! table {
 
         #[inline(always)]
         fn push(batch: &mut $crate::Batch, $($given: $ty),*) {
-            let (rank, mut index) = (batch.add_row(), 0);
-            batch.add_cell(index, || rank);
+            let (trace, mut index) = (batch.add_row(), 0);
+            batch.add_cell(index, || trace);
             $(
                 index += 1;
                 batch.add_cell(index, || $cell);

@@ -5,14 +5,17 @@ use rustc_hash::FxHashMap;
 use crate::device_clock::{self, DeviceClock};
 use crate::host_clock;
 use crate::{
-    Damaged, DeviceId, DeviceNanos, DeviceOp, DeviceTimes, HostClock, Nanos, OpState, RawOp,
-    Tables, Ticks, TimedOp, frame,
+    Alignment, Damaged, DeviceId, DeviceNanos, DeviceOp, DeviceTimes, HostClock, Nanos, OpState,
+    RawOp, Tables, Ticks, TimedOp, frame,
 };
 
 #[derive(Default)]
 pub struct Catalog {
     pub tables: Tables,
     pub host_clock: HostClock,
+    pub alignment: Alignment,
+    /// When the first rank of its job started.
+    pub(crate) job_started: Option<Nanos>,
     device_clocks: FxHashMap<DeviceId, DeviceClock>,
     /// When each pause ended.
     resumptions: Vec<Nanos>,
@@ -27,12 +30,16 @@ impl Catalog {
         Ok(())
     }
 
-    /// Makes the devices' clocks, once every sample is in. All times become later by `shift`.
-    pub(crate) fn calibrate(&mut self, shift: u64) {
-        self.host_clock.shift(shift);
+    /// Puts every time where `moved` says, which is straight but for its `bends`.
+    pub(crate) fn move_times(&mut self, bends: Vec<Nanos>, moved: impl Fn(Nanos) -> Nanos) {
         if let Some(recording) = &mut self.tables.recording {
-            recording.started.0 = recording.started.0.saturating_add(shift);
+            recording.started = moved(recording.started);
         }
+        self.host_clock.move_times(bends, moved);
+    }
+
+    /// Makes the devices' clocks, once every sample is in.
+    pub(crate) fn calibrate(&mut self) {
         let ends = self.tables.pauses.values().flatten();
         self.resumptions = ends.map(|&end| self.host_clock.convert(end)).collect();
         let mut samples = std::mem::take(&mut self.tables.device_clock);
@@ -48,8 +55,10 @@ impl Catalog {
         self.device_clocks.values().map(|clock| clock.error_ns).max().unwrap_or(0)
     }
 
+    /// What windows and printed times count from.
     pub fn started(&self) -> Nanos {
-        self.tables.recording.as_ref().map(|recording| recording.started).unwrap_or_default()
+        let own = self.tables.recording.as_ref().map(|recording| recording.started);
+        self.job_started.or(own).unwrap_or_default()
     }
 
     /// When the last pause before `time` ended, or zero.

@@ -34,8 +34,17 @@ impl HostClock {
         }
     }
 
-    pub(crate) fn shift(&mut self, by: u64) {
-        self.samples.iter_mut().for_each(|sample| sample.1.0 = sample.1.0.saturating_add(by));
+    pub(crate) fn move_times(&mut self, bends: Vec<Nanos>, moved: impl Fn(Nanos) -> Nanos) {
+        // A recording's samples lie close enough together to follow any bend. An import has none:
+        // its ticks are nanoseconds.
+        let mut samples = std::mem::take(&mut self.samples);
+        if samples.is_empty() {
+            let times = [Nanos(0)].into_iter().chain(bends).chain([Nanos(1 << 62)]);
+            samples.extend(times.map(|time| ClockSample(Ticks(time.0), time)));
+        }
+        for ClockSample(ticks, time) in samples {
+            self.add(ClockSample(ticks, moved(time)));
+        }
     }
 
     fn overall_rate(&self) -> u64 {

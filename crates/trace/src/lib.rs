@@ -4,6 +4,7 @@
 
 mod call_chunk;
 mod catalog;
+mod collectives;
 mod columns;
 mod device_clock;
 mod events;
@@ -34,7 +35,7 @@ pub use events::{
 pub use filter::{Filter, Selection, Window, chunks_of};
 pub use frame::{FORMAT_VERSION, FrameKind, Header, frames_in};
 pub use host_clock::{ClockSample, HostClock};
-pub use job::align;
+pub use job::{Alignment, align};
 pub use kernel_name::short_kernel_name;
 pub use op_chunk::{OpChunk, OpTotal};
 pub use ordered::{in_order, in_time_order};

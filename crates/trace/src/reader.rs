@@ -85,15 +85,15 @@ impl Trace {
             is_narrowed: false,
         };
         trace.list_frames(metadata.len())?;
-        trace.read_tables(0);
+        trace.read_tables(|_| {});
         let last_commit =
             trace.frames_of(FrameKind::Commit).rev().find_map(|frame| trace.read_json(frame));
         trace.commit = last_commit.unwrap_or_default();
         Ok(trace)
     }
 
-    /// All times become later by `shift`.
-    pub(crate) fn read_tables(&mut self, shift: u64) {
+    /// `adjust` may change the host's clock, before the devices' are tied to it.
+    pub(crate) fn read_tables(&mut self, adjust: impl FnOnce(&mut Catalog)) {
         let mut catalog = Catalog::default();
         let has_tables = |frame: &&Frame| {
             matches!(frame.header.kind(), Some(FrameKind::Checkpoint | FrameKind::Tables))
@@ -101,7 +101,8 @@ impl Trace {
         for frame in self.frames.iter().filter(has_tables) {
             self.read(frame, |payload| catalog.absorb(payload));
         }
-        catalog.calibrate(shift);
+        adjust(&mut catalog);
+        catalog.calibrate();
         self.catalog = catalog;
     }
 

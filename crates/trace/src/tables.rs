@@ -98,6 +98,8 @@ pub struct Recording {
     pub directory: String,
     pub host: String,
     pub kernel_release: String,
+    /// Traces with the same one, if it is not empty, have the same monotonic clock.
+    pub clock: String,
     pub started: Nanos,
     /// The wall clock at `started`.
     pub started_unix_ns: u64,

@@ -81,7 +81,8 @@ impl<'a> Source<'a> {
         tracks: &mut Vec<Track>,
     ) -> Self {
         let (tables, first) = (&selection.trace.catalog.tables, tracks.len() as u32);
-        let mut add = |kind, name: String, owner: String, unit: &str| {
+        let mut add = |kind, name: String, (in_job, owner): (Option<u32>, String), unit: &str| {
+            let prefix = in_job.map_or(prefix.into(), |rank| format!("rank {rank}: "));
             tracks.push(Track {
                 kind,
                 name,
@@ -94,17 +95,20 @@ impl<'a> Source<'a> {
         let queues: BTreeSet<_> =
             tables.queues.iter().map(|(id, queue)| (queue.device, *id)).collect();
         let queues = queues.into_iter().map(|(device, id)| {
-            (id, add(Kind::Queue, format!("queue {}", id.0), device_name(tables, device), ""))
+            let owner = (tables.rank_of_device(device), device_name(tables, device));
+            (id, add(Kind::Queue, format!("queue {}", id.0), owner, ""))
         });
         let queues = queues.collect();
-        let stray = add(Kind::Optional, "unknown queue or thread".into(), String::new(), "");
+        let stray =
+            add(Kind::Optional, "unknown queue or thread".into(), (None, String::new()), "");
         let series = BTreeSet::from_iter(tables.series.keys()).into_iter().map(|id| {
             let series = &tables.series[id];
             let owner = tables
                 .devices
                 .contains_key(&series.device)
                 .then(|| device_name(tables, series.device));
-            (*id, add(Kind::Counter, series.name.clone(), owner.unwrap_or_default(), &series.unit))
+            let owner = (tables.rank_of_device(series.device), owner.unwrap_or_default());
+            (*id, add(Kind::Counter, series.name.clone(), owner, &series.unit))
         });
         let series = series.collect();
         let callers: BTreeSet<_> =
@@ -117,7 +121,7 @@ impl<'a> Source<'a> {
             let number = format!("thread {}", thread.tid);
             let name = format!("{number} {}", thread.name.trim_start_matches(&number).trim());
             let kind = if callers.contains(&id.0) { Kind::Thread } else { Kind::Optional };
-            (id, add(kind, name, owner, ""))
+            (id, add(kind, name, (tables.rank_of_thread(id), owner), ""))
         });
         let threads = threads.collect();
         let last = tracks.len() as u32 - 1;

@@ -21,6 +21,8 @@ pub const QUICK_TESTS: &[Needs] = &[
     // Building the test programs; `unshare` and `mount` give a test a small file system to fill.
     Needs { packages: &["build-essential", "python3-venv", "util-linux", "mount"], venvs: &[] },
     Needs { packages: GENERATOR_PACKAGES, venvs: &[] },
+    // Seeing that ranks open no sockets.
+    Needs { packages: &["strace"], venvs: &[] },
     // Stacks and symbols: `g++` brings AddressSanitizer, and `libpython3-dev` a shared CPython.
     Needs { packages: &["g++", "binutils", "libpython3-dev"], venvs: &[NVTX] },
     // OpenCL: a runtime, programs that others wrote, and two more loaders (pyopencl's, NVIDIA's).
@@ -56,6 +58,18 @@ pub const QUICK_TESTS: &[Needs] = &[
 
 /// What `cargo xtask test --all` adds.
 pub const LARGE_TESTS: &[Needs] = &[
+    // A real MPI job, and Spark on its export. `ip` gives them a network of their own.
+    Needs {
+        packages: &[
+            "openmpi-bin",
+            "libopenmpi-dev",
+            "default-jre-headless",
+            "iproute2",
+            "hostname",
+        ],
+        // It is published only as source, which needs no compiler.
+        venvs: &[Venv { name: "spark", requirements: &["--no-binary=pyspark", "pyspark==4.3.0"] }],
+    },
     // The reference reader of `export --format hatchet`, with pandas and matplotlib.
     Needs {
         packages: &[],
@@ -115,4 +129,5 @@ pub const PAGE_TOOLS: &[&str] =
 pub const TOOLS: Venv = Venv { name: "tools", requirements: &["ruff==0.17.8"] };
 
 /// What builds the wheel. Zig links it against an older glibc than the machine's.
-pub const WHEEL: Venv = Venv { name: "wheel", requirements: &["maturin==1.17.3", "ziglang==0.15.2"] };
+pub const WHEEL: Venv =
+    Venv { name: "wheel", requirements: &["maturin==1.17.3", "ziglang==0.15.2"] };

@@ -4,9 +4,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use acceltrace_schema::Role;
-use acceltrace_trace::{
-    Frame, FrameKind, NameId, Nanos, OpKind, ProcessId, Selection, Tables, ThreadId,
-};
+use acceltrace_trace::{Frame, FrameKind, NameId, Nanos, OpKind, ProcessId, Selection, ThreadId};
 use rustc_hash::FxHashSet;
 
 use super::Cause;
@@ -15,15 +13,6 @@ use crate::hardware::Hardware;
 use crate::location::Place;
 use crate::shape::{Shape, Shapes, shapes_of};
 use crate::step::{Step, process_of, read_steps};
-
-/// Parts of the names of the kernels that carry out collective operations.
-const COMMUNICATION: [&str; 3] = ["nccl", "rccl", "msccl"];
-
-pub(crate) fn communication_kernels(tables: &Tables) -> FxHashSet<NameId> {
-    let names =
-        tables.names.iter().filter(|(_, name)| COMMUNICATION.iter().any(|it| name.contains(it)));
-    names.map(|(id, _)| *id).collect()
-}
 
 /// A call, as a landmark in a thread's time.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -84,7 +73,7 @@ pub(super) struct Reader<'a> {
 impl<'a> Reader<'a> {
     pub fn new(selection: &'a Selection<'a>) -> Self {
         let tables = &selection.trace.catalog.tables;
-        let communication = communication_kernels(tables);
+        let communication = tables.communication_kernels();
         Self { selection, shapes: shapes_of(tables), communication, impossible: 0.into() }
     }
 

@@ -11,7 +11,6 @@ use std::convert::Infallible;
 
 use acceltrace_trace::{FrameKind, Selection, in_time_order};
 
-pub(crate) use events::communication_kernels;
 pub use report::{Cause, CauseTotal, DeviceGaps, Gaps, Stall};
 pub use split::Split;
 

@@ -121,7 +121,7 @@ fn warn_if_too_large(selections: &[Selection], most: u64, viewer: &str) {
 fn is_parquet_part(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     TABLES.iter().any(|table| path.parent() == Some(table.name.as_ref()))
-        && name.starts_with("rank-")
+        && name.starts_with("trace-")
         && name.ends_with(".parquet")
 }
 

@@ -1,4 +1,4 @@
-//! A folder for each table, with files of one rank each: `calls/rank-00000-part-0000.parquet`.
+//! A folder for each table, with files of one trace each: `calls/trace-00000-part-0000.parquet`.
 //!
 //! Row groups are encoded on all cores, and joined here.
 
@@ -41,8 +41,8 @@ fn write_table(selections: &[Selection], table: &Table, folder: &Path) -> Result
     let schema = Arc::new(Type::group_type_builder(table.name).with_fields(fields).build()?);
     let (descriptor, properties) =
         (SchemaDescriptor::new(schema.clone()), Arc::new(properties(table)));
-    let write_file = |rank: usize, number: usize, groups: &[&[Part]]| {
-        let file = File::create(folder.join(format!("rank-{rank:05}-part-{number:04}.parquet")))?;
+    let write_file = |trace: usize, number: usize, groups: &[&[Part]]| {
+        let file = File::create(folder.join(format!("trace-{trace:05}-part-{number:04}.parquet")))?;
         let mut writer = SerializedFileWriter::new(file, schema.clone(), properties.clone())?;
         let encode = |parts: &&[Part]| {
             let batch = table.read(parts, &Request::EVERYTHING);
@@ -69,9 +69,9 @@ fn write_table(selections: &[Selection], table: &Table, folder: &Path) -> Result
         // Readers then still find the table's columns.
         return write_file(0, 0, &[]);
     }
-    for of_rank in parts.chunk_by(|one, other| one.rank == other.rank) {
-        for (number, groups) in groups(of_rank).chunks(GROUPS_IN_A_FILE).enumerate() {
-            write_file(of_rank[0].rank, number, groups)?;
+    for of_trace in parts.chunk_by(|one, other| one.trace == other.trace) {
+        for (number, groups) in groups(of_trace).chunks(GROUPS_IN_A_FILE).enumerate() {
+            write_file(of_trace[0].trace, number, groups)?;
         }
     }
     Ok(())

@@ -159,9 +159,12 @@ impl<F: Format> Canvas<'_, F> {
             self.tables.threads.get(&thread).and_then(|it| self.tables.processes.get(&it.process));
         let (pid, name) = process.map_or((0, "devices"), |process| (process.pid, &process.name));
         *self.processes.entry(pid).or_insert_with(|| {
-            let rank =
-                if self.is_one_of_many { format!(" (rank {})", self.rank) } else { String::new() };
-            self.tracks.process(pid, &format!("{name}{rank}"))
+            let whose = match self.tables.rank_of_thread(thread) {
+                Some(rank) => format!(" (rank {rank})"),
+                None if self.is_one_of_many => format!(" (trace {})", self.rank),
+                None => String::new(),
+            };
+            self.tracks.process(pid, &format!("{name}{whose}"))
         })
     }
 

@@ -76,6 +76,10 @@ pub fn read(source: Source) -> Result<Profile, ImportError> {
             "events left out for want of a readable `ts` and `dur`: {count}"
         )),
     }
+    // Without a host's name, the rank keeps GPU 0 of one node apart from GPU 0 of the next.
+    if let Some(rank) = profile.rank.filter(|_| profile.recording.host.is_empty()) {
+        profile.recording.host = format!("rank {rank}");
+    }
     profile.recording.recorder = "PyTorch profiler".into();
     Ok(Profile { cut_short, ..profile })
 }
@@ -116,11 +120,7 @@ impl Reader {
             "schemaVersion" => self.has_signature = true,
             "baseTimeNanoseconds" => recording.started_unix_ns = value.number().unwrap_or(0),
             "host_name" => recording.host = value.text().into(),
-            // Without a host's name, the rank keeps GPU 0 of one node apart from GPU 0 of the next.
-            "distributedInfo" if recording.host.is_empty() => {
-                let rank = value.members().rank.number::<u32>();
-                recording.host = rank.map(|rank| format!("rank {rank}")).unwrap_or_default();
-            }
+            "distributedInfo" => self.profile.rank = value.members().rank.number(),
             "deviceProperties" => {
                 for (place, device) in (0..).zip(value.elements().map(Field::members)) {
                     let (index, name) =

@@ -8,11 +8,12 @@ use crate::{Batch, Part, Request};
 
 table! {
     "calls", Some(FrameKind::Calls),
-    |tables: &Tables, call: &Call, ids: (u32, u32), name: &str, arguments: Option<Arguments>|
+    |tables: &Tables, call: &Call, ids: (u32, u32), rank: Option<u32>, name: &str, arguments: Option<Arguments>|
     "id" Integer => call_id(call.thread, call.sequence),
     "parent_id" Integer => call_id(call.thread, call.parent).filter(|_| call.depth != 0),
     "api" Text => arguments.map(|arguments| arguments.function.api.as_str()),
     "name" Text => name,
+    "rank" Integer => rank,
     "pid" Integer => ids.0,
     "tid" Integer => ids.1,
     "start_ns" Integer => call.start.0,
@@ -79,7 +80,8 @@ fn fill(part: &Part, request: &Request, batch: &mut Batch) {
         if functions.iter().all(Option::is_none) {
             return Ok(());
         }
-        let ids = tables.pid_and_tid(chunk.thread());
+        let (ids, rank) =
+            (tables.pid_and_tid(chunk.thread()), tables.rank_of_thread(chunk.thread()));
         let mut add = |call: &Call, place: usize, words: &[u64]| {
             let found = functions[place]
                 .filter(|_| request.starts.contains(&call.start.0) && selection.keeps_call(call));
@@ -91,6 +93,7 @@ fn fill(part: &Part, request: &Request, batch: &mut Batch) {
                     tables,
                     call,
                     ids,
+                    rank,
                     name,
                     function.map(|function| Arguments { function, words }),
                 );

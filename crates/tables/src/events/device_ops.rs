@@ -6,13 +6,14 @@ use crate::{Batch, Part, Request};
 
 table! {
     "device_ops", Some(FrameKind::DeviceOps),
-    |tables: &Tables, timed: &TimedOp, op: &DeviceOp, name: &str, times: Option<&DeviceTimes>|
+    |tables: &Tables, timed: &TimedOp, op: &DeviceOp, rank: Option<u32>, name: &str, times: Option<&DeviceTimes>|
     "id" Integer => op.id,
     "call_id" Integer => call_id(op.thread, op.sequence),
     "kind" Text => op.kind.name(),
     "name" Text => name,
     "api" Text => tables.functions.get(&op.function).map(|function| function.api.as_str()),
     "call" Text => tables.functions.get(&op.function).map(|function| function.name.as_str()),
+    "rank" Integer => rank,
     "pid" Integer => tables.pid_and_tid(op.thread).0,
     "tid" Integer => tables.pid_and_tid(op.thread).1,
     "device_id" Integer => unless_zero(timed.device.0),
@@ -54,12 +55,13 @@ fn fill(part: &Part, request: &Request, batch: &mut Batch) {
     let (selection, Some(frame)) = (part.selection, part.frame) else { return };
     let (catalog, tables) = (&selection.trace.catalog, &selection.trace.catalog.tables);
     selection.trace.read_ops(frame, |chunk| {
+        let rank = tables.rank_of_device(chunk.device());
         chunk.each(catalog, |timed| {
             let (op, times) = (&timed.op, timed.times());
             let name = tables.op_name(op.kernel, op.function);
             let is_in_time = times.is_none_or(|times| request.starts.contains(&times.start.0));
             if batch.admits(is_in_time && selection.keeps_op(timed) && request.wants_name(name)) {
-                push(batch, tables, timed, op, name, times);
+                push(batch, tables, timed, op, rank, name, times);
             }
         })
     });

@@ -11,7 +11,7 @@ use acceltrace_trace::{RangeId, StackId, Tables, ThreadId};
 
 use crate::cells::{Cell, Keyed};
 
-/// Unique in a rank, and small enough for a double to hold in any usual trace.
+/// Unique in a trace, and small enough for a double to hold in any usual trace.
 fn call_id(thread: ThreadId, sequence: u64) -> Option<u64> {
     (sequence != 0).then_some(u64::from(thread.0) << 36 | sequence)
 }

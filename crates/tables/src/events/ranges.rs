@@ -15,6 +15,7 @@ table! {
     "domain" Text => tables.ranges.get(&range.path).and_then(|path| tables.name(path.domain)),
     "range_path" Text => range_path(tables, range.path),
     "depth" Integer => tables.ranges_around(range.path).skip(1).count(),
+    "rank" Integer => tables.rank_of_thread(range.thread),
     "pid" Integer => tables.pid_and_tid(range.thread).0,
     "tid" Integer => tables.pid_and_tid(range.thread).1,
     "start_ns" Integer => range.start.0,

@@ -17,7 +17,7 @@ fn totals_equal_the_summarys_with_and_without_filters() {
 fn arguments_ranges_and_stacks_can_be_queried() {
     let recording = known_program();
     let sql = "SELECT c.args ->> 'work_dim' AS dimensions, o.global_y, o.local_x, s.line, d.name
-        FROM device_ops o JOIN calls c ON c.id = o.call_id JOIN devices d USING (rank, device_id)
+        FROM device_ops o JOIN calls c ON c.id = o.call_id JOIN devices d USING (trace, device_id)
         JOIN stacks s ON s.stack_id = o.stack_id AND s.is_site WHERE o.global_x = 32";
     let (line, name) = (recording.run.shown("__LINE__ - 1"), recording.run.shown("device_name"));
     assert_eq!(
@@ -43,7 +43,7 @@ fn conditions_grouping_and_joins_answer_as_plain_tables_do() {
         format!("start_ns > {from} AND start_ns < {to}"),
         format!("start_ns = {from} OR name = 'clFinish' OR name = 'step'"),
         format!("start_ns < '{to}' AND start_ns > -1.5"),
-        format!("start_ns > {from}.0 AND rank = '1'"),
+        format!("start_ns > {from}.0 AND trace = '1'"),
         "start_ns < NULL".into(),
         "name = 'CLFINISH' COLLATE NOCASE OR name = 5".into(),
         "name IN ('a', 'b', 'c', 'c1', 'c2', 'c3', 'c4', 'c5', 'c6', 'clFinish', 'free', 'overlapping', 'power')".into(),
@@ -56,7 +56,7 @@ fn conditions_grouping_and_joins_answer_as_plain_tables_do() {
         queries.push(format!("SELECT name, count(*) AS n, min(start_ns) AS at FROM {table} WHERE {condition} GROUP BY name"));
     }
     queries.extend([
-        "SELECT c.name, count(*) AS n FROM device_ops o JOIN calls c ON c.id = o.call_id AND c.rank = o.rank GROUP BY c.name",
+        "SELECT c.name, count(*) AS n FROM device_ops o JOIN calls c ON c.id = o.call_id AND c.trace = o.trace GROUP BY c.name",
         "SELECT c.name, count(*) AS n FROM ranges r CROSS JOIN calls c ON c.start_ns BETWEEN r.start_ns AND r.end_ns GROUP BY c.name",
         "SELECT count(*) AS n, count(p.id) AS m FROM calls c LEFT JOIN calls p ON p.id = c.parent_id",
         "SELECT sum((SELECT count(*) FROM samples s WHERE s.value = c.depth + 0.5)) AS n FROM calls c",

@@ -66,13 +66,13 @@ fn pythons_csv_reader_finds_every_row_and_no_formula_or_escape_code() {
 }
 
 #[test]
-fn parquet_has_a_file_for_each_table_and_rank() {
+fn parquet_has_a_file_for_each_table_and_trace() {
     let folder = Folder::new();
     let other = made_up::trace(&folder, "one.actrace");
     export(&made_up::trace(&folder, "two.actrace").with(&[&other.path]), "parquet", &folder);
-    for (table, rank) in TABLES.into_iter().flat_map(|table| [(table, 0), (table, 1)]) {
-        let file = folder.read(&format!("parquet/{table}/rank-0000{rank}-part-0000.parquet"));
-        assert!(file.starts_with("PAR1") && file.ends_with("PAR1"), "{table} {rank}");
+    for (table, trace) in TABLES.into_iter().flat_map(|table| [(table, 0), (table, 1)]) {
+        let file = folder.read(&format!("parquet/{table}/trace-0000{trace}-part-0000.parquet"));
+        assert!(file.starts_with("PAR1") && file.ends_with("PAR1"), "{table} {trace}");
     }
 }
 
