@@ -9,13 +9,14 @@ use std::sync::atomic::AtomicI32;
 use std::sync::atomic::Ordering::Relaxed;
 
 use acceltrace_ring::{
-    COUNTERS, Clock, Control, Counted, CounterGroup, Owner, StackMode, Writer, monotonic_ns, record,
+    COUNTERS, Clock, Control, Counted, CounterGroup, Owner, StackMode, Tally, Writer, monotonic_ns,
+    record,
 };
 use acceltrace_stacks::Walker;
 
-use crate::arch;
 use crate::guard::{guarded, lock};
 use crate::process::Process;
+use crate::{arch, memory};
 
 /// How many threads a new one checks for having ended, at a system call each.
 const REUSE_CANDIDATES: usize = 16;
@@ -151,6 +152,17 @@ impl Thread {
         bottom <= pointer && pointer <= address && address <= top && length <= top - address
     }
 
+    /// Reads from any address without a fault, and with no system call where it is on the stack.
+    #[inline(always)]
+    pub fn read<const N: usize>(&self, address: u64) -> Option<[u8; N]> {
+        if self.stack_holds(address, N as u64) {
+            // SAFETY: the bytes lie on the stack.
+            return Some(unsafe { memory::load(address) });
+        }
+        let mut bytes = [0; N];
+        memory::read(address, &mut bytes).then_some(bytes)
+    }
+
     /// Gives the host counters' values to `record`.
     #[cold]
     pub fn read_counters(&self, record: impl FnOnce(&[u64])) {
@@ -160,6 +172,17 @@ impl Thread {
             None => self.process.note_missing("some calls lack host counters: the program closed their descriptors, or had none to spare"),
         }
         });
+    }
+
+    /// Whether a recorded launch is to be timed. Ask once for each: one that is not gets counted,
+    /// for the estimates, and must get no `Launch` record.
+    #[inline(always)]
+    pub fn times_launch(&self) -> bool {
+        let is_timing = self.control.is_timing();
+        if !is_timing {
+            self.writer.count(Tally::Unsampled, 1);
+        }
+        is_timing
     }
 
     /// Its id in the recording.

@@ -17,7 +17,7 @@ pub struct Catalog {
     /// When the first rank of its job started.
     pub(crate) job_started: Option<Nanos>,
     device_clocks: FxHashMap<DeviceId, DeviceClock>,
-    /// When each pause ended.
+    /// When each pause ended, and the middle of each stretch in which the device was not timed.
     resumptions: Vec<Nanos>,
 }
 
@@ -40,8 +40,12 @@ impl Catalog {
 
     /// Makes the devices' clocks, once every sample is in.
     pub(crate) fn calibrate(&mut self) {
-        let ends = self.tables.pauses.values().flatten();
-        self.resumptions = ends.map(|&end| self.host_clock.convert(end)).collect();
+        // A launch that is timed may have begun a moment outside its window, on either side.
+        let middles = (self.tables.untimed.iter())
+            .filter_map(|(start, end)| Some(Ticks(start.0.midpoint((*end)?.0))));
+        let ends = self.tables.pauses.values().flatten().copied().chain(middles);
+        self.resumptions = ends.map(|end| self.host_clock.convert(end)).collect();
+        self.resumptions.sort_unstable();
         let mut samples = std::mem::take(&mut self.tables.device_clock);
         samples.sort_by_key(|sample| sample.device);
         for samples in samples.chunk_by(|one, other| one.device == other.device) {
@@ -61,7 +65,7 @@ impl Catalog {
         self.job_started.or(own).unwrap_or_default()
     }
 
-    /// When the last pause before `time` ended, or zero.
+    /// When the last pause or untimed stretch before `time` ended, or zero.
     #[inline(always)]
     pub fn resumed_before(&self, time: Nanos) -> Nanos {
         let earlier = &self.resumptions[..self.resumptions.partition_point(|&end| end <= time)];

@@ -92,6 +92,7 @@ impl Collectives {
             by_device.entry((tables.rank_of_device(device), device)).or_default().push(frame);
         }
         let is_whole = tables.pauses.is_empty()
+            && tables.untimed.is_empty()
             && tables.discarded.is_empty()
             && trace.commit.audit.dropped_records == 0;
         by_device.into_iter().find_map(|((rank, _), frames)| {
