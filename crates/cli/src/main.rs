@@ -11,6 +11,7 @@ mod health;
 mod inputs;
 mod launch;
 mod live;
+mod partial;
 mod rcp_files;
 mod running;
 mod spread;
@@ -21,11 +22,11 @@ use std::io;
 use std::path::Path;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::commands::{
-    check, diff, doctor, export, gaps, print, query, rcprof, record, snapshot, status, summary,
-    switch, sycl_trace, trace, tree, view,
+    check, completions, diff, doctor, export, gaps, print, query, rcprof, record, snapshot, status,
+    summary, switch, sycl_trace, trace, tree, view,
 };
 
 /// Traces and profiles unmodified GPU programs.
@@ -62,6 +63,7 @@ enum Command {
     Rcprof(rcprof::Args),
     SyclTrace(sycl_trace::Args),
     Doctor(doctor::Args),
+    Completions(completions::Args),
 }
 
 const BAD_USAGE_OR_FILE: u8 = 2;
@@ -106,6 +108,7 @@ fn main() -> ExitCode {
         Command::Stop(running) => switch::run(&running, true),
         Command::Snapshot(args) => snapshot::run(args),
         Command::Doctor(args) => doctor::run(args),
+        Command::Completions(args) => completions::run(args, Cli::command()),
     };
     result.unwrap_or_else(|error| {
         if error
