@@ -10,8 +10,8 @@ use serde::de::DeserializeOwned;
 
 use crate::frame::{self, MAGIC};
 use crate::{
-    CallChunk, Catalog, Commit, Damaged, FORMAT_VERSION, FrameKind, Header, Metric, OpChunk, Range,
-    Sample, range_chunk, sample_chunk,
+    CallChunk, Catalog, Commit, Damaged, FORMAT_VERSION, Fields, FrameKind, Header, Metric,
+    OpChunk, Range, RuntimeEvent, Sample, each_runtime_event, range_chunk, sample_chunk,
 };
 
 /// A file with no frame this near its start is no trace.
@@ -85,15 +85,15 @@ impl Trace {
             is_narrowed: false,
         };
         trace.list_frames(metadata.len())?;
-        trace.read_tables(0);
+        trace.read_tables(|_| {});
         let last_commit =
             trace.frames_of(FrameKind::Commit).rev().find_map(|frame| trace.read_json(frame));
         trace.commit = last_commit.unwrap_or_default();
         Ok(trace)
     }
 
-    /// All times become later by `shift`.
-    pub(crate) fn read_tables(&mut self, shift: u64) {
+    /// `adjust` may change the host's clock, before the devices' are tied to it.
+    pub(crate) fn read_tables(&mut self, adjust: impl FnOnce(&mut Catalog)) {
         let mut catalog = Catalog::default();
         let has_tables = |frame: &&Frame| {
             matches!(frame.header.kind(), Some(FrameKind::Checkpoint | FrameKind::Tables))
@@ -101,7 +101,8 @@ impl Trace {
         for frame in self.frames.iter().filter(has_tables) {
             self.read(frame, |payload| catalog.absorb(payload));
         }
-        catalog.calibrate(shift);
+        adjust(&mut catalog);
+        catalog.calibrate();
         self.catalog = catalog;
     }
 
@@ -187,6 +188,19 @@ impl Trace {
             }
         };
         self.read(frame, |payload| range_chunk::each(payload, &self.catalog.host_clock, visit))
+    }
+
+    pub fn read_runtime_events(
+        &self,
+        frame: &Frame,
+        mut visit: impl FnMut(&RuntimeEvent, Fields),
+    ) -> Option<()> {
+        let visit = |event: &RuntimeEvent, fields: Fields| {
+            if !self.is_narrowed || self.catalog.tables.threads.contains_key(&event.thread) {
+                visit(event, fields);
+            }
+        };
+        self.read(frame, |payload| each_runtime_event(payload, &self.catalog.host_clock, visit))
     }
 
     pub fn read_samples(&self, frame: &Frame, visit: impl FnMut(&Sample)) -> Option<()> {
