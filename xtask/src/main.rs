@@ -3,6 +3,7 @@
 mod bench;
 mod command;
 mod demo;
+mod fuzz;
 mod generate;
 mod install;
 mod page;
@@ -28,6 +29,8 @@ enum Task {
     TestGpu(test_gpu::Args),
     /// Measure speed, size and memory against their targets and against other tracers
     Bench(bench::Args),
+    /// Fuzz the trace reader or the importers, guided by coverage. What fails is kept in target/fuzz
+    Fuzz(fuzz::Args),
     /// Regenerate the capture code and API tables from the vendors' headers
     Generate(generate::Args),
     /// Check the lints and formatting of every Python file
@@ -46,6 +49,7 @@ fn main() -> ExitCode {
         Task::Test(args) => test::run(&args),
         Task::TestGpu(args) => test_gpu::run(&args),
         Task::Bench(args) => bench::run(&args),
+        Task::Fuzz(args) => fuzz::run(&args),
         Task::Generate(args) => generate::run(&args),
         Task::Ruff => python::ruff(),
         Task::Mypy => python::mypy(),

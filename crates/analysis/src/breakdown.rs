@@ -31,9 +31,11 @@ pub struct Breakdown<'a> {
 pub enum Transfer {
     Read,
     Write,
+    /// With its unmap, which is when what was written goes to the device.
     Map,
     Copy,
     Fill,
+    Migration,
 }
 
 #[derive(Default)]
@@ -69,13 +71,14 @@ impl Work {
 
 impl Transfer {
     pub fn name(self) -> &'static str {
-        ["read", "write", "map", "copy", "fill"][self as usize]
+        ["read", "write", "map", "copy", "fill", "migration"][self as usize]
     }
 
     fn of(kind: OpKind, direction: Option<Direction>, function: &str) -> Option<Self> {
         match (kind, direction) {
             (OpKind::Kernel, _) => None,
-            _ if function.contains("Map") => Some(Self::Map),
+            _ if function.contains("Map") || function.contains("Unmap") => Some(Self::Map),
+            _ if function.contains("Migrate") => Some(Self::Migration),
             (OpKind::Copy, Some(Direction::DeviceToHost)) => Some(Self::Read),
             (OpKind::Copy, Some(Direction::HostToDevice)) => Some(Self::Write),
             (OpKind::Copy, _) => Some(Self::Copy),

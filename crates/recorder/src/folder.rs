@@ -25,13 +25,15 @@ pub fn shared_memory() -> PathBuf {
     places().swap_remove(0)
 }
 
+fn new_folder_in(place: &Path, prefix: &str) -> io::Result<tempfile::TempDir> {
+    let private = fs::Permissions::from_mode(0o700);
+    let place = std::path::absolute(place)?;
+    tempfile::Builder::new().prefix(prefix).permissions(private).tempdir_in(place)
+}
+
 pub fn create(settings: Settings) -> io::Result<ControlPage> {
     let create_in = |place: &PathBuf| {
-        let private = fs::Permissions::from_mode(0o700);
-        let folder = tempfile::Builder::new()
-            .prefix(PREFIX)
-            .permissions(private)
-            .tempdir_in(std::path::absolute(place)?)?;
+        let folder = new_folder_in(place, PREFIX)?;
         ControlPage::create(folder.path(), settings).inspect(|_| drop(folder.keep()))
     };
     let places = places();
@@ -39,7 +41,7 @@ pub fn create(settings: Settings) -> io::Result<ControlPage> {
 }
 
 /// Whether this user made the folder for a recording. A trace could name any folder.
-pub fn is_ours(folder: &Path) -> bool {
+fn is_ours(folder: &Path) -> bool {
     folder.file_name().is_some_and(|name| name.to_string_lossy().starts_with(PREFIX))
         && fs::symlink_metadata(folder)
             .is_ok_and(|found| found.is_dir() && found.uid() == rustix::process::geteuid().as_raw())
@@ -51,6 +53,32 @@ pub fn list() -> impl Iterator<Item = PathBuf> {
     places.dedup_by_key(|place| place.canonicalize().ok());
     let entries = places.into_iter().flat_map(fs::read_dir).flatten().flatten();
     entries.map(|entry| entry.path()).filter(|folder| is_ours(folder))
+}
+
+/// Where a folder goes that has to wait for its trace.
+fn aside(folder: &Path) -> PathBuf {
+    env::temp_dir().join(folder.file_name().unwrap_or_default())
+}
+
+/// Where the folder that a trace names is now.
+pub fn whereabouts(folder: &Path) -> impl Iterator<Item = PathBuf> {
+    [folder.into(), aside(folder)].into_iter().filter(|place| is_ours(place))
+}
+
+/// Moves a dead recording's folder out of shared memory.
+pub fn put_aside(folder: &Path) -> io::Result<()> {
+    let place = aside(folder);
+    if place.canonicalize().ok() == Some(folder.canonicalize()?) {
+        return Ok(());
+    }
+    // Under another name, so that no recorder takes it for abandoned while it is half there.
+    let copy = new_folder_in(&env::temp_dir(), ".acceltrace-")?;
+    for entry in folder.read_dir()? {
+        let entry = entry?;
+        fs::copy(entry.path(), copy.path().join(entry.file_name()))?;
+    }
+    fs::rename(copy.path(), place)?;
+    fs::remove_dir_all(folder)
 }
 
 /// Writes JSON that nobody sees half of.

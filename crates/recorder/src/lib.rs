@@ -1,5 +1,6 @@
 //! Launches a program, drains its rings into a trace, and recovers what a dead recorder left.
 
+mod abandoned;
 mod agent;
 mod clocks;
 mod decode;

@@ -9,6 +9,8 @@ pub const DEEPEST: usize = 256;
 /// How many of a thread's free ranges can enclose its calls at once. They overlap in any order,
 /// and each order is a path.
 const MOST_ENCLOSING_FREE: usize = 16;
+/// More would not fit in a chunk.
+const MOST_METRICS: usize = 1 << 16;
 pub const MOST_FREE: usize = 4096;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -124,6 +126,7 @@ impl Enclosing {
     pub fn add_metric(&mut self, metric: Metric) {
         if let Some(open) =
             self.open.last_mut().filter(|_| self.too_deep == 0 && metric.value.is_finite())
+            && open.metrics.len() < MOST_METRICS
         {
             open.metrics.push(metric);
         }

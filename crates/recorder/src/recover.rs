@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io;
 use std::path::Path;
-use std::time::Duration;
 
 use acceltrace_ring::ControlPage;
 use acceltrace_trace::{Commit, Ending, Frame, FrameKind, RawOp, Tables, Trace, Writer};
@@ -19,11 +18,6 @@ use crate::ranges::FreeRanges;
 use crate::rounds::{Resume, Rounds};
 use crate::stacks::Definition;
 
-/// How long rings wait for a trace that has been moved.
-const KEPT_FOR: Duration = Duration::from_secs(24 * 3600);
-/// A folder younger than this may belong to a recorder that is only starting.
-const STARTING_FOR: Duration = Duration::from_secs(60);
-
 #[derive(Debug, PartialEq)]
 pub enum Recovery {
     /// The trace is whole, or its rings are not to be had.
@@ -36,17 +30,22 @@ pub enum Recovery {
 }
 
 pub fn recover(trace: &Trace) -> io::Result<Recovery> {
-    match &trace.catalog.tables.recording {
-        Some(recording)
-            if trace.commit.ending.is_none() && folder::is_ours(recording.rings.as_ref()) =>
-        {
-            recover_from(recording.rings.as_ref(), &trace.path)
+    let recording = trace.catalog.tables.recording.as_ref();
+    let Some(recording) = recording.filter(|_| trace.commit.ending.is_none()) else {
+        return Ok(Recovery::Nothing);
+    };
+    for folder in folder::whereabouts(recording.rings.as_ref()) {
+        match recover_from(&folder, &trace.path)? {
+            Recovery::Nothing => {}
+            other => return Ok(other),
         }
-        _ => Ok(Recovery::Nothing),
     }
+    // Another process may have finished it since it was opened.
+    let has_more = Some(fs::metadata(&trace.path)?.len()) != trace.frames.last().map(Frame::end);
+    Ok(if has_more { Recovery::Grew { program_still_runs: false } } else { Recovery::Nothing })
 }
 
-fn recover_from(folder: &Path, path: &Path) -> io::Result<Recovery> {
+pub(crate) fn recover_from(folder: &Path, path: &Path) -> io::Result<Recovery> {
     let Some(ticket) = Ticket::load(folder).filter(|ticket| ticket.is_for(path)) else {
         return Ok(Recovery::Nothing);
     };
@@ -64,7 +63,7 @@ fn recover_from(folder: &Path, path: &Path) -> io::Result<Recovery> {
         .tables
         .recording
         .as_ref()
-        .is_some_and(|recording| Path::new(&recording.rings) == folder);
+        .is_some_and(|recording| Path::new(&recording.rings).file_name() == folder.file_name());
     if trace.commit.ending.is_some() || !is_its_own {
         return fs::remove_dir_all(folder).map(|()| Recovery::Nothing);
     }
@@ -144,28 +143,4 @@ pub fn restore(
         }
     }
     Some((decoder, resume, committed.last()?.end()))
-}
-
-/// Frees the shared memory that killed recorders left, finishing their traces first.
-pub fn clear_abandoned(being_replaced: Option<&Path>) {
-    for folder in folder::list() {
-        let older_than = |age| {
-            folder
-                .metadata()
-                .and_then(|found| found.modified())
-                .is_ok_and(|time| time.elapsed().is_ok_and(|elapsed| elapsed > age))
-        };
-        let expired = match Ticket::load(&folder) {
-            Some(ticket) if being_replaced.is_some_and(|trace| ticket.is_for(trace)) => true,
-            // A reader is the one to finish a trace, unless none has come for a while.
-            Some(ticket) if ticket.is_for(ticket.trace.as_ref()) && older_than(STARTING_FOR) => {
-                recover_from(&folder, ticket.trace.as_ref()).is_err() && older_than(KEPT_FOR)
-            }
-            Some(_) => older_than(KEPT_FOR),
-            None => older_than(STARTING_FOR),
-        };
-        if expired && !matches!(ControlPage::take_over(&folder), Ok(None)) {
-            let _ = fs::remove_dir_all(&folder);
-        }
-    }
 }

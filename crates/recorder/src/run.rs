@@ -21,7 +21,7 @@ use crate::rounds::{Resume, Rounds};
 use crate::sampler::Sampler;
 use crate::sensors::Sensors;
 use crate::window::{RecordingWindow, Shutter};
-use crate::{Agent, agent, program, recover, signals, status};
+use crate::{Agent, abandoned, agent, program, signals, status};
 
 /// How long the program's children get to end after it, as when a whole group is killed.
 const GRACE: Duration = Duration::from_millis(100);
@@ -115,7 +115,7 @@ fn record_until<Wait: FnOnce() -> io::Result<Option<Exit>> + Send + 'static>(
     let keeper = options.window.keep.map(|keep| Keeper::new(keep, sink.file()));
     let keeper = keeper.transpose().map_err(Error::CannotKeep)?;
     let agent_folder = options.agent.unpack().map_err(Error::NoCache)?;
-    recover::clear_abandoned(sink.file().map(|file| file.path()));
+    abandoned::clear_abandoned(sink.file().map(|file| file.path()));
     let clock = if std::env::var_os("ACCELTRACE_CLOCK").is_some_and(|name| name == "monotonic") {
         Clock::Monotonic
     } else {

@@ -281,7 +281,7 @@ impl Control {
 
     /// Waits until `has_room`, for as long as the recorder makes progress.
     pub(crate) fn wait_for_recorder(&self, mut has_room: impl FnMut() -> bool) -> bool {
-        let mut last_sign: Option<(u32, u64)> = None;
+        let (mut last_beat, mut last_look, mut waited) = (None, 0, Duration::ZERO);
         loop {
             let heartbeat = self.heartbeat.load(SeqCst);
             if has_room() {
@@ -291,15 +291,13 @@ impl Control {
                 return false;
             }
             let now = monotonic_ns();
-            match last_sign {
-                Some((seen, since)) if seen == heartbeat => {
-                    let waited = Duration::from_nanos(now - since);
-                    if waited > PATIENCE && waited > self.patience() {
-                        self.given_up.store(u64::from(heartbeat) + 1, Relaxed);
-                        return false;
-                    }
-                }
-                _ => last_sign = Some((heartbeat, now)),
+            // Time in which this thread was stopped too, as after Ctrl-Z, is not the recorder's fault.
+            let slept = Duration::from_nanos(now - last_look).min(PATIENCE / 5);
+            waited = if last_beat == Some(heartbeat) { waited + slept } else { Duration::ZERO };
+            (last_beat, last_look) = (Some(heartbeat), now);
+            if waited > PATIENCE && waited > self.patience() {
+                self.given_up.store(u64::from(heartbeat) + 1, Relaxed);
+                return false;
             }
             self.wake_recorder();
             self.waiters.fetch_add(1, SeqCst);

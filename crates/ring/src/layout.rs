@@ -9,7 +9,8 @@
 
 use std::fmt;
 use std::str::FromStr;
-use std::sync::atomic::AtomicU64;
+
+use crate::AtomicU64;
 
 pub const HEADER_BYTES: usize = 4096;
 /// The largest capacity, in words.

@@ -18,6 +18,9 @@ mod switch;
 mod writer;
 mod x86_64;
 
+// `tests/model` compiles the ring with loom's in its place.
+use std::sync::atomic::AtomicU64;
+
 pub use clock::{Clock, monotonic_ns};
 pub use control::{Control, ControlPage, Counted, FOLDER_VARIABLE, Settings, StackMode};
 pub use counters::{COUNTERS, Counter, CounterGroup, counters_in};

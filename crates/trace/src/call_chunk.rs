@@ -14,7 +14,7 @@ use acceltrace_schema::FunctionId;
 use crate::columns::{BLOCK, Cursor, Packed, near, pack, pack_noise, put, put_near};
 use crate::frame::{self, Extent};
 use crate::{
-    Call, Damaged, FrameKind, Header, HostClock, NameId, RangeId, StackId, ThreadId, Ticks,
+    Call, Damaged, FrameKind, Header, HostClock, NameId, RangeId, StackId, ThreadId, Ticks, limits,
 };
 
 const FAILED: u64 = 1;
@@ -29,7 +29,6 @@ const RANGE: u64 = 64;
 
 const MOST_CALLS: u32 = 1 << 16;
 const MOST_ARGUMENT_BYTES: usize = 2 << 20;
-const MOST_WORDS_IN_A_CALL: u64 = 1 << 22;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct CallTotal {
@@ -228,12 +227,18 @@ fn put_moves(out: &mut Vec<u8>, mut changed: u64, old: &mut [u64], new: &[u64]) 
 }
 
 #[inline(always)]
-fn take_difference(from: &mut Cursor, words: &mut Vec<u64>) -> Result<(), Damaged> {
+fn take_difference(
+    from: &mut Cursor,
+    words: &mut Vec<u64>,
+    spare: &mut usize,
+) -> Result<(), Damaged> {
     let Some(count) = from.take()?.checked_sub(1) else { return Ok(()) };
-    if count > MOST_WORDS_IN_A_CALL {
-        return Err(Damaged);
+    if count as usize != words.len() {
+        *spare =
+            spare.checked_sub((count as usize).saturating_sub(words.capacity())).ok_or(Damaged)?;
+        words.reserve_exact((count as usize).saturating_sub(words.len()));
+        words.resize(count as usize, 0);
     }
-    words.resize(count as usize, 0);
     for group in words.chunks_mut(64) {
         let mut changed = from.take()?;
         while changed != 0 {
@@ -255,7 +260,7 @@ pub struct CallChunk<'a> {
 impl<'a> CallChunk<'a> {
     pub fn parse(header: Header, payload: &'a [u8]) -> Result<Self, Damaged> {
         let mut payload = Cursor(payload);
-        let listed = payload.take_column()?.unpack()?;
+        let listed = payload.take_numbers(5 * limits::EVENTS as usize)?.unpack()?;
         let mut chunk = Self {
             header,
             totals: Vec::new(),
@@ -273,9 +278,11 @@ impl<'a> CallChunk<'a> {
             });
             chunk.argument_lengths.push(listed.take()?);
         }
-        for column in &mut chunk.columns {
-            *column = payload.take_column()?;
+        // A call has up to seven extras.
+        for (column, each) in chunk.columns.iter_mut().zip([1, 1, 1, 7]) {
+            *column = payload.take_numbers(each * limits::EVENTS as usize)?;
         }
+        chunk.columns[4] = payload.take_column(limits::ARGUMENT_BYTES)?;
         Ok(chunk)
     }
 
@@ -344,9 +351,10 @@ impl<'a> CallChunk<'a> {
             .iter()
             .map(|&length| Ok((Cursor(arguments.take_bytes(length)?), Vec::new())));
         let mut streams = streams.collect::<Result<Vec<_>, _>>()?;
+        let mut spare = limits::ARGUMENT_WORDS;
         self.decode(clock, |call, place| {
             let (stream, words) = &mut streams[place];
-            take_difference(stream, words).map(|()| visit(call, place, words))
+            take_difference(stream, words, &mut spare).map(|()| visit(call, place, words))
         })
     }
 

@@ -5,8 +5,8 @@ use std::cell::RefCell;
 use zstd::bulk::{Compressor, Decompressor};
 use zstd::zstd_safe::{CParameter, ParamSwitch};
 
-/// The most that one column may unpack to. Writers stay far below it.
-const LARGEST: usize = 256 << 20;
+use crate::limits;
+
 const WORTH_COMPRESSING: usize = 64;
 
 /// The bytes are not what a writer would have written.
@@ -94,13 +94,15 @@ impl<'a> Cursor<'a> {
     }
 
     /// Steps over a column that [`pack`] wrote.
-    pub fn take_column(&mut self) -> Result<Packed<'a>, Damaged> {
+    pub fn take_column(&mut self, most_bytes: usize) -> Result<Packed<'a>, Damaged> {
         let (length, stored) = (self.take()? as usize, self.take()?);
-        if length > LARGEST {
-            Err(Damaged)
-        } else {
-            Ok(Packed { length, stored: self.take_bytes(stored)? })
-        }
+        let fits = length <= most_bytes;
+        fits.then_some(Packed { length, stored: self.take_bytes(stored)? }).ok_or(Damaged)
+    }
+
+    /// The same for one that holds no more than `count` numbers.
+    pub fn take_numbers(&mut self, count: usize) -> Result<Packed<'a>, Damaged> {
+        self.take_column(count * limits::NUMBER_BYTES)
     }
 }
 

@@ -7,7 +7,7 @@ use zerocopy::little_endian::{U16, U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
 use crate::columns::{Cursor, pack};
-use crate::{Damaged, Ticks};
+use crate::{Damaged, Ticks, limits};
 
 pub const FORMAT_VERSION: u16 = 1;
 pub const MAGIC: [u8; 8] = *b"\x89actrace";
@@ -140,7 +140,8 @@ pub fn write_json(out: &mut Vec<u8>, kind: FrameKind, value: &impl Serialize) {
 }
 
 pub fn parse_json<T: DeserializeOwned>(payload: &[u8]) -> Result<T, Damaged> {
-    serde_json::from_slice(&Cursor(payload).take_column()?.unpack()?).map_err(|_| Damaged)
+    serde_json::from_slice(&Cursor(payload).take_column(limits::COLUMN_BYTES)?.unpack()?)
+        .map_err(|_| Damaged)
 }
 
 /// The frames of a batch that a writer has just made.

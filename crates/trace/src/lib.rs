@@ -13,6 +13,7 @@ mod frame;
 mod host_clock;
 mod job;
 mod kernel_name;
+mod limits;
 mod op_chunk;
 mod ordered;
 mod places;

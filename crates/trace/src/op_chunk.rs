@@ -10,7 +10,8 @@ use crate::columns::{Cursor, Packed, pack, put};
 use crate::frame::{self, Extent};
 use crate::{
     Catalog, Damaged, DeviceId, DeviceNanos, DeviceTimes, Direction, FrameKind, Header, HostMemory,
-    NameId, OpKind, OpState, QueueId, RangeId, RawOp, StackId, ThreadId, Ticks, TimedOp, rows,
+    NameId, OpKind, OpState, QueueId, RangeId, RawOp, StackId, ThreadId, Ticks, TimedOp, limits,
+    rows,
 };
 
 const FIELDS: usize = 32;
@@ -171,7 +172,11 @@ pub struct OpChunk<'a> {
 impl<'a> OpChunk<'a> {
     pub fn parse(header: Header, payload: &'a [u8]) -> Result<Self, Damaged> {
         let mut payload = Cursor(payload);
-        Ok(Self { header, totals: payload.take_column()?, rows: payload })
+        Ok(Self {
+            header,
+            totals: payload.take_numbers(6 * limits::EVENTS as usize)?,
+            rows: payload,
+        })
     }
 
     pub fn device(&self) -> DeviceId {

@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use crate::frame::{self, MAGIC};
 use crate::{
     CallChunk, Catalog, Commit, Damaged, FORMAT_VERSION, Fields, FrameKind, Header, Metric,
-    OpChunk, Range, RuntimeEvent, Sample, each_runtime_event, range_chunk, sample_chunk,
+    OpChunk, Range, RuntimeEvent, Sample, each_runtime_event, limits, range_chunk, sample_chunk,
 };
 
 /// A file with no frame this near its start is no trace.
@@ -32,6 +32,11 @@ pub enum OpenError {
         "it has format version {0}, and this acceltrace reads up to {FORMAT_VERSION}. Install a newer one"
     )]
     Newer(u16),
+    #[error(
+        "its ranges or stacks are nested deeper than the limit of {}. Look for a range that the program begins and never ends",
+        limits::DEPTH
+    )]
+    TooDeep,
 }
 
 pub struct Frame {
@@ -86,6 +91,7 @@ impl Trace {
         };
         trace.list_frames(metadata.len())?;
         trace.read_tables(|_| {});
+        limits::check_depth(&trace.catalog.tables)?;
         let last_commit =
             trace.frames_of(FrameKind::Commit).rev().find_map(|frame| trace.read_json(frame));
         trace.commit = last_commit.unwrap_or_default();
@@ -153,9 +159,9 @@ impl Trace {
         decode: impl FnOnce(&[u8]) -> Result<T, Damaged>,
     ) -> Option<T> {
         let mut payload = vec![0; frame.header.length()];
-        let intact =
-            self.file.read_exact_at(&mut payload, frame.offset + Header::SIZE as u64).is_ok()
-                && frame.header.matches(&payload);
+        let intact = u64::from(frame.header.events()) <= limits::EVENTS
+            && self.file.read_exact_at(&mut payload, frame.offset + Header::SIZE as u64).is_ok()
+            && frame.header.matches(&payload);
         let decoded = intact.then(|| decode(&payload).ok()).flatten();
         let _ = frame.sound.set(decoded.is_some());
         decoded

@@ -1,8 +1,8 @@
 //! Rows of integers, stored a column for each field. A value is stored as its distance from a
 //! prediction, which may use the row's earlier fields and the row before.
 
-use crate::Damaged;
 use crate::columns::{BLOCK, Cursor, near, pack, put, put_near};
+use crate::{Damaged, limits};
 
 #[inline(always)]
 pub fn same_as_before<const N: usize>(field: usize, _so_far: &[u64; N], before: &[u64; N]) -> u64 {
@@ -62,7 +62,11 @@ pub fn decode<const N: usize>(
     mut visit: impl FnMut([u64; N]) -> Result<(), Damaged>,
 ) -> Result<(), Damaged> {
     let (rows, stored) = (from.take()?, from.take()?);
-    let packed = (0..stored).map(|_| from.take_column()).collect::<Result<Vec<_>, _>>()?;
+    if rows > limits::EVENTS || stored > limits::FIELDS {
+        return Err(Damaged);
+    }
+    let packed =
+        (0..stored).map(|_| from.take_numbers(rows as usize)).collect::<Result<Vec<_>, _>>()?;
     let unpacked =
         packed.iter().take(N).map(|column| column.unpack()).collect::<Result<Vec<_>, _>>()?;
     let mut columns: Vec<Cursor> = unpacked.iter().map(|column| Cursor(column)).collect();

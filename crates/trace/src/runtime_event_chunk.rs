@@ -10,7 +10,7 @@ use crate::frame::{self, Extent};
 use crate::rows::{self, Rows};
 use crate::{
     Damaged, FieldValue, Fields, FrameKind, HostClock, NameId, Phase, RangeId, RuntimeEvent,
-    StackId, ThreadId, Ticks,
+    StackId, ThreadId, Ticks, limits,
 };
 
 const START: usize = 1;
@@ -108,8 +108,8 @@ pub fn each_runtime_event(
         all.push(row);
         Ok(())
     })?;
-    let (stored_texts, stored_fields) =
-        (payload.take_column()?.unpack()?, payload.take_column()?.unpack()?);
+    let mut unpack = || payload.take_column(limits::FIELD_BYTES)?.unpack();
+    let (stored_texts, stored_fields) = (unpack()?, unpack()?);
     let (mut column, mut texts) = (Cursor(&stored_texts), Vec::new());
     while !column.0.is_empty() {
         let length = column.take()?;

@@ -177,7 +177,9 @@ impl Writer {
         self.end_thread();
         self.ranges.finish(&mut self.chunks);
         self.runtime_events.finish(&mut self.chunks);
-        sample_chunk::encode(&mut self.chunks, &std::mem::take(&mut self.samples));
+        for samples in std::mem::take(&mut self.samples).chunks(OPS_IN_A_CHUNK) {
+            sample_chunk::encode(&mut self.chunks, samples);
+        }
         for (device, mut ops) in self.ops.drain() {
             ops.finish(&mut self.chunks, FrameKind::DeviceOps, device);
         }

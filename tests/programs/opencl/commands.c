@@ -62,6 +62,21 @@ static void others(char **args) {
     MUST(clFinish, s.queue);
 }
 
+static void maps(char **args) {
+    struct setup s = set_up();
+    cl_map_flags flags[] = {CL_MAP_READ, CL_MAP_WRITE, CL_MAP_WRITE_INVALIDATE_REGION};
+    for (size_t i = 0; i < LENGTH(flags); i++) {
+        void *mapped = MAKE(clEnqueueMapBuffer, s.queue, s.buffer, CL_TRUE, flags[i], 0, 100 << i,
+                            0, NULL, NULL);
+        MUST(clEnqueueUnmapMemObject, s.queue, s.buffer, mapped, 0, NULL, NULL);
+    }
+    void *shared = CALL(clSVMAlloc, s.context, CL_MEM_READ_WRITE, BYTES, 0);
+    MUST(clEnqueueSVMMap, s.queue, CL_TRUE, CL_MAP_WRITE, shared, 800, 0, NULL, NULL);
+    MUST(clEnqueueSVMUnmap, s.queue, shared, 0, NULL, NULL);
+    MUST(clEnqueueMigrateMemObjects, s.queue, 1, &s.buffer, 0, 0, NULL, NULL);
+    MUST(clFinish, s.queue);
+}
+
 // Rounds of kernels, each ended by one of three kinds of wait. The pauses spread them over many
 // of the recorder's passes, so that the clocks are compared more than once.
 static void waits(char **args) {
@@ -143,5 +158,5 @@ static void overlap(char **args) {
     show_device_name(s.device);
 }
 
-SCENARIOS(SCENARIO(kernels), SCENARIO(transfers), SCENARIO(others), SCENARIO(waits),
+SCENARIOS(SCENARIO(kernels), SCENARIO(transfers), SCENARIO(others), SCENARIO(maps), SCENARIO(waits),
           SCENARIO(self_timed), SCENARIO(polling), SCENARIO(backlog), SCENARIO(overlap))

@@ -15,9 +15,9 @@ static void count_until_killed(char **args) {
     volatile long *count = mmap(NULL, sizeof *count, PROT_WRITE, MAP_SHARED, file, 0);
     platform = first_platform();
     wait_for_test();
-    for (;; ++*count) {
+    for (int is_gentle = !strcmp(args[1], "gently");; ++*count) {
         ask(1);
-        if (*count % 500 == 0) usleep(100);
+        if (is_gentle && *count % 500 == 0) usleep(100);
     }
 }
 
@@ -44,6 +44,22 @@ static void close_everything(char **args) {
     ask(100000);
     SHOW(own);
     SHOW(lseek(own, 0, SEEK_END));
+}
+
+// It leaves its session, and then makes far more calls than a ring holds, also in new threads.
+static void become_a_daemon(char **args) {
+    int has_called[2];
+    char nothing;
+    platform = first_platform();
+    ask(10);
+    require(pipe(has_called), "pipe");
+    if (fork()) close(has_called[1]), exit(read(has_called[0], &nothing, 1));
+    if (setsid(), fork()) _exit(0);
+    ask(20);
+    close(has_called[1]);
+    wait_for_test();
+    ask(1000000);
+    busy_threads((char *[]){"2", "100000"});
 }
 
 static atomic_long calls;
@@ -97,4 +113,4 @@ static void listen_and_echo(char **args) {
 }
 
 SCENARIOS(SCENARIO(count_until_killed), SCENARIO(busy_threads), SCENARIO(close_everything),
-          SCENARIO(fork_amid_calls), SCENARIO(listen_and_echo))
+          SCENARIO(become_a_daemon), SCENARIO(fork_amid_calls), SCENARIO(listen_and_echo))

@@ -89,6 +89,16 @@ fn maps_migrations_markers_and_barriers_are_timed_too() {
 }
 
 #[test]
+fn a_map_brings_its_region_to_the_host_and_the_unmap_takes_back_what_may_be_written() {
+    let (down, up) = (Some("device_to_host"), Some("host_to_device"));
+    let maps = [(down, 100), (None, 0), (down, 200), (up, 200), (None, 0), (up, 400)];
+    let expected = maps.into_iter().chain([(down, 800), (up, 800), (up, 4096)]);
+    let (_, ops) = record("maps");
+    let found = ops.iter().map(|op| (op["direction"].as_str(), op["bytes"].as_i64().unwrap_or(0)));
+    assert_eq!(found.collect::<Vec<_>>(), expected.collect::<Vec<_>>());
+}
+
+#[test]
 fn kernels_are_timed_in_a_program_that_polls_and_never_waits() {
     assert_eq!(record("polling").1.len(), 10);
 }

@@ -25,7 +25,7 @@ fn gzip(path: &str) -> String {
 const STEP_FIGURES: [i64; 3] = [3, 42_501, 85_000];
 
 /// Device operations come before their launches here, as they may in a real file.
-fn training_step() -> Value {
+pub fn training_step() -> Value {
     let on_device = |correlation| json!({"device": 0, "stream": 7, "correlation": correlation});
     let (mut kernel, mut copy) = (on_device(1), on_device(2));
     (kernel["grid"], kernel["block"], copy["bytes"]) =
@@ -189,13 +189,13 @@ fn any_other_file_gets_a_message_that_names_the_cause() {
     }
 }
 
-fn database(folder: &Folder, name: &str, sql: &str) -> String {
+pub fn database(folder: &Folder, name: &str, sql: &str) -> String {
     rusqlite::Connection::open(folder.path(name)).unwrap().execute_batch(sql).unwrap();
     folder.path(name)
 }
 
 /// Processes 1 and 2 use the same correlation, and each calls its own GPU 0.
-const EXPORT: &str = "
+pub const EXPORT: &str = "
     CREATE TABLE StringIds(id, value);
     INSERT INTO StringIds VALUES (1, 'cudaLaunchKernel_v7000'), (2, 'first'), (3, 'second'),
         (4, 'cudaMemcpyAsync_v3020'), (5, 'cudaEventQuery_v3020'), (6, 'cudaMalloc_v3020');

@@ -19,6 +19,7 @@ mod gaps;
 mod imports;
 mod keeping;
 mod launching;
+mod limits;
 mod live;
 mod loaders;
 mod loss;

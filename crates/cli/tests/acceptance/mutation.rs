@@ -1,12 +1,16 @@
-//! No reading command panics or hangs on a trace with wrong contents and right checksums.
-//!
-//! The file is taken apart by docs/format.md alone. Its columns are changed and stored unpacked,
-//! so that neither a checksum nor zstd stops the bad bytes before the decoders.
+//! No reading command panics or hangs on a trace with wrong contents and right checksums, or on
+//! another tool's file that is wrong anywhere.
 
+use std::fs;
+
+use acceltrace_fuzz::{Part, coded, put_together, take_apart};
+use serde_json::json;
+
+use crate::imports::{EXPORT, database, training_step};
+use crate::support::foreign::kineto_event;
 use crate::support::*;
 use crate::synthetic::Synthetic;
 
-const HEADER: usize = 52;
 const COMMANDS: [&str; 17] = [
     "summary",
     "summary --json --from 1us --kernel alpha",
@@ -27,49 +31,6 @@ const COMMANDS: [&str; 17] = [
     "export --format csv -o csv",
 ];
 
-fn take_number(bytes: &mut &[u8]) -> u64 {
-    let length = bytes.iter().position(|&byte| byte < 0x80).unwrap() + 1;
-    let digits = bytes.split_off(..length).unwrap();
-    digits.iter().rev().fold(0, |number, &byte| number << 7 | u64::from(byte & 0x7f))
-}
-
-fn coded(number: u64) -> Vec<u8> {
-    let rests = std::iter::successors(Some(number), |rest| Some(rest >> 7).filter(|&it| it != 0));
-    rests.map(|rest| rest as u8 & 0x7f | if rest < 0x80 { 0 } else { 0x80 }).collect()
-}
-
-enum Part {
-    Count(u64),
-    Column(Vec<u8>),
-}
-
-fn take_column(bytes: &mut &[u8]) -> Part {
-    let (length, stored) = (take_number(bytes) as usize, take_number(bytes) as usize);
-    let stored = bytes.split_off(..stored).unwrap();
-    let is_packed = stored.len() != length;
-    Part::Column(if is_packed {
-        zstd::bulk::decompress(stored, length).unwrap()
-    } else {
-        stored.into()
-    })
-}
-
-fn parts_of(kind: u8, mut payload: &[u8]) -> Vec<Part> {
-    let columns = match kind {
-        0..=2 | 4 | 5 => 1,
-        3 => 6,
-        _ => 0,
-    };
-    let mut parts: Vec<_> = (0..columns).map(|_| take_column(&mut payload)).collect();
-    while !payload.is_empty() {
-        let (rows, fields) = (take_number(&mut payload), take_number(&mut payload));
-        parts.extend([Part::Count(rows), Part::Count(fields)]);
-        let after_the_rows = if kind == 8 { 2 } else { 0 };
-        parts.extend((0..fields + after_the_rows).map(|_| take_column(&mut payload)));
-    }
-    parts
-}
-
 /// Replaces one of the numbers, so that the rest can still be read.
 fn harm_column(column: &mut Vec<u8>, is_json: bool, random: &mut Random) {
     if column.is_empty() {
@@ -89,35 +50,23 @@ fn harm_column(column: &mut Vec<u8>, is_json: bool, random: &mut Random) {
     }
 }
 
-fn mutate(mut whole: &[u8], random: &mut Random) -> Vec<u8> {
-    let mut mutant = Vec::new();
-    while let Some(header) = whole.split_off(..HEADER) {
-        let length = u32::from_le_bytes(header[12..16].try_into().unwrap());
-        let (mut header, kind) = (header.to_vec(), header[10]);
-        let mut parts = parts_of(kind, whole.split_off(..length as usize).unwrap());
+fn mutate(whole: &[u8], random: &mut Random) -> Vec<u8> {
+    let mut frames = take_apart(whole);
+    for frame in &mut frames {
         for _ in 0..random.below(4) {
-            let index = random.below(parts.len() as u64) as usize;
-            match &mut parts[index] {
-                Part::Count(count) => *count = random.awkward(),
-                Part::Column(column) => harm_column(column, kind <= 2, random),
+            let (index, is_json) =
+                (random.below(frame.parts.len() as u64) as usize, frame.is_json());
+            match &mut frame.parts[index] {
+                Part::Count(count) | Part::Packed(count, _) => *count = random.awkward(),
+                Part::Column(column) => harm_column(column, is_json, random),
             }
         }
         if random.one_in(6) {
             let (at, size) = random.pick(&[(16, 4), (20, 4), (24, 4), (28, 8), (36, 8)]);
-            header[at..at + size].copy_from_slice(&random.awkward().to_le_bytes()[..size]);
+            frame.header[at..at + size].copy_from_slice(&random.awkward().to_le_bytes()[..size]);
         }
-        let payload = parts.into_iter().flat_map(|part| match part {
-            Part::Count(count) => coded(count),
-            Part::Column(bytes) => [coded(bytes.len() as u64).repeat(2), bytes].concat(),
-        });
-        let payload: Vec<u8> = payload.collect();
-        header[12..16].copy_from_slice(&(payload.len() as u32).to_le_bytes());
-        header[44..48].copy_from_slice(&crc32fast::hash(&payload).to_le_bytes());
-        let checksum = crc32fast::hash(&header[..48]);
-        header[48..].copy_from_slice(&checksum.to_le_bytes());
-        mutant.extend(header.into_iter().chain(payload));
     }
-    mutant
+    put_together(frames)
 }
 
 fn read_mutants(seeds: std::ops::Range<u64>) {
@@ -166,4 +115,83 @@ fn so_do_those_that_read_runtime_events() {
 #[ignore = "needs cargo xtask test --all"]
 fn and_many_more() {
     read_mutants(30..130);
+}
+
+/// A file of the PyTorch profiler's, and an Nsight Systems export.
+fn foreign_files() -> [Vec<u8>; 2] {
+    let (folder, mut step) = (Folder::new(), training_step());
+    step["distributedInfo"] = json!({"rank": 2});
+    step["baseTimeNanoseconds"] = json!(1_000_000);
+    let collective = |at: u32| {
+        let times = [f64::from(2000 + 300 * at * at), 9.0];
+        kineto_event("kernel", "nccl", times, json!({"device": 0}))
+    };
+    step["traceEvents"].as_array_mut().unwrap().extend((0..8).map(collective));
+    let export = database(&folder, "export", &format!("PRAGMA page_size = 512; {EXPORT}"));
+    [step.to_string().into(), fs::read(export).unwrap()]
+}
+
+fn harm_foreign(file: &mut Vec<u8>, random: &mut Random) {
+    let (at, from) = (random.below(file.len() as u64) as usize, random.below(file.len() as u64));
+    let is_json = file[0] == b'{';
+    let texts = ["-", "1e18", "9e15", "null", "[", "]", "{", "}", "\"", "\\", ",", "\\ud800", "é"];
+    match random.below(6) {
+        0 if is_json => drop(file.splice(at..at, random.pick(&texts).bytes())),
+        1 if is_json => {
+            let piece: Vec<_> = file[from as usize..].iter().take(40).copied().collect();
+            file.splice(at..at, piece);
+        }
+        _ if is_json => harm_column(file, true, random),
+        // Most of a page is empty, and its rows lie at its end.
+        _ => {
+            let used = (at..file.len()).find(|&at| file[at] != 0).unwrap_or(at);
+            file[used] = random.awkward() as u8;
+        }
+    }
+}
+
+fn import_mutants(seeds: std::ops::Range<u64>) {
+    let (folder, files, mut read) = (Folder::new(), foreign_files(), [0; 2]);
+    for seed in seeds.clone() {
+        let (random, format) = (&mut Random(seed), seed as usize % 2);
+        let mut file = files[format].clone();
+        (0..=random.below(5)).for_each(|_| harm_foreign(&mut file, random));
+        eprintln!("seed {seed}");
+        acceltrace_fuzz::read(&file);
+        if random.one_in(4) {
+            folder.write("mutant.actrace", file);
+            let words: Vec<_> = random.pick(&COMMANDS).split(' ').collect();
+            let run = acceltrace(&words).arg("mutant.actrace").in_folder(&folder).run();
+            assert!(matches!(run.status.code(), Some(0..=2)), "{words:?}: {}", run.stderr);
+            read[format] += usize::from(run.status.success());
+        }
+    }
+    assert!(read.iter().all(|&read| read > seeds.clone().count() / 50), "few got in: {read:?}");
+}
+
+#[test]
+fn the_importers_survive_wrong_contents() {
+    import_mutants(0..400);
+}
+
+#[test]
+#[ignore = "needs cargo xtask test --all"]
+fn and_thousands_more() {
+    import_mutants(400..3000);
+}
+
+#[test]
+fn seeds_for_the_fuzzer_are_whole_files() {
+    let folder = Folder::new();
+    let root = std::env::var("FUZZ_SEEDS").unwrap_or(folder.root().into());
+    let made = [Synthetic::new(1, 12, false), Synthetic::with_runtime_events(2, 12)];
+    let traces = made.map(|it| put_together(take_apart(&it.bytes)));
+    for (reader, seeds) in [("trace", traces), ("import", foreign_files())] {
+        fs::create_dir_all(format!("{root}/{reader}")).unwrap();
+        for (number, seed) in seeds.iter().enumerate() {
+            let path = format!("{root}/{reader}/seed-{number}");
+            fs::write(&path, seed).unwrap();
+            assert_has(&Trace::at(&path).health(), json!({"damaged_bytes": 0, "cut_short": false}));
+        }
+    }
 }

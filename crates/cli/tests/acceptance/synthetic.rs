@@ -69,6 +69,9 @@ impl Synthetic {
             let thread = ThreadId(1 + (sequence * 3 / calls % 2) as u32);
             if made.calls.last().is_some_and(|(last, _)| last.thread != thread) {
                 made.commit(&mut writer, now, None);
+                if seed % 3 == 1 {
+                    writer.end_segment();
+                }
             }
             let function = &api.functions[random.below(api.functions.len() as u64) as usize];
             writer.new.functions.entry(function.id).or_insert_with(|| function.clone());

@@ -143,13 +143,16 @@ impl<'a> Scanner<'a> {
 
     /// Checks no more than that strings end and brackets pair up.
     fn pass_brackets(&mut self) -> Scanned<()> {
-        // A bit for each of the innermost 64 levels: whether it is an object.
-        let (mut depth, mut objects) = (0usize, 0u64);
+        // A bit for each level: whether it is an object.
+        let (mut depth, mut objects) = (0, 0u128);
         loop {
             let byte = self.peek()?;
             match byte {
+                b'[' | b'{' if depth == u128::BITS => {
+                    return Err(Fault::Expected("nesting no deeper than the limit of 128"));
+                }
                 b'[' | b'{' => {
-                    (depth, objects) = (depth + 1, objects << 1 | u64::from(byte == b'{'))
+                    (depth, objects) = (depth + 1, objects << 1 | u128::from(byte == b'{'))
                 }
                 b']' if objects & 1 == 1 => return Err(Fault::Expected("`}`")),
                 b']' | b'}' => (depth, objects) = (depth - 1, objects >> 1),

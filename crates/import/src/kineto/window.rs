@@ -6,7 +6,7 @@ use super::scanner::{Fault, Scanned, Scanner};
 use crate::ImportError;
 use crate::source::Source;
 
-const LONGEST_VALUE: usize = 256 << 20;
+const LONGEST_VALUE: usize = 64 << 20;
 const BLOCKS_AHEAD: usize = 4;
 
 /// Why reading does not go on.
@@ -49,9 +49,9 @@ impl Window {
         self.text.drain(..std::mem::take(&mut self.position));
         let unread = self.text.len();
         if unread > LONGEST_VALUE {
-            return Err(self.invalid("one value is longer than the limit of 256 MiB"));
+            return Err(self.invalid("one value is longer than the limit of 64 MiB"));
         }
-        while self.text.len() <= 2 * unread {
+        while self.text.len() <= LONGEST_VALUE.min(2 * unread) {
             match self.ahead.recv() {
                 Ok(text) => self.text.push_str(&text?),
                 Err(_) if self.text.len() == unread => return Err(Stop::CutShort),

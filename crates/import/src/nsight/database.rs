@@ -3,12 +3,15 @@
 
 use std::path::Path;
 
+use rusqlite::config::DbConfig;
 use rusqlite::types::ValueRef;
-use rusqlite::{Connection, ErrorCode, OpenFlags};
+use rusqlite::{Connection, ErrorCode, OpenFlags, ffi};
 
 pub struct Database {
     connection: Connection,
     tables: Vec<String>,
+    /// More rows than the file has room for come only from pages that are reached twice.
+    most_rows: u64,
     /// Those that could not be read to their end.
     pub damaged: Vec<&'static str>,
 }
@@ -36,13 +39,20 @@ impl<'a> Cell<'a> {
 }
 
 impl Database {
-    pub fn open(path: &Path) -> rusqlite::Result<Self> {
+    /// Reads nothing yet, so the file may still be empty.
+    pub fn connect(path: &Path) -> rusqlite::Result<Connection> {
         // SQLite would take a relative name that starts with `file:` for a URI.
         let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-        let connection = Connection::open_with_flags(Path::new(".").join(path), flags)?;
+        Connection::open_with_flags(Path::new(".").join(path), flags)
+    }
+
+    pub fn open(connection: Connection, bytes: u64) -> rusqlite::Result<Self> {
+        // A view could run for ever.
+        connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_VIEW, false)?;
         // This makes SQLite read a file that is shorter than its header says. Nothing is written.
         connection.execute_batch("PRAGMA writable_schema = ON")?;
-        let mut database = Self { connection, tables: Vec::new(), damaged: Vec::new() };
+        let mut database =
+            Self { connection, most_rows: bytes / 4, tables: Vec::new(), damaged: Vec::new() };
         let mut tables = Vec::new();
         let listed = database
             .select("SELECT name FROM sqlite_master WHERE type = 'table'", |[name]| {
@@ -67,11 +77,15 @@ impl Database {
         if !self.has(table) {
             return Ok(());
         }
-        let read = self.connection.prepare(&format!("SELECT * FROM {table}")).and_then(|all| {
-            let columns = columns.map(|name| match all.column_index(name) {
-                Ok(_) => format!("[{name}]"),
-                Err(_) => "NULL".into(),
-            });
+        // This leaves out columns that are computed, at any cost that the file likes.
+        let mut stored = Vec::new();
+        let listed = self.select(&format!("PRAGMA table_info({table})"), |[_, name]| {
+            stored.push(name.text().into_owned());
+        });
+        let read = listed.and_then(|()| {
+            let is_stored = |name| stored.iter().any(|it| it.eq_ignore_ascii_case(name));
+            let columns = columns
+                .map(|name| if is_stored(name) { format!("[{name}]") } else { "NULL".into() });
             self.select(&format!("SELECT {} FROM {table} NOT INDEXED", columns.join(", ")), visit)
         });
         self.allow_damage(table, read)
@@ -84,12 +98,13 @@ impl Database {
     ) -> rusqlite::Result<()> {
         let mut statement = self.connection.prepare(sql)?;
         let mut rows = statement.raw_query();
-        while let Some(row) = rows.next()? {
+        for _ in 0..=self.most_rows {
+            let Some(row) = rows.next()? else { return Ok(()) };
             visit(std::array::from_fn(|column| {
                 Cell(row.get_ref(column).unwrap_or(ValueRef::Null))
             }));
         }
-        Ok(())
+        Err(rusqlite::Error::SqliteFailure(ffi::Error::new(ffi::SQLITE_CORRUPT), None))
     }
 
     fn allow_damage(

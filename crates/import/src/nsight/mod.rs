@@ -9,6 +9,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
+use rusqlite::Connection;
 use rustc_hash::FxHashMap;
 use tempfile::NamedTempFile;
 
@@ -32,11 +33,13 @@ fn pid_and_tid(global: Cell) -> (u32, u32) {
 }
 
 pub fn read(path: &Path, source: Source) -> Result<Profile, ImportError> {
-    let unpacked = source.is_gzip.then(|| unpack(source)).transpose()?;
-    let path = unpacked.as_ref().map_or(path, NamedTempFile::path);
-    let (mut database, cut_short) = (Database::open(path)?, is_cut_short(path)?);
-    // SQLite has it open, and an interrupt from here on leaves nothing behind.
-    drop(unpacked);
+    let (connection, file) = if source.is_gzip {
+        unpack(source)?
+    } else {
+        (Database::connect(path)?, File::open(path)?)
+    };
+    let mut database = Database::open(connection, file.metadata()?.len())?;
+    let cut_short = is_cut_short(&file)?;
     if !events::TABLES.iter().any(|table| database.has(table)) {
         return Err(if cut_short {
             ImportError::Unsupported(
@@ -64,18 +67,20 @@ pub fn read(path: &Path, source: Source) -> Result<Profile, ImportError> {
     Ok(profile)
 }
 
-fn unpack(mut source: Source) -> Result<NamedTempFile, ImportError> {
-    let mut file = NamedTempFile::new().map_err(ImportError::Temporary)?;
+fn unpack(mut source: Source) -> Result<(Connection, File), ImportError> {
+    let named = NamedTempFile::new().map_err(ImportError::Temporary)?;
+    // SQLite has it open before it loses its name, and so an interrupt leaves nothing behind.
+    let (connection, mut file) = (Database::connect(named.path())?, named.into_file());
     while !source.block.is_empty() {
         file.write_all(&source.block).map_err(ImportError::Temporary)?;
         source.advance()?;
     }
-    Ok(file)
+    Ok((connection, file))
 }
 
 /// By the size and the number of pages that the header gives.
-fn is_cut_short(path: &Path) -> io::Result<bool> {
-    let (file, mut header) = (File::open(path)?, [0; 32]);
+fn is_cut_short(file: &File) -> io::Result<bool> {
+    let mut header = [0; 32];
     if file.read_exact_at(&mut header, 0).is_err() {
         return Ok(true);
     }

@@ -10,6 +10,7 @@ table! {
     |tables: &Tables, event: &RuntimeEvent, fields: Fields|
     "kind" Text => tables.name(event.kind),
     "name" Text => tables.name(event.name),
+    "rank" Integer => tables.rank_of_thread(event.thread),
     "pid" Integer => tables.pid_and_tid(event.thread).0,
     "tid" Integer => tables.pid_and_tid(event.thread).1,
     "start_ns" Integer => event.start.0,

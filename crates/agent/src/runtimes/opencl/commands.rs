@@ -34,8 +34,18 @@ pub enum Work {
         size: Param,
     },
     Fill(Size),
-    /// With the parameter that holds its flags.
-    Map(Param, Size),
+    /// With no `pointer`, it is what the call returns.
+    Map {
+        flags: Param,
+        size: Size,
+        pointer: Option<Param>,
+    },
+    Unmap(Param),
+    Migrate {
+        count: Param,
+        objects: Param,
+        flags: Param,
+    },
     Free {
         count: Param,
         pointers: Param,
@@ -173,11 +183,40 @@ fn describe(thread: &Thread, state: &State, route: &Route, call: &Call, work: &W
             Size::Bytes(size),
         ),
         Work::Fill(size) => moving(Launch::FILL, Launch::NO_DIRECTION, size),
-        // Whether a map moves anything is the runtime's secret, so it does not count as a copy.
-        Work::Map(flags, size) if call.arg(flags) & cl::CL_MAP_WRITE_INVALIDATE_REGION == 0 => {
-            moving(Launch::OTHER, Launch::DEVICE_TO_HOST, size)
+        // Whether these three move anything is the runtime's secret, so they do not count as copies.
+        Work::Map { flags, size, pointer } => {
+            let reads = call.arg(flags) & cl::CL_MAP_WRITE_INVALIDATE_REGION == 0;
+            let direction = if reads { Launch::DEVICE_TO_HOST } else { Launch::NO_DIRECTION };
+            let launch = moving(Launch::OTHER, direction, size);
+            let pointer = pointer.map_or(call.returned, |pointer| call.arg(pointer));
+            match call.arg(flags) {
+                cl::CL_MAP_READ => _ = state.mappings.remove(pointer),
+                _ => state.mappings.add(pointer, launch.bytes),
+            }
+            Launch { bytes: if reads { launch.bytes } else { 0 }, ..launch }
         }
-        Work::Map(_, size) | Work::Other(size) => moving(Launch::OTHER, Launch::NO_DIRECTION, size),
+        Work::Unmap(pointer) => {
+            let written = state.mappings.remove(call.arg(pointer));
+            let direction = written.map_or(Launch::NO_DIRECTION, |_| Launch::HOST_TO_DEVICE);
+            Launch {
+                bytes: written.unwrap_or(0),
+                ..moving(Launch::OTHER, direction, Size::Nothing)
+            }
+        }
+        Work::Migrate { count, objects, flags } => {
+            let direction = match call.arg(flags) {
+                0 => Launch::HOST_TO_DEVICE,
+                cl::CL_MIGRATE_MEM_OBJECT_HOST => Launch::DEVICE_TO_HOST,
+                // The content is given up.
+                _ => return moving(Launch::OTHER, Launch::NO_DIRECTION, Size::Nothing),
+            };
+            let objects = memory::read_words(call.arg(objects), call.arg(count) as usize);
+            let size_of = |object| route.info(cl::clGetMemObjectInfo, object, cl::CL_MEM_SIZE);
+            let bytes =
+                objects.into_iter().flatten().filter_map(size_of).fold(0, u64::saturating_add);
+            Launch { bytes, ..moving(Launch::OTHER, direction, Size::Nothing) }
+        }
+        Work::Other(size) => moving(Launch::OTHER, Launch::NO_DIRECTION, size),
         Work::Free { count, pointers } => {
             let freed = memory::read_words(call.arg(pointers), call.arg(count) as usize);
             freed.into_iter().flatten().for_each(|pointer| state.allocations.remove(pointer));

@@ -11,6 +11,7 @@ mod hooks;
 mod layer;
 mod layerless;
 mod lookup;
+mod mappings;
 mod programs;
 mod queues;
 mod route;
@@ -33,6 +34,7 @@ pub struct State {
     allocations: allocations::Allocations,
     devices: devices::Devices,
     events: events::Events,
+    mappings: mappings::Mappings,
     queues: queues::Queues,
 }
 

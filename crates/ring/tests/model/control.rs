@@ -1,0 +1,58 @@
+//! As much of the control page as a ring uses. It orders nothing, so the ring's own atomics have to.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use acceltrace_ring::{Clock, Counted};
+
+pub const LAYOUT: u64 = 1;
+
+pub struct Settings {
+    pub clock: Clock,
+}
+
+pub struct ControlPage {
+    pub ring_bytes: AtomicU64,
+    folder: PathBuf,
+    may_grow: bool,
+}
+
+impl ControlPage {
+    pub fn new(may_grow: bool) -> Self {
+        let folder = tempfile::tempdir_in("/dev/shm").unwrap().keep();
+        Self { ring_bytes: 0.into(), folder, may_grow }
+    }
+
+    pub fn reset(&self) {
+        self.remove();
+        fs::create_dir(&self.folder).unwrap();
+        self.ring_bytes.store(if self.may_grow { 0 } else { 1 << 40 }, Relaxed);
+    }
+
+    pub fn remove(&self) {
+        fs::remove_dir_all(&self.folder).unwrap();
+    }
+
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    pub fn settings(&self) -> Settings {
+        Settings { clock: Clock::Monotonic }
+    }
+
+    pub fn new_id(&self, _: Counted) -> u32 {
+        1
+    }
+
+    pub fn announce_ring(&self) {}
+
+    pub fn wake_recorder(&self) {}
+
+    /// It gives up after one more look, so that a run has an end.
+    pub fn wait_for_recorder(&self, mut has_room: impl FnMut() -> bool) -> bool {
+        has_room()
+    }
+}
