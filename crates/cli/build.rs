@@ -28,7 +28,8 @@ fn main() {
     hasher.write(&library);
     fs::write(out.join("agent.so"), library).expect("the build folder can be written");
     println!("cargo::rustc-env=AGENT_HASH={:016x}", hasher.finish());
-    for input in ["crates/agent", "crates/ring", "crates/stacks", "Cargo.toml", "Cargo.lock"] {
+    let crates = ["agent", "ring", "schema", "stacks", "subscriber"].map(|it| format!("crates/{it}"));
+    for input in crates.iter().map(String::as_str).chain(["Cargo.toml", "Cargo.lock"]) {
         println!("cargo::rerun-if-changed={}", workspace.join(input).display());
     }
 }

@@ -17,7 +17,7 @@ use crate::{memory, sites};
 /// The most that is copied from behind one pointer.
 const POINTEE_CAP: usize = 64 << 10;
 /// Stands in the status's place until the runtime writes there.
-const UNWRITTEN: i32 = i32::MIN;
+pub const UNWRITTEN: i32 = i32::MIN;
 
 /// Places for outputs that the agent needs, whether or not the program asked for them.
 #[derive(Default)]
@@ -409,7 +409,7 @@ unsafe fn record_piece(thread: &Thread, param: Param, address: u64, length: usiz
     );
 }
 
-fn record_bytes(thread: &Thread, param: Param, bytes: &[u8], cut: bool) {
+pub fn record_bytes(thread: &Thread, param: Param, bytes: &[u8], cut: bool) {
     for piece in bytes.chunks(PIECE_BYTES).chain(bytes.is_empty().then_some(bytes)) {
         // SAFETY: a slice can be read.
         unsafe { record_piece(thread, param, piece.as_ptr() as u64, piece.len(), cut) };

@@ -22,6 +22,7 @@ mod ranges;
 mod redirect;
 mod runtimes;
 mod sites;
+mod subscribers;
 mod thread;
 
 /// Tells the agent of each library that is loaded.

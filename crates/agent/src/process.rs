@@ -30,6 +30,7 @@ pub fn recording_folder() -> Option<&'static Path> {
 pub fn switch_to(folder: &Path) {
     FOLDER.store(Box::into_raw(Box::new(folder.into())), Release);
     Process::existing().inspect(|process| process.current.store(null_mut(), Release));
+    crate::subscribers::forget();
 }
 
 /// A word that reads as null in a forked child.
@@ -77,6 +78,8 @@ pub struct Process {
     dumps: AtomicU64,
     pub triggers: Mutex<Vec<crate::ranges::Trigger>>,
     pub stacks: OnceLock<acceltrace_stacks::Stacks>,
+    /// For each injected fault, the calls of its function so far.
+    pub injection_counts: OnceLock<Box<[AtomicU64]>>,
     /// The latest call of `backward()`: its loan, and in the lower half its stack.
     pub backward: AtomicU64,
     has_left: AtomicBool,
@@ -120,6 +123,7 @@ impl Process {
             backward: 0.into(),
             has_left: false.into(),
             stacks: OnceLock::new(),
+            injection_counts: OnceLock::new(),
             runtimes: parent.map(|parent| parent.runtimes.for_forked_child()).unwrap_or_default(),
             _parent: parent,
         }));

@@ -4,6 +4,7 @@
 //! runtime is what the program sent, bit for bit.
 
 use crate::plan::Plan;
+use crate::subscribers;
 
 /// What all generated code names.
 pub mod prelude {
@@ -79,8 +80,9 @@ impl<const N: usize> Carrier for Words<N> {
     }
 
     #[inline(always)]
-    fn passing(self, _: u64) -> Self {
-        self
+    fn passing(self, word: u64) -> Self {
+        // SAFETY: the word is the struct's own address, or that of a subscriber's changed copy.
+        unsafe { (word as *const Self).read_unaligned() }
     }
 }
 
@@ -120,7 +122,7 @@ macro_rules! wrappers {
             }
 
             pub unsafe extern "C-unwind" fn wrapper<const ROUTE: usize>($($param: $ty),*) -> u64 {
-                if ROUTE == 0 && DESCRIPTION.0.cheap && $crate::wrappers::Hooked::can_be_bypassed(&DESCRIPTION.1) && let Some(process) = $crate::process::Process::paused() {
+                if ROUTE == 0 && DESCRIPTION.0.cheap && $crate::wrappers::Hooked::can_be_bypassed(&DESCRIPTION.1) && let Some(process) = $crate::process::Process::paused() && !$crate::subscribers::are_possible() {
                     // SAFETY: the program's call is passed on as it came.
                     return unsafe { bypass($($param,)* process) };
                 }
@@ -150,25 +152,33 @@ macro_rules! wrappers {
 /// Compiled anew for each cheap function, with its plan as a constant.
 #[inline(always)]
 pub fn inlined<H: Hooked>(
-    plan: &Plan,
+    plan: &'static Plan,
     hook: &H,
     route: &'static H::Route,
     given: &[u64],
     passed: &mut [u64],
     runtime: impl Fn(&[u64]) -> u64,
 ) -> u64 {
+    if subscribers::are_possible() {
+        std::hint::cold_path();
+        if subscribers::are_calling() {
+            return runtime(given);
+        } else if let Some(hooks) = subscribers::hooks_of(plan, subscribers::way_of(route)) {
+            return subscribers::around(hooks, plan, (hook, route), passed, runtime);
+        }
+    }
     hook.trace(plan, route, given, passed, runtime)
 }
 
 /// One copy serves all the other functions.
 #[inline(never)]
 pub fn shared<H: Hooked>(
-    plan: &Plan,
+    plan: &'static Plan,
     hook: &H,
     route: &'static H::Route,
     given: &[u64],
     passed: &mut [u64],
     runtime: &dyn Fn(&[u64]) -> u64,
 ) -> u64 {
-    hook.trace(plan, route, given, passed, runtime)
+    inlined(plan, hook, route, given, passed, runtime)
 }

@@ -1,6 +1,6 @@
 //! The options that choose events, the same for recording and for reading.
 
-use acceltrace_schema::{API_NAMES, builtin_apis};
+use acceltrace_schema::{API_NAMES, builtin_apis, unknown_name};
 use acceltrace_trace::Filter;
 use anyhow::{Result, bail};
 
@@ -49,13 +49,7 @@ impl Filters {
             builtin_apis().flat_map(|api| &api.functions).map(|function| function.name.as_str());
         let known: Vec<&str> = builtin.chain(also_known).collect();
         if let Some(unknown) = filter.unmatched_function(&known) {
-            let nearest = known.iter().min_by_key(|name| {
-                strsim::levenshtein(&name.to_lowercase(), &unknown.to_lowercase())
-            });
-            bail!(
-                "no function is called `{unknown}`. The nearest name is `{}`",
-                nearest.unwrap_or(&"")
-            );
+            bail!(unknown_name("function", unknown, known.iter().copied()));
         }
         Ok(filter)
     }

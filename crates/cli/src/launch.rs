@@ -1,16 +1,19 @@
 //! What `record` and `trace` share: running a program under the agent.
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use acceltrace_recorder::{
-    Agent, COUNTERS, Error, LONGEST_TRIGGER, Options, RecordingWindow, StackMode,
+    Agent, COUNTERS, Error, Interference, LONGEST_TRIGGER, Options, RecordingWindow, StackMode,
 };
 use anyhow::Result;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use crate::filters::Filters;
+use crate::injections::{self, Injections};
 use crate::inputs::parse_time;
+use crate::subscribers;
 
 /// As `env` and `timeout` have it, to tell it from the program's own statuses.
 pub const OWN_FAILURE: u8 = 125;
@@ -58,6 +61,12 @@ pub struct Launch {
     /// Record every call, but time the device only for this share of the run (such as 10%)
     #[arg(long, value_name = "PERCENT", value_parser = percentage)]
     device_sample: Option<f64>,
+    /// Run this library's callbacks around the calls that it chooses. Several run in the order given
+    #[arg(long = "subscriber", value_name = "LIBRARY")]
+    subscribers: Vec<PathBuf>,
+    /// Make calls fail or wait: clCreateBuffer:error=CL_OUT_OF_RESOURCES:when=3, clFinish:delay=5ms
+    #[arg(long = "inject", value_name = "FAULT", value_parser = injections::parse)]
+    injections: Vec<Injections>,
     #[command(flatten)]
     filters: Filters,
 }
@@ -93,7 +102,14 @@ fn percentage(text: &str) -> Result<f64, &'static str> {
 
 impl Launch {
     pub fn options(&self, interval: Duration) -> Result<Options> {
+        let faults = self.injections.iter().map(|it| format!("ran with --inject {}", it.text));
+        let subscribers = self.subscribers.iter().map(|path| format!("ran with --subscriber {}", path.display()));
         Ok(Options {
+            interference: Interference {
+                subscribers: subscribers::checked(&self.subscribers)?,
+                injections: self.injections.iter().flat_map(|it| it.each.clone()).collect(),
+            },
+            notes: subscribers.chain(faults).collect(),
             command: self.command.clone(),
             agent: AGENT,
             filter: self.filters.checked([])?,

@@ -8,11 +8,13 @@ mod destination;
 mod filters;
 mod grid;
 mod health;
+mod injections;
 mod inputs;
 mod launch;
 mod rcp_files;
 mod running;
 mod spread;
+mod subscribers;
 mod table;
 mod terminal;
 
@@ -60,6 +62,8 @@ enum Command {
     Snapshot(snapshot::Args),
     Rcprof(rcprof::Args),
     Doctor(doctor::Args),
+    #[command(hide = true)]
+    TrySubscribers(subscribers::Args),
 }
 
 const BAD_USAGE_OR_FILE: u8 = 2;
@@ -99,6 +103,7 @@ fn main() -> ExitCode {
         Command::Stop(running) => switch::run(&running, true),
         Command::Snapshot(args) => snapshot::run(args),
         Command::Doctor(args) => doctor::run(args),
+        Command::TrySubscribers(args) => subscribers::run_trial(&args),
     };
     result.unwrap_or_else(|error| {
         if error

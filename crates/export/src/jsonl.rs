@@ -146,6 +146,9 @@ fn spell_call(out: &mut String, tables: &Tables, call: &Call, words: &[u64]) {
         );
         out.push('}');
         spell(out, |speller| speller.attachments());
+        if let Some(fault) = (Arguments { function, words }).injected() {
+            field!(out, "injected", Json::name, fault);
+        }
         counters(out, tables, Arguments { function, words });
     }
 }

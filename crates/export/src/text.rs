@@ -71,6 +71,9 @@ fn spell_call(out: &mut String, tables: &Tables, call: &Call, words: &[u64]) {
         out.push_str(if function.returns.is_some() { ", " } else { " = " });
         Speller::<Text>::new(out, &tables.sets, arguments).status();
     }
+    if let Some(fault) = arguments.injected() {
+        let _ = write!(out, " (injected {})", printable(fault));
+    }
     if let Some(kernel) = tables.name(call.kernel) {
         out.push_str(" [");
         Text::escape(out, kernel);

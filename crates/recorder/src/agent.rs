@@ -1,6 +1,6 @@
 //! Puts the agent where programs can load it, and names it in their environment.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::{CString, OsStr, OsString};
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, symlink};
@@ -8,6 +8,8 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use rustix::fs::{StatVfsMountFlags, statvfs};
+
+use crate::library::Library;
 
 const NVTX: &str = "NVTX_INJECTION64_PATH";
 const CUDA: &str = "CUDA_INJECTION64_PATH";
@@ -41,6 +43,18 @@ impl Agent {
             }
         }
         Err(refusals.join("; "))
+    }
+
+    /// Has the agent load the libraries into this process. It tells standard error what is wrong.
+    pub fn try_subscribers(&self, libraries: &[PathBuf]) -> Result<bool, String> {
+        let path = self.unpack()?.join(LIBRARY).into_os_string().into_encoded_bytes();
+        let agent = CString::new(path).ok().and_then(|path| Library::open(&path));
+        let agent = agent.ok_or("the agent cannot be loaded")?;
+        let paths: Vec<_> = libraries.iter().map(|path| path.as_os_str().as_bytes()).collect();
+        let paths = paths.join(&0);
+        let words = [paths.as_ptr() as usize, paths.len(), 0, 0, 0];
+        // SAFETY: it takes bytes and their length.
+        Ok(unsafe { agent.succeeds(c"acceltrace_try_subscribers", words) })
     }
 
     fn unpack_in(&self, cache: &Path) -> io::Result<PathBuf> {

@@ -30,7 +30,7 @@ mod status;
 mod window;
 mod witness;
 
-pub use acceltrace_ring::{COUNTERS, LONGEST_TRIGGER, StackMode, own_rank};
+pub use acceltrace_ring::{COUNTERS, Injection, Interference, LONGEST_TRIGGER, StackMode, own_rank};
 pub use agent::Agent;
 pub use folder::shared_memory;
 pub use keep::Keep;

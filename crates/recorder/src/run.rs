@@ -8,7 +8,7 @@ use std::process::Command;
 use std::time::{Duration, Instant, SystemTime};
 
 use acceltrace_ring::{
-    Clock, ControlPage, CounterGroup, FOLDER_VARIABLE, Settings, StackMode, counters_in,
+    Clock, ControlPage, CounterGroup, FOLDER_VARIABLE, Interference, Settings, StackMode, counters_in,
 };
 use acceltrace_trace::{Audit, Ending, Exit, Filter, Recording, Writer};
 
@@ -38,6 +38,9 @@ pub struct Options {
     pub stacks: StackMode,
     /// A bit for each of [`COUNTERS`](crate::COUNTERS) to read.
     pub counters: u32,
+    pub interference: Interference,
+    /// Goes in the trace, for a reader who does not know that the program was interfered with.
+    pub notes: Vec<String>,
     /// The longest that records stay in the rings.
     pub interval: Duration,
 }
@@ -133,7 +136,10 @@ fn record_until<Wait: FnOnce() -> io::Result<Option<Exit>> + Send + 'static>(
     decoder.calls_left = options.window.max_calls.unwrap_or(u64::MAX);
     let mut shutter = Shutter::new(&options.window, &options.filter, &control);
 
-    let wait = start(&agent_folder, control.folder())
+    options.notes.iter().for_each(|note| decoder.note(note, false));
+
+    let wait = (options.interference.save(control.folder()).map_err(Error::NoSharedMemory))
+        .and_then(|()| start(&agent_folder, control.folder()))
         .inspect_err(|_| _ = std::fs::remove_dir_all(control.folder()))?;
     let waker = ControlPage::join(control.folder());
     let (ended, has_ended) = std::sync::mpsc::channel();

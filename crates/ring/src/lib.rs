@@ -7,6 +7,7 @@
 mod clock;
 mod control;
 mod counters;
+mod interference;
 mod layout;
 mod mapping;
 mod questions;
@@ -20,6 +21,7 @@ mod x86_64;
 pub use clock::{Clock, monotonic_ns};
 pub use control::{Control, ControlPage, Counted, FOLDER_VARIABLE, Settings, StackMode};
 pub use counters::{COUNTERS, Counter, CounterGroup, counters_in};
+pub use interference::{Injection, Interference};
 pub use layout::{Owner, RingName, Tally};
 pub use rank::own_rank;
 pub use reader::{Corrupt, Reader, Records};

@@ -21,6 +21,8 @@ pub const EXIT: u8 = 3;
 /// `value` is the id of the open call's stack.
 pub const SITE: u8 = 13;
 
+/// The parameter index of the text that names an injected fault.
+pub const INJECTED: u8 = 252;
 /// The parameter index of what a struct points to: its address, and then its bytes.
 pub const LINKED: u8 = 253;
 /// The parameter indexes under which a call's host counters stand as pointees.

@@ -85,6 +85,18 @@ impl Function {
     pub fn param_with(&self, role: ParamRole) -> Option<usize> {
         self.params.iter().position(|param| param.role == Some(role))
     }
+
+    /// Whether a subscriber or a fault can change its calls, on every version of its runtime.
+    pub fn check_changeable(&self) -> Result<(), String> {
+        if self.api != "ur" {
+            return Ok(());
+        }
+        Err(format!(
+            "{} cannot be changed, since XPTI only reports Unified Runtime's calls. Change the \
+             OpenCL or Level Zero call below it, choosing it by name or by API",
+            self.name
+        ))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -112,6 +124,13 @@ pub enum Role {
     Set,
     #[serde(other)]
     Other,
+}
+
+impl Role {
+    pub fn name(self) -> String {
+        let name = serde_json::to_value(self).unwrap_or_default();
+        name.as_str().unwrap_or_default().into()
+    }
 }
 
 /// What analyses need to know of a function besides its role, or of a constant.

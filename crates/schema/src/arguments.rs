@@ -14,6 +14,7 @@ use zerocopy::IntoBytes;
 use crate::{Function, Type};
 
 const CUT: u64 = 1 << 8;
+const INJECTED: u8 = 252;
 const LINKED: u8 = 253;
 const COUNTERS_BEFORE: u8 = 254;
 const COUNTERS_AFTER: u8 = 255;
@@ -109,6 +110,12 @@ impl<'a> Arguments<'a> {
                 .map_or(&[][..], |(_, words)| words)
         };
         values(COUNTERS_BEFORE).iter().copied().zip(values(COUNTERS_AFTER).iter().copied())
+    }
+
+    /// The fault that was injected into the call: `error`, `delay`, or both.
+    pub fn injected(&self) -> Option<&'a str> {
+        let (header, piece) = self.pieces().find(|(header, _)| *header as u8 == INJECTED)?;
+        str::from_utf8(&piece.as_bytes()[..(header >> 32) as usize]).ok()
     }
 
     /// What a struct's pointer pointed to.

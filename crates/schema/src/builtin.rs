@@ -28,6 +28,12 @@ pub fn api_of(function: FunctionId) -> Option<&'static Api> {
     parsed((function.0 / Api::IDS) as usize)
 }
 
+/// The names of the roles that functions have, in order.
+pub fn role_names() -> Vec<String> {
+    let roles = builtin_apis().flat_map(|api| &api.functions).map(|function| function.role);
+    roles.collect::<std::collections::BTreeSet<_>>().into_iter().map(crate::Role::name).collect()
+}
+
 pub fn builtin_apis() -> impl Iterator<Item = &'static Api> {
     (0..API_NAMES.len()).filter_map(parsed)
 }

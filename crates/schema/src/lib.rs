@@ -5,6 +5,7 @@
 mod api;
 mod arguments;
 mod builtin;
+mod names;
 mod spell;
 mod style;
 mod types;
@@ -13,7 +14,8 @@ pub use api::{
     Api, Constant, EnumSet, EnumSets, Function, FunctionId, Param, ParamRole, Role, SetId, Trait,
 };
 pub use arguments::{Arguments, Pointee};
-pub use builtin::{API_NAMES, api_of, builtin_apis};
+pub use builtin::{API_NAMES, api_of, builtin_apis, role_names};
+pub use names::{functions_called, one_of, unknown_name};
 pub use spell::Speller;
 pub use style::{Json, Style, Text, printable};
 pub use types::{Field, Type};

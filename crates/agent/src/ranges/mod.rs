@@ -49,6 +49,10 @@ fn begin(kind: u32, key: u64, domain: &[u8], name: &[u8]) {
     }
 }
 
+pub fn mark(name: &[u8]) {
+    begin(RangeBegin::MARK, 0, b"", name);
+}
+
 #[inline]
 fn pop(key: u64) {
     if let Some(thread) = Thread::current().filter(|thread| !thread.control.is_closed()) {

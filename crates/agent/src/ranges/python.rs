@@ -2,7 +2,7 @@
 
 use acceltrace_ring::record::{Metric, RangeBegin};
 
-use super::{begin, pop};
+use super::{begin, mark, pop};
 use crate::thread::Thread;
 
 /// Each range has a key of its own, since those of coroutines do not end in order.
@@ -33,5 +33,5 @@ extern "C" fn acceltrace_range_pop(key: u64) {
 #[unsafe(no_mangle)]
 unsafe extern "C" fn acceltrace_mark(name: *const u8, length: usize) {
     // SAFETY: the package passes a `bytes` object.
-    begin(RangeBegin::MARK, 0, b"", unsafe { std::slice::from_raw_parts(name, length) });
+    mark(unsafe { std::slice::from_raw_parts(name, length) });
 }

@@ -39,6 +39,7 @@ table! {
         Spelt(key, arguments.words, move |out| write_arguments(out, tables, arguments, call.returned))
     }),
     "counters" Text => arguments.filter(|_| !counter_names(tables).is_empty()).map(|it| counters(tables, it)),
+    "injected" Text => arguments.and_then(|arguments| arguments.injected()),
 }
 
 fn write_arguments(out: &mut String, tables: &Tables, arguments: Arguments, returned: bool) {
@@ -68,7 +69,7 @@ fn fill(part: &Part, request: &Request, batch: &mut Batch) {
     let (selection, Some(frame)) = (part.selection, part.frame) else { return };
     let (tables, clock) = (&selection.trace.catalog.tables, &selection.trace.catalog.host_clock);
     let needs_words =
-        ["result", "returned", "args", "counters"].map(|name| batch.wants(TABLE.column(name)));
+        ["result", "returned", "args", "counters", "injected"].map(|name| batch.wants(TABLE.column(name)));
     selection.trace.read_calls(frame, |chunk| {
         let wanted = |id| {
             let name = tables.function_name(id);

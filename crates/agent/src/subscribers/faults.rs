@@ -1,0 +1,118 @@
+//! Makes chosen calls fail or take longer, and marks them in the trace.
+
+use std::cell::Cell;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use acceltrace_ring::{keeping_errno, record};
+
+use super::registry::{Hooks, Registry};
+use crate::call::{self, Call, Scratch};
+use crate::memory;
+use crate::plan::{Plan, Status};
+use crate::process::Process;
+use crate::thread::Thread;
+use crate::wrappers::Hooked;
+
+/// The way in of a call that goes no further.
+const REFUSED: u32 = 1 << 30;
+
+#[derive(Clone, Copy, Default)]
+pub struct Fault {
+    pub error: Option<i32>,
+    delay: Duration,
+}
+
+impl Hooks {
+    /// Counts a call, and gives what is due for it.
+    #[inline(always)]
+    pub fn next_fault(&self) -> Option<Fault> {
+        if self.injections.is_empty() { None } else { self.count_call() }
+    }
+
+    #[cold]
+    fn count_call(&self) -> Option<Fault> {
+        let all = Registry::get()?.injections;
+        let counts = (Process::get()?.injection_counts)
+            .get_or_init(|| (0..all).map(|_| AtomicU64::new(0)).collect());
+        let mut due = None::<Fault>;
+        for (place, injection) in &self.injections {
+            if injection.is_due(counts.get(*place)?.fetch_add(1, Relaxed) + 1) {
+                let fault = due.get_or_insert_default();
+                fault.error = fault.error.or(injection.error());
+                fault.delay += Duration::from_nanos(injection.delay_ns);
+            }
+        }
+        due
+    }
+}
+
+impl Fault {
+    /// Makes a wrapped call.
+    #[cold]
+    #[inline(never)]
+    pub fn inject<H: Hooked>(
+        self,
+        plan: &Plan,
+        (hook, route): (&H, &'static H::Route),
+        given: &[u64],
+        runtime: &dyn Fn(&[u64]) -> u64,
+    ) -> u64 {
+        let passed = &mut given.to_vec();
+        let Some(error) = self.error else {
+            let thread = Thread::current();
+            let (outside, is_due) = (thread.map(|thread| thread.depth.get()), Cell::new(true));
+            let returned = hook.trace(plan, route, given, passed, |words| {
+                if is_due.take() {
+                    self.happen(thread.filter(|thread| Some(thread.depth.get()) > outside));
+                }
+                runtime(words)
+            });
+            // The hook answered by itself.
+            is_due.get().then(|| self.happen(None));
+            return returned;
+        };
+        // The runtime's hook is passed over, since it would act as if the call were being made.
+        let scratch = Scratch::default();
+        let Some(mut call) = Call::enter(plan, REFUSED, given, passed, &scratch) else {
+            return runtime(given);
+        };
+        self.happen(call.recorder());
+        call.invoke(|words| match plan.status {
+            Status::Through(param) => {
+                // SAFETY: it points to the scratch.
+                unsafe { memory::store(words[param], error) };
+                0
+            }
+            _ => (error as u32).into(),
+        });
+        call.exit();
+        call.returned
+    }
+
+    /// A call that is only reported can be held up, and no more.
+    pub fn inject_into_reported(self, name: &str, recorder: Option<&Thread>) {
+        if self.error.is_some()
+            && let Some(process) = Process::get()
+        {
+            process.note_missing(&format!(
+                "an error was not injected into {name}: {}",
+                super::values::ONLY_REPORTED
+            ));
+        }
+        Self { error: None, ..self }.happen(recorder);
+    }
+
+    /// `recorder` has the call open.
+    fn happen(self, recorder: Option<&Thread>) {
+        let mark: &[u8] = match (self.error, self.delay.is_zero()) {
+            (None, true) => return,
+            (None, false) => b"delay",
+            (Some(_), true) => b"error",
+            (Some(_), false) => b"delay,error",
+        };
+        recorder.inspect(|thread| call::record_bytes(thread, record::INJECTED.into(), mark, false));
+        keeping_errno(|| std::thread::sleep(self.delay));
+    }
+}

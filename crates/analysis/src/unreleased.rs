@@ -1,0 +1,36 @@
+//! What a process made within a stretch of time, and had not given back by its end.
+
+use std::ops::Range;
+
+use acceltrace_trace::{Nanos, ProcessId, Trace};
+use serde::Serialize;
+
+use crate::lifetimes::{Lifetimes, Nesting};
+use crate::location::Location;
+use crate::shape::shapes_of;
+use crate::step::each_step;
+
+#[derive(Debug, Serialize)]
+pub struct Unreleased {
+    #[serde(flatten)]
+    pub made: Location,
+    /// Zero for what is no memory.
+    pub bytes: u64,
+}
+
+impl Unreleased {
+    /// In the order that they were made.
+    pub fn of(trace: &Trace, process: ProcessId, stretch: Range<Nanos>) -> Vec<Self> {
+        let tables = &trace.catalog.tables;
+        let (shapes, nesting) = (shapes_of(tables), Nesting::of(tables));
+        let mut lifetimes = Lifetimes::default();
+        each_step(trace, &shapes, |_| true, |step, caller| {
+            if caller == process && stretch.contains(&step.call.start) {
+                lifetimes.apply(&step, nesting.is_nested(&step), |_| {});
+            }
+        });
+        let mut live: Vec<_> = lifetimes.live().collect();
+        live.sort_by_key(|object| object.time);
+        live.into_iter().map(|it| Self { made: it.made.locate(tables), bytes: it.bytes }).collect()
+    }
+}

@@ -1,0 +1,122 @@
+"""The pytest fixture `gpu_capture`, which gives what a block of a test had the GPU do."""
+
+from __future__ import annotations
+
+import contextlib
+import difflib
+import json
+import os
+import re
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from . import _agent, _ranges
+from ._load import _command
+from ._record import RecordingError, record
+
+Item = dict[str, Any]
+
+_RANGE = "acceltrace.capture"
+_RUNTIME = re.compile(rb"/(lib(?:OpenCL|cuda|cudart|amdhip64|ze_loader|sycl)\b[^/\n]*)$", re.MULTILINE)
+
+
+class Capture:
+    """What the blocks since the last `reset` did, on all threads of this process, in order.
+
+    Items are dictionaries, as `acceltrace print --format jsonl` has them. Reading before a block
+    has ended raises, and so does a kind that does not exist.
+    """
+
+    def __init__(self) -> None:
+        self._blocks: list[Item] = []
+        self._is_open = False
+
+    @contextlib.contextmanager
+    def block(self, *, allow_empty: bool = False) -> Iterator[Capture]:
+        """Captures what happens inside. A block that makes no call raises, unless that is allowed."""
+        if self._is_open:
+            raise RecordingError("a block is open already. Blocks do not nest")
+        self._is_open = True
+        try:
+            with _ranges.range(_RANGE):
+                yield self
+        finally:
+            self._is_open = False
+        words = [_command(), "capture", str(os.getpid()), *["--allow-empty"] * allow_empty]
+        done = subprocess.run(words, capture_output=True, errors="replace", check=False)
+        if done.returncode != 0:
+            raise RecordingError(done.stderr.strip())
+        self._blocks.append(json.loads(done.stdout))
+
+    def calls(self, *kinds: str) -> list[Item]:
+        """All calls, or those with one of these names, roles or APIs."""
+        return self._chosen("calls", kinds)
+
+    def operations(self, *kinds: str) -> list[Item]:
+        """Device operations: all, or such as `"kernel"`, `"copy"` or `"device_to_host"`."""
+        return self._chosen("operations", kinds)
+
+    def events(self, *kinds: str) -> list[Item]:
+        """SYCL's events: all, or such as `"task_begin"`."""
+        return self._chosen("events", kinds)
+
+    def leaks(self) -> list[Item]:
+        """Objects and memory that a block made, and had not given back at its end."""
+        return self._chosen("leaks", ())
+
+    def reset(self) -> None:
+        self._blocks.clear()
+
+    def _chosen(self, what: str, kinds: tuple[str, ...]) -> list[Item]:
+        if self._is_open or not self._blocks:
+            raise RecordingError("read a capture after `with gpu_capture.block():` has ended")
+        if self._blocks[0][what] is None:
+            raise RecordingError(f"the recording has no {what}. Record with --sycl-events")
+        for kind in kinds:
+            if kind not in (known := self._blocks[0]["kinds"][what]):
+                nearest = difflib.get_close_matches(kind, known, 1, 0)[0]
+                raise ValueError(f"{what} have no kind {kind!r}. The nearest is {nearest!r}")
+        items = (item for block in self._blocks for item in block[what])
+        return [item for item in items if not kinds or set(kinds) & set(item["kinds"])]
+
+
+def _set_up(config: pytest.Config) -> None:
+    """Has this process recorded until pytest ends, unless it is already."""
+    if _agent.agent is not None and _agent.agent.is_recording():
+        return
+    if loaded := _RUNTIME.search(Path("/proc/self/maps").read_bytes()):
+        raise RecordingError(
+            f"{os.fsdecode(loaded[1])} was loaded before the capture was set up. Run "
+            "`pytest --acceltrace`, or add --acceltrace to `addopts`"
+        )
+    stack = contextlib.ExitStack()
+    config.add_cleanup(stack.close)
+    folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="acceltrace-"))
+    options = ["--trigger", _RANGE, "--sycl-events"]
+    stack.enter_context(record(folder, all_calls=True, quiet=True, options=options))
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    what = "set up the fixture gpu_capture before any conftest.py or test is imported"
+    parser.addoption("--acceltrace", action="store_true", help=what)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    if early_config.known_args_namespace.acceltrace:
+        try:
+            _set_up(early_config)
+        except (RecordingError, OSError) as error:
+            raise pytest.UsageError(str(error)) from None
+
+
+@pytest.fixture
+def gpu_capture(pytestconfig: pytest.Config) -> Capture:
+    """Captures the calls, device operations and SYCL events of `with gpu_capture.block():`."""
+    _set_up(pytestconfig)
+    return Capture()
