@@ -1,0 +1,96 @@
+//! The pytest fixture `gpu_capture`, and the crate `acceltrace-capture`.
+
+use std::ffi::{CStr, CString};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use acceltrace_capture::Capture;
+use serde_json::json;
+
+use crate::support::runtimes::{self, WORKSPACE};
+use crate::support::*;
+
+const COMMAND: &str = env!("CARGO_BIN_EXE_acceltrace");
+
+/// With the plugin named, as an installed package's entry point would.
+pub fn pytest(python: Program, file: &str) -> Program {
+    let path = format!("{WORKSPACE}/python:{}", runtimes::site_packages("pytest").display());
+    let python = python.env("PYTHONPATH", &path).env("PYTHONDONTWRITEBYTECODE", "1");
+    let plugins = ["-p", "acceltrace.testing", "-p", "no:cacheprovider"];
+    python.env("ACCELTRACE", COMMAND).args(&["-m", "pytest", "-q"]).args(&plugins).arg(file)
+}
+
+fn opencl_tests() -> Program {
+    pytest(runtimes::python(), &source("captured.py"))
+}
+
+#[test]
+fn the_fixture_gives_what_each_block_did() {
+    assert_mentions(&opencl_tests().arg("--acceltrace").succeed().stdout, &["4 passed"]);
+}
+
+#[test]
+fn the_fixture_uses_a_recording_that_pytest_runs_in() {
+    let recording = Recording::of(&opencl_tests());
+    assert_mentions(&recording.run.stdout, &["4 passed"]);
+    assert!(recording.trace.kernel_counts()["add"] >= 17);
+}
+
+#[test]
+fn the_fixture_fails_with_the_reason_where_it_could_miss_something() {
+    let filtered = Recording::however_it_ends(&["--api", "hip"], &opencl_tests()).run;
+    let no_command = opencl_tests().arg("--acceltrace").env("ACCELTRACE", "/nonexistent").run();
+    let cases = [
+        (opencl_tests().run(), "was loaded before the capture was set up"),
+        (filtered, "recorded with --api hip"),
+        (no_command, "cannot run /nonexistent"),
+    ];
+    for (run, reason) in cases {
+        assert!(!run.status.success() && !run.stdout.contains("passed"), "{}", run.stdout);
+        assert_mentions(&(run.stdout + &run.stderr), &[reason]);
+    }
+}
+
+/// Calls a function of tests/programs/opencl/captured.c.
+fn under_test(name: &CStr) {
+    let path = CString::new(Build::new("captured").flags(&["-lOpenCL"]).shared_library()).unwrap();
+    // SAFETY: each of the library's functions takes and gives nothing.
+    unsafe {
+        let function = libc::dlsym(libc::dlopen(path.as_ptr(), libc::RTLD_NOW), name.as_ptr());
+        std::mem::transmute::<*mut libc::c_void, Option<extern "C" fn()>>(function).unwrap()();
+    }
+}
+
+fn panic_of(capture: &mut Capture, work: impl FnOnce(&mut Capture)) -> String {
+    *catch_unwind(AssertUnwindSafe(|| work(capture))).unwrap_err().downcast().unwrap()
+}
+
+#[test]
+fn a_rust_test_gets_what_each_block_did() {
+    acceltrace_capture::test_with(COMMAND, |capture| {
+        under_test(c"prepare");
+        capture.block(|| under_test(c"launch_three"));
+        under_test(c"launch_three");
+        let add = json!({"name": "add", "kind": "kernel", "state": "finished"});
+        assert_has(&json!(capture.operations(&[])), json!([add, add, add]));
+        assert_eq!(capture.calls(&["launch"]).len(), 3);
+        assert!(capture.operations(&["device_to_host"]).is_empty() && capture.leaks().is_empty());
+
+        capture.reset();
+        capture.block(|| under_test(c"read_and_leak"));
+        assert_has(&json!(capture.operations(&[])), json!([{"direction": "device_to_host"}]));
+        let leak = json!({"call": "clCreateBuffer", "bytes": 512, "site": {"function": "read_and_leak"}});
+        assert_has(&json!(capture.leaks()), json!([leak]));
+
+        assert_mentions(&panic_of(capture, |it| it.block(|| ())), &["made no call"]);
+        assert_mentions(&panic_of(capture, |it| _ = it.calls(&["clFinnish"])), &["`clFinish`"]);
+        capture.reset();
+        capture.block_that_may_be_empty(|| ());
+        assert!(capture.calls(&[]).is_empty());
+    });
+}
+
+#[test]
+#[should_panic(expected = "in the recorded process")]
+fn a_rust_test_fails_when_its_recorded_body_does() {
+    acceltrace_capture::test_with(COMMAND, |_| panic!("in the recorded process"));
+}
