@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import os
 
 
 class Agent:
@@ -42,5 +41,4 @@ def load(path: str) -> Agent:
     if agent is None:
         # Global, since that is how it hears of libraries that are loaded later.
         agent = Agent(ctypes.PyDLL(path, mode=ctypes.RTLD_GLOBAL))
-        os.environ.setdefault("NVTX_INJECTION64_PATH", path)
     return agent

@@ -17,7 +17,7 @@ class RecordingError(RuntimeError):
 
 
 def _start(words: Sequence[str]) -> tuple[subprocess.Popen[bytes], list[bytes]]:
-    """The recorder, with the agent's path and the recording's folder."""
+    """The recorder, with the agent's path, the recording's folder, and variables to set."""
     pipe = subprocess.PIPE
     try:
         # In a session of its own, so that interrupting a notebook's cell does not reach it.
@@ -28,12 +28,12 @@ def _start(words: Sequence[str]) -> tuple[subprocess.Popen[bytes], list[bytes]]:
         raise RecordingError(f"cannot run {words[0]}: {error}") from None
     assert recorder.stdout is not None
     said = b""
-    while said.count(0) < 2:
+    while not said.endswith(b"\0\0"):
         more = os.read(recorder.stdout.fileno(), 4096)
         if not more:
             raise RecordingError(recorder.communicate()[1].decode(errors="replace").strip())
         said += more
-    return recorder, said.split(b"\0")[:2]
+    return recorder, said[:-2].split(b"\0")
 
 
 @contextlib.contextmanager
@@ -63,8 +63,10 @@ def record(
         raise RecordingError(
             "this process is being recorded already. Use acceltrace.range to mark a part of it"
         )
-    recorder, (library, folder) = _start([*words, "--", sys.executable, *sys.argv])
+    recorder, (library, folder, *variables) = _start([*words, "--", sys.executable, *sys.argv])
     try:
+        for name, _, value in (variable.partition(b"=") for variable in variables):
+            os.environb[name] = value
         agent = _agent.load(os.fsdecode(library))
         if not agent.attach(folder, len(folder)):
             raise RecordingError(f"cannot join the recording in {os.fsdecode(folder)}")

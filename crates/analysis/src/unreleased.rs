@@ -24,11 +24,16 @@ impl Unreleased {
         let tables = &trace.catalog.tables;
         let (shapes, nesting) = (shapes_of(tables), Nesting::of(tables));
         let mut lifetimes = Lifetimes::default();
-        each_step(trace, &shapes, |_| true, |step, caller| {
-            if caller == process && stretch.contains(&step.call.start) {
-                lifetimes.apply(&step, nesting.is_nested(&step), |_| {});
-            }
-        });
+        each_step(
+            trace,
+            &shapes,
+            |_| true,
+            |step, caller| {
+                if caller == process && stretch.contains(&step.call.start) {
+                    lifetimes.apply(&step, nesting.is_nested(&step), |_| {});
+                }
+            },
+        );
         let mut live: Vec<_> = lifetimes.live().collect();
         live.sort_by_key(|object| object.time);
         live.into_iter().map(|it| Self { made: it.made.locate(tables), bytes: it.bytes }).collect()

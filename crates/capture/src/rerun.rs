@@ -38,7 +38,9 @@ pub fn test_with(command: impl AsRef<OsStr>, body: impl FnOnce(&mut Capture)) {
     recorder.args([name, "--exact", "--include-ignored", "--nocapture"]).env(PASSED, &passed);
     let run = match recorder.output() {
         Ok(run) => run,
-        Err(error) => panic!("cannot run {}: {error}. Set ACCELTRACE to its path", command.display()),
+        Err(error) => {
+            panic!("cannot run {}: {error}. Set ACCELTRACE to its path", command.display())
+        }
     };
     let [output, errors] = [&run.stdout, &run.stderr].map(|bytes| String::from_utf8_lossy(bytes));
     print!("{output}");

@@ -5,7 +5,8 @@ use acceltrace_schema::{Function, Role, api_of, functions_called, one_of};
 
 use crate::inputs::parse_time;
 
-const FORM: &str = "write it as clCreateBuffer:error=CL_OUT_OF_RESOURCES:when=3 or clFinish:delay=5ms";
+const FORM: &str =
+    "write it as clCreateBuffer:error=CL_OUT_OF_RESOURCES:when=3 or clFinish:delay=5ms";
 const KEYS: [&str; 3] = ["error", "delay", "when"];
 
 /// One `--inject`.
@@ -56,7 +57,8 @@ fn parse_delay(text: &str) -> Result<u64, String> {
 /// As strace has it: `first[..last][+[step]]`.
 fn parse_when(text: &str) -> Option<(u64, u64, u64)> {
     let positive = |number: &str| number.parse::<u64>().ok().filter(|&number| number > 0);
-    let (calls, step) = text.split_once('+').map_or((text, None), |(calls, step)| (calls, Some(step)));
+    let (calls, step) =
+        text.split_once('+').map_or((text, None), |(calls, step)| (calls, Some(step)));
     let (first, last) = match calls.split_once("..") {
         Some((first, last)) => (positive(first)?, positive(last)?),
         None if step.is_some() => (positive(calls)?, u64::MAX),

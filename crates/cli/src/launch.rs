@@ -103,7 +103,8 @@ fn percentage(text: &str) -> Result<f64, &'static str> {
 impl Launch {
     pub fn options(&self, interval: Duration) -> Result<Options> {
         let faults = self.injections.iter().map(|it| format!("ran with --inject {}", it.text));
-        let subscribers = self.subscribers.iter().map(|path| format!("ran with --subscriber {}", path.display()));
+        let subscribers =
+            self.subscribers.iter().map(|path| format!("ran with --subscriber {}", path.display()));
         Ok(Options {
             interference: Interference {
                 subscribers: subscribers::checked(&self.subscribers)?,

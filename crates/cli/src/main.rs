@@ -11,6 +11,7 @@ mod health;
 mod injections;
 mod inputs;
 mod launch;
+mod partial;
 mod rcp_files;
 mod running;
 mod spread;
@@ -22,11 +23,11 @@ use std::io;
 use std::path::Path;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::commands::{
-    check, diff, doctor, export, gaps, print, query, rcprof, record, snapshot, status, summary,
-    switch, trace, tree, view,
+    capture, check, completions, diff, doctor, export, gaps, print, query, rcprof, record,
+    snapshot, status, summary, switch, trace, tree, view,
 };
 
 /// Traces and profiles unmodified GPU programs.
@@ -63,7 +64,10 @@ enum Command {
     Rcprof(rcprof::Args),
     Doctor(doctor::Args),
     #[command(hide = true)]
+    Capture(capture::Args),
+    #[command(hide = true)]
     TrySubscribers(subscribers::Args),
+    Completions(completions::Args),
 }
 
 const BAD_USAGE_OR_FILE: u8 = 2;
@@ -103,7 +107,9 @@ fn main() -> ExitCode {
         Command::Stop(running) => switch::run(&running, true),
         Command::Snapshot(args) => snapshot::run(args),
         Command::Doctor(args) => doctor::run(args),
+        Command::Capture(args) => capture::run(&args),
         Command::TrySubscribers(args) => subscribers::run_trial(&args),
+        Command::Completions(args) => completions::run(args, Cli::command()),
     };
     result.unwrap_or_else(|error| {
         if error

@@ -25,10 +25,12 @@ pub fn checked(given: &[PathBuf]) -> Result<Vec<PathBuf>> {
     }
     // A bare name that is not in this folder is left to the dynamic linker's search.
     let is_bare = |path: &Path| path.parent() == Some("".as_ref()) && !path.exists();
-    let located = |path: &PathBuf| if is_bare(path) { Ok(path.clone()) } else { std::path::absolute(path) };
+    let located =
+        |path: &PathBuf| if is_bare(path) { Ok(path.clone()) } else { std::path::absolute(path) };
     let libraries = given.iter().map(located).collect::<Result<Vec<_>, _>>()?;
     let mut trial = Command::new(std::env::current_exe()?);
-    let trial = trial.args(["try-subscribers", "--"]).args(&libraries).stdin(Stdio::null()).output()?;
+    let trial =
+        trial.args(["try-subscribers", "--"]).args(&libraries).stdin(Stdio::null()).output()?;
     if !trial.status.success() {
         let said = String::from_utf8_lossy(&trial.stderr);
         let said = said.trim().lines().collect::<Vec<_>>().join("; ");

@@ -113,6 +113,13 @@ pub fn environment(folder: &Path) -> Vec<(&'static str, OsString)> {
     variables
 }
 
+/// Those for a program that is running already. Its OpenCL loader and CUDA driver may have read
+/// theirs, and the agent takes those two over as they are.
+pub fn late_environment(folder: &Path) -> impl Iterator<Item = (&'static str, OsString)> {
+    let is_too_late = |name| ["LD_PRELOAD", "OPENCL_LAYERS", CUDA].contains(&name);
+    environment(folder).into_iter().filter(move |(name, _)| !is_too_late(name))
+}
+
 /// NVTX serves one tool.
 pub fn nvtx_is_taken() -> bool {
     !users_own(NVTX).is_empty()

@@ -5,10 +5,11 @@ use std::io::{self, Read, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::process::Command;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use acceltrace_ring::{
-    Clock, ControlPage, CounterGroup, FOLDER_VARIABLE, Interference, Settings, StackMode, counters_in,
+    Clock, ControlPage, CounterGroup, FOLDER_VARIABLE, Interference, Settings, StackMode,
+    counters_in,
 };
 use acceltrace_trace::{Audit, Ending, Exit, Filter, Recording, Writer};
 
@@ -93,15 +94,17 @@ pub fn record(options: &Options, sink: &mut dyn Sink) -> Result<Outcome, Error> 
     Ok(outcome)
 }
 
-/// Records the running program that started this one. It writes the agent's path and the
-/// recording's folder to standard output, each ended by a NUL, and goes on until it gets a byte
-/// or the end of its input.
+/// Records the running program that started this one. To standard output it writes the agent's
+/// path, the recording's folder, and each `NAME=VALUE` that the program is to set, each ended by a
+/// NUL and the last by two. It goes on until it gets a byte or the end of its input.
 pub fn host(options: &Options, sink: &mut dyn Sink) -> Result<Outcome, Error> {
     signals::take_over();
     record_until(options, sink, |agent_folder, rings| {
-        let library = agent_folder.join(agent::LIBRARY);
-        let paths = [library.as_os_str().as_bytes(), rings.as_os_str().as_bytes(), b""].join(&0);
-        io::stdout().write_all(&paths).and_then(|()| io::stdout().flush()).map_err(Error::Lost)?;
+        let mut words = vec![agent_folder.join(agent::LIBRARY).into_os_string(), rings.into()];
+        let variables = agent::late_environment(agent_folder);
+        words.extend(variables.map(|(name, value)| [name.into(), value].join("=".as_ref())));
+        let said = [words.join("\0".as_ref()).as_bytes(), b"\0\0"].concat();
+        io::stdout().write_all(&said).and_then(|()| io::stdout().flush()).map_err(Error::Lost)?;
         Ok(|| io::stdin().read(&mut [0]).map(|_| None))
     })
 }
@@ -197,8 +200,9 @@ fn prepare(options: &Options, control: &ControlPage, sink: &mut dyn Sink) -> Dec
         host: rustix::system::uname().nodename().to_string_lossy().into(),
         directory: std::env::current_dir().unwrap_or_default().display().to_string(),
         kernel_release: rustix::system::uname().release().to_string_lossy().into(),
+        clock: clocks::identity(),
         started: start.1,
-        started_unix_ns: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64,
+        started_unix_ns: clocks::wall_clock_at(start.1),
         rings: control.folder().display().to_string(),
         filter: format!("{}{}", options.filter, options.window).trim_start().into(),
         counters: counters_in(options.counters).map(|counter| counter.name.into()).collect(),

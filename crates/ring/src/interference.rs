@@ -63,7 +63,8 @@ impl Interference {
     pub fn load(folder: &Path) -> Option<Self> {
         let bytes = fs::read(folder.join(FILE_NAME)).ok()?;
         let (count, rest) = usize::read_from_prefix(&bytes).ok()?;
-        let (injections, paths) = rest.split_at_checked(count.checked_mul(size_of::<Injection>())?)?;
+        let (injections, paths) =
+            rest.split_at_checked(count.checked_mul(size_of::<Injection>())?)?;
         let injections = injections.chunks(size_of::<Injection>());
         let paths = paths.split(|&byte| byte == 0).filter(|path| !path.is_empty());
         Some(Self {

@@ -23,7 +23,8 @@ pub fn one_of(what: &str, name: &str, known: &[impl AsRef<str>]) -> Result<usize
 
 /// At least one function. The pattern may hold the wildcards `*` and `?`.
 pub fn functions_called(pattern: &str) -> Result<Vec<&'static Function>, String> {
-    let (all, matcher) = (|| builtin_apis().flat_map(|api| &api.functions), WildMatch::new(pattern));
+    let (all, matcher) =
+        (|| builtin_apis().flat_map(|api| &api.functions), WildMatch::new(pattern));
     let found: Vec<_> = all().filter(|function| matcher.matches(&function.name)).collect();
     if found.is_empty() {
         return Err(unknown_name("function", pattern, all().map(|function| &*function.name)));

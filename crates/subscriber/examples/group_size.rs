@@ -10,7 +10,8 @@ subscriber!(register);
 
 fn register(registry: &Registry) -> Result<(), Error> {
     let size = std::env::var("GROUP_SIZE").ok().and_then(|size| size.parse().ok());
-    let size: u32 = size.filter(|&size| size > 0).ok_or(Error("set GROUP_SIZE to a number".into()))?;
+    let size: u32 =
+        size.filter(|&size| size > 0).ok_or(Error("set GROUP_SIZE to a number".into()))?;
     registry.functions("clEnqueueNDRangeKernel").changing().before(move |call| {
         let outcome = resize_opencl(call, size);
         report(call, outcome);

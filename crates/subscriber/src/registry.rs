@@ -103,7 +103,8 @@ impl Choice<'_> {
         P: Fn(&mut Call) -> T + Send + Sync + 'static,
         E: Fn(&mut Call, T) + Send + Sync + 'static,
     {
-        let closures = &*Box::leak(Box::new(Closures { switch: OnceLock::new(), prologue, epilogue }));
+        let closures =
+            &*Box::leak(Box::new(Closures { switch: OnceLock::new(), prologue, epilogue }));
         let [functions, roles, apis, events] = self.lists.each_ref().map(|list| list.as_ptr());
         let subscription = abi::Subscription {
             functions,

@@ -6,6 +6,7 @@ pub const POCL: &str = "pocl-opencl-icd";
 
 /// Intel's SYCL runtime, which also carries current OpenCL headers.
 const INTEL_SYCL: &str = "intel-sycl-rt==2026.2.0";
+const PYTEST: &str = "pytest==9.2.0";
 const CUDA_RUNTIME: &str = "nvidia-cuda-runtime==13.0.96";
 const CUDA_CRT: &str = "nvidia-cuda-crt==13.0.88";
 const CUPTI: &str = "nvidia-cuda-cupti==13.0.85";
@@ -14,13 +15,15 @@ const CUPTI: &str = "nvidia-cuda-cupti==13.0.85";
 pub const NVTX: Venv =
     Venv { name: "nvtx", requirements: &["nvidia-nvtx==13.5.76", "nvtx==0.2.17"] };
 
-pub const MYPY: Venv = Venv { name: "mypy", requirements: &["mypy==2.5.0"] };
+pub const MYPY: Venv = Venv { name: "mypy", requirements: &["mypy==2.5.0", PYTEST] };
 
 /// For `cargo xtask test`.
 pub const QUICK_TESTS: &[Needs] = &[
     // Building the test programs; `unshare` and `mount` give a test a small file system to fill.
     Needs { packages: &["build-essential", "python3-venv", "util-linux", "mount"], venvs: &[] },
     Needs { packages: GENERATOR_PACKAGES, venvs: &[] },
+    // Seeing that ranks open no sockets.
+    Needs { packages: &["strace"], venvs: &[] },
     // Stacks and symbols: `g++` brings AddressSanitizer, and `libpython3-dev` a shared CPython.
     Needs { packages: &["g++", "binutils", "libpython3-dev"], venvs: &[NVTX] },
     // OpenCL: a runtime, programs that others wrote, and two more loaders (pyopencl's, NVIDIA's).
@@ -44,6 +47,7 @@ pub const QUICK_TESTS: &[Needs] = &[
             ],
         }],
     },
+    Needs { packages: &[], venvs: &[Venv { name: "pytest", requirements: &[PYTEST] }] },
     // CUDA: headers for the stand-ins, with those of CUPTI's oldest supported release.
     Needs {
         packages: &[],
@@ -56,6 +60,18 @@ pub const QUICK_TESTS: &[Needs] = &[
 
 /// What `cargo xtask test --all` adds.
 pub const LARGE_TESTS: &[Needs] = &[
+    // A real MPI job, and Spark on its export. `ip` gives them a network of their own.
+    Needs {
+        packages: &[
+            "openmpi-bin",
+            "libopenmpi-dev",
+            "default-jre-headless",
+            "iproute2",
+            "hostname",
+        ],
+        // It is published only as source, which needs no compiler.
+        venvs: &[Venv { name: "spark", requirements: &["--no-binary=pyspark", "pyspark==4.3.0"] }],
+    },
     // The reference reader of `export --format hatchet`, with pandas and matplotlib.
     Needs {
         packages: &[],
@@ -113,3 +129,7 @@ pub const PAGE_TOOLS: &[&str] =
 
 /// The linter, and a pip that downloads wheels.
 pub const TOOLS: Venv = Venv { name: "tools", requirements: &["ruff==0.17.8"] };
+
+/// What builds the wheel. Zig links it against an older glibc than the machine's.
+pub const WHEEL: Venv =
+    Venv { name: "wheel", requirements: &["maturin==1.17.3", "ziglang==0.15.2"] };

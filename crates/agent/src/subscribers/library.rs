@@ -26,7 +26,8 @@ pub struct Library<'a> {
 pub fn open_all(paths: &[PathBuf]) -> Result<Vec<Library<'_>>, String> {
     let mut libraries: Vec<Library> = Vec::new();
     for path in paths {
-        let register = open(path.as_os_str()).map_err(|why| format!("{}: {why}", path.display()))?;
+        let register =
+            open(path.as_os_str()).map_err(|why| format!("{}: {why}", path.display()))?;
         if libraries.iter().any(|other| other.register as usize == register as usize) {
             return Err(format!("{} is named twice. Name it once", path.display()));
         }
@@ -107,7 +108,11 @@ unsafe fn list(names: *const c_char) -> Vec<String> {
     names.replace(',', " ").split_whitespace().map(Into::into).collect()
 }
 
-fn chosen(names: &[String], roles: &[String], apis: &[String]) -> Result<Vec<&'static Function>, String> {
+fn chosen(
+    names: &[String],
+    roles: &[String],
+    apis: &[String],
+) -> Result<Vec<&'static Function>, String> {
     let mut functions = Vec::new();
     for name in names {
         functions.extend(functions_called(name)?);

@@ -21,7 +21,11 @@ pub struct Arguments<'a> {
 pub enum At {
     Word(u64),
     /// With how many pointers were followed to get there.
-    Memory { address: u64, length: u64, behind: u32 },
+    Memory {
+        address: u64,
+        length: u64,
+        behind: u32,
+    },
 }
 
 #[derive(Clone, Copy)]

@@ -63,7 +63,12 @@ impl Hooks {
         let text = |text: &str| CString::new(text).unwrap_or_default().into_raw().cast_const();
         let role = function.map(|function| function.role.name()).unwrap_or_default();
         Box::new(Self {
-            public: abi::Function { host: &HOST, name: text(name), api: text(api), role: text(&role) },
+            public: abi::Function {
+                host: &HOST,
+                name: text(name),
+                api: text(api),
+                role: text(&role),
+            },
             function,
             name,
             subscriptions: Vec::new(),
@@ -134,11 +139,12 @@ impl Registry {
                 let libraries = library::open_all(&wanted.subscribers);
                 let _making = lock_within(&MAKING, Duration::from_secs(60))?;
                 if CURRENT.load(Acquire).is_null() {
-                    let mut registry = libraries.and_then(library::register).unwrap_or_else(|why| {
-                        let note = format!("no subscriber ran in a process: {why}");
-                        Process::get().inspect(|process| process.note_missing(&note));
-                        Self::default()
-                    });
+                    let mut registry =
+                        libraries.and_then(library::register).unwrap_or_else(|why| {
+                            let note = format!("no subscriber ran in a process: {why}");
+                            Process::get().inspect(|process| process.note_missing(&note));
+                            Self::default()
+                        });
                     wanted.injections.into_iter().for_each(|it| _ = registry.inject(it));
                     CURRENT.store(Box::into_raw(Box::new(registry)), Release);
                 }

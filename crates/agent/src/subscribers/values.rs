@@ -28,7 +28,9 @@ unsafe fn answer(
     let name = String::from_utf8_lossy(name);
     match guarded(|| work(visit, &name)).unwrap_or_else(|| Err("a bug in acceltrace".into())) {
         Ok(()) => std::ptr::null(),
-        Err(why) => visit.keep(format!("`{name}` of {}: {why}", visit.hooks.name()).as_bytes()) as _,
+        Err(why) => {
+            visit.keep(format!("`{name}` of {}: {why}", visit.hooks.name()).as_bytes()) as _
+        }
     }
 }
 
@@ -95,7 +97,11 @@ fn is_address(place: Place) -> bool {
 
 fn widened(bits: u64, width: u32, is_signed: bool) -> i128 {
     let unused = 64 - 8 * width;
-    if is_signed { ((bits as i64) << unused >> unused).into() } else { (bits << unused >> unused).into() }
+    if is_signed {
+        ((bits as i64) << unused >> unused).into()
+    } else {
+        (bits << unused >> unused).into()
+    }
 }
 
 fn mismatch(ty: &Type) -> String {
@@ -203,11 +209,16 @@ impl Visit<'_> {
             _ => {
                 let (param, rest) = arguments.split(path)?;
                 let place = arguments.find(param, rest)?;
-                let place = if kind == abi::ADDRESS { place } else { arguments.target(param, place)? };
+                let place =
+                    if kind == abi::ADDRESS { place } else { arguments.target(param, place)? };
                 return convert(arguments, place, kind);
             }
         };
-        convert(arguments, Place { ty: ty.ok_or("the function has none")?, at: At::Word(word) }, kind)
+        convert(
+            arguments,
+            Place { ty: ty.ok_or("the function has none")?, at: At::Word(word) },
+            kind,
+        )
     }
 
     fn set(&mut self, path: &str, value: &Value, bytes: &[u8]) -> Result<(), String> {
@@ -248,7 +259,9 @@ impl Visit<'_> {
             Type::Pointer(_) if declared.output => {
                 return Err("the runtime writes it, so setting it would do nothing".into());
             }
-            Type::Pointer(target) if is_whole && **target == Type::Text && value.kind == abi::TEXT => {
+            Type::Pointer(target)
+                if is_whole && **target == Type::Text && value.kind == abi::TEXT =>
+            {
                 self.words(plan.params)[param] = self.keep(bytes);
                 return Ok(());
             }
@@ -256,14 +269,16 @@ impl Visit<'_> {
             Type::Pointer(_) => {
                 let length = self.arguments(function, plan).length_of(param);
                 let length = length.ok_or("its length is not known. Set its address")?;
-                let old = if word == 0 { places::zeros(length) } else { places::read(word, length) };
+                let old =
+                    if word == 0 { places::zeros(length) } else { places::read(word, length) };
                 self.words(plan.params)[param] = self.keep(&old?);
             }
             _ => {}
         }
         let arguments = self.arguments(function, plan);
         let place = arguments.find(param, rest)?;
-        let place = if value.kind == abi::ADDRESS { place } else { arguments.target(param, place)? };
+        let place =
+            if value.kind == abi::ADDRESS { place } else { arguments.target(param, place)? };
         let (address, length) = match place.at {
             At::Word(_) => {
                 self.words(plan.params)[param] = bits_for(arguments, place, value, bytes)?;
@@ -295,7 +310,8 @@ impl Visit<'_> {
         value: &Value,
         bytes: &[u8],
     ) -> Result<(), String> {
-        let (mut outcome, status) = (self.outcome()?, function.status.map(|set| Type::Enum(set, 4)));
+        let (mut outcome, status) =
+            (self.outcome()?, function.status.map(|set| Type::Enum(set, 4)));
         let ty = if is_status { status.as_ref() } else { function.returns.as_ref() };
         let place = Place { ty: ty.ok_or("the function has none")?, at: At::Word(0) };
         let bits = bits_for(self.arguments(function, plan), place, value, bytes)?;

@@ -46,7 +46,8 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let (recording, asked) = (Remote::find(Some(args.pid.to_string().as_ref()))?, Instant::now());
     let (block, mut operations) = loop {
         let block = Block::latest(&recording, args.pid)?;
-        let operations = block.list("launch_start_ns", |it, out| list_device_ops(it, FORMAT, out))?;
+        let operations =
+            block.list("launch_start_ns", |it, out| list_device_ops(it, FORMAT, out))?;
         if asked.elapsed() > PATIENCE || operations.iter().all(|op| op["state"] != "unfinished") {
             break (block, operations);
         }
@@ -61,16 +62,18 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     );
 
     let functions = block.trace.catalog.tables.functions.values();
-    let roles: std::collections::HashMap<_, _> = functions.map(|it| (&*it.name, it.role.name())).collect();
+    let roles: std::collections::HashMap<_, _> =
+        functions.map(|it| (&*it.name, it.role.name())).collect();
     for call in &mut calls {
         call["role"] = call["name"].as_str().and_then(|name| roles.get(name)).cloned().into();
     }
     add_kinds(&mut calls, &["name", "role", "api"]);
     add_kinds(&mut operations, &["kind", "direction"]);
     let names = builtin_apis().flat_map(|api| &api.functions).map(|function| function.name.clone());
+    let directions = Direction::ALL.iter().map(|direction| direction.name());
     let kinds = json!({
         "calls": names.chain(role_names()).chain(API_NAMES.map(String::from)).collect::<Vec<_>>(),
-        "operations": ([&OpKind::ALL.map(OpKind::name)[..], &Direction::ALL.map(Direction::name)].concat()),
+        "operations": OpKind::ALL.iter().map(|it| it.name()).chain(directions).collect::<Vec<_>>(),
     });
     let leaks = Unreleased::of(&block.trace, block.process, block.stretch.clone());
     let answer = json!({"calls": calls, "operations": operations, "leaks": leaks, "kinds": kinds});
@@ -100,7 +103,8 @@ impl Block {
             });
         }
         let (end, start, thread) = latest.context("the recording lacks the block")?;
-        let process = tables.threads.get(&thread).context("the recording lacks its thread")?.process;
+        let process =
+            tables.threads.get(&thread).context("the recording lacks its thread")?.process;
         Ok(Self { trace, pid, process, stretch: start..end })
     }
 
@@ -111,7 +115,8 @@ impl Block {
         write: impl FnOnce(&[Selection], &mut Vec<u8>) -> io::Result<()>,
     ) -> Result<Vec<Value>> {
         let catalog = &self.trace.catalog;
-        let from = self.stretch.start.since(catalog.started()).saturating_sub(catalog.clock_error_ns());
+        let from =
+            self.stretch.start.since(catalog.started()).saturating_sub(catalog.clock_error_ns());
         let (window, mut lines) = (Window { from: Some(from), to: None }, Vec::new());
         write(&[Selection::new(&self.trace, &Filter::default(), window)], &mut lines)?;
         let items = serde_json::Deserializer::from_slice(&lines).into_iter();

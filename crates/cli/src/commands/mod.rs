@@ -1,6 +1,8 @@
 //! One file for each command.
 
+pub mod capture;
 pub mod check;
+pub mod completions;
 pub mod diff;
 pub mod doctor;
 pub mod export;

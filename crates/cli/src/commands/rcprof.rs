@@ -209,6 +209,8 @@ fn options(args: &Args) -> Result<Options> {
         torch_ops: false,
         stacks: StackMode::Site,
         counters: 0,
+        interference: Default::default(),
+        notes: Vec::new(),
         interval: Duration::from_millis(args.interval),
     })
 }

@@ -78,7 +78,8 @@ fn a_rust_test_gets_what_each_block_did() {
         capture.reset();
         capture.block(|| under_test(c"read_and_leak"));
         assert_has(&json!(capture.operations(&[])), json!([{"direction": "device_to_host"}]));
-        let leak = json!({"call": "clCreateBuffer", "bytes": 512, "site": {"function": "read_and_leak"}});
+        let leak =
+            json!({"call": "clCreateBuffer", "bytes": 512, "site": {"function": "read_and_leak"}});
         assert_has(&json!(capture.leaks()), json!([leak]));
 
         assert_mentions(&panic_of(capture, |it| it.block(|| ())), &["made no call"]);

@@ -25,7 +25,10 @@ fn the_third_call_fails_and_the_trace_marks_it() {
     assert_has(&marked.into(), expected);
     assert_eq!(recording.trace.output(&["print"]).matches("(injected error)").count(), 1);
     let sql = "SELECT name FROM calls WHERE injected = 'error'";
-    assert_eq!(recording.trace.output(&["query", "--sql", sql]).matches("clCreateBuffer").count(), 1);
+    assert_eq!(
+        recording.trace.output(&["query", "--sql", sql]).matches("clCreateBuffer").count(),
+        1
+    );
     assert_mentions(&recording.trace.notes(), &["ran with --inject clCreateBuffer:error"]);
 }
 
@@ -93,7 +96,8 @@ fn a_fault_that_makes_no_sense_is_refused_before_the_program_starts() {
         ("clSVMFree:error=-5", "no way to report"),
     ];
     for (fault, reason) in cases {
-        let run = Recording::however_it_ends(&["--inject", fault], &Program::shell("echo started")).run;
+        let run =
+            Recording::however_it_ends(&["--inject", fault], &Program::shell("echo started")).run;
         run.assert_exit(125);
         assert_mentions(&run.stderr, &[reason]);
         assert_eq!(run.stdout, "");

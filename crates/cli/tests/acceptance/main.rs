@@ -3,7 +3,9 @@
 //! They are one binary so that they link once and share compiled programs. Each module is a topic.
 
 mod arguments;
+mod capture;
 mod check;
+mod completions;
 mod cuda;
 mod damage;
 mod death;
@@ -16,6 +18,7 @@ mod filters;
 mod format;
 mod gaps;
 mod imports;
+mod injection;
 mod keeping;
 mod launching;
 mod live;
@@ -34,6 +37,7 @@ mod released;
 mod signals;
 mod sites;
 mod steering;
+mod subscribers;
 mod summary;
 mod support;
 mod synthetic;

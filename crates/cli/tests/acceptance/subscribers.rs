@@ -127,7 +127,8 @@ fn switching_under_sixteen_threads_never_gives_an_epilogue_without_its_prologue(
 fn a_panic_switches_a_rust_subscriber_off_and_the_program_runs_on() {
     let folder = Folder::new();
     let library = in_rust(&source("panicking.rs"), &folder);
-    let recording = Recording::with(&["--subscriber", &library], &c_program("subscribed").arg("buffers"));
+    let recording =
+        Recording::with(&["--subscriber", &library], &c_program("subscribed").arg("buffers"));
     assert_eq!([recording.run.all_shown("kept"), recording.run.all_shown("sum")], [[16], [3]]);
     assert_eq!(marks(&recording.trace), ["a subscriber panicked, and was switched off"]);
 }

@@ -12,6 +12,7 @@ mod random;
 mod recording;
 pub mod runtimes;
 mod steered;
+pub mod subscribers;
 mod trace;
 
 use std::collections::BTreeMap;
