@@ -21,6 +21,7 @@ mod remote;
 mod reports;
 mod rounds;
 mod run;
+mod runtime_events;
 mod sampler;
 mod sensors;
 mod signals;
@@ -31,7 +32,7 @@ mod window;
 mod witness;
 
 pub use acceltrace_ring::{
-    COUNTERS, Injection, Interference, LONGEST_TRIGGER, StackMode, own_rank,
+    COUNTERS, EventGroup, EventKind, Injection, Interference, LONGEST_TRIGGER, StackMode, own_rank,
 };
 pub use agent::Agent;
 pub use folder::shared_memory;

@@ -42,6 +42,8 @@ pub struct Options {
     pub interference: Interference,
     /// Goes in the trace, for a reader who does not know that the program was interfered with.
     pub notes: Vec<String>,
+    /// A bit for each [`EventGroup`](crate::EventGroup) to record.
+    pub runtime_events: u32,
     /// The longest that records stay in the rings.
     pub interval: Duration,
 }
@@ -132,6 +134,7 @@ fn record_until<Wait: FnOnce() -> io::Result<Option<Exit>> + Send + 'static>(
         torch_ops: options.torch_ops,
         stacks: options.stacks,
         counters: options.counters,
+        runtime_events: options.runtime_events,
     })
     .map_err(Error::NoSharedMemory)?;
     let mut decoder = prepare(options, &control, sink);

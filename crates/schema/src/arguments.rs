@@ -14,7 +14,8 @@ use zerocopy::IntoBytes;
 use crate::{Function, Type};
 
 const CUT: u64 = 1 << 8;
-const INJECTED: u8 = 252;
+const INJECTED: u8 = 251;
+const LOCATION: u8 = 252;
 const LINKED: u8 = 253;
 const COUNTERS_BEFORE: u8 = 254;
 const COUNTERS_AFTER: u8 = 255;
@@ -116,6 +117,11 @@ impl<'a> Arguments<'a> {
     pub fn injected(&self) -> Option<&'a str> {
         let (header, piece) = self.pieces().find(|(header, _)| *header as u8 == INJECTED)?;
         str::from_utf8(&piece.as_bytes()[..(header >> 32) as usize]).ok()
+    }
+
+    /// Where the runtime said that the call came from, if it was asked: `FILE:LINE`, or nothing.
+    pub fn location(&self) -> Option<Cow<'a, [u8]>> {
+        self.pointee(LOCATION.into()).map(|pointee| pointee.bytes)
     }
 
     /// What a struct's pointer pointed to.

@@ -52,7 +52,7 @@ typedef struct acceltrace_subscription {
     const char *functions; /* names, in which * and ? are wildcards */
     const char *roles;     /* also every function with one of these roles, such as "launch" */
     const char *apis;      /* only functions of these APIs, such as "opencl" */
-    const char *events;    /* kinds of SYCL events, for which only the prologue runs */
+    const char *events;    /* kinds of SYCL events, which take a prologue and no epilogue */
     uint32_t changes;      /* not zero if the callbacks set arguments or results */
     uint32_t starts_off;
     acceltrace_callback prologue, epilogue; /* either may be null */

@@ -6,6 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::sync::atomic::Ordering::Relaxed;
 
+use acceltrace_ring::EventKind;
 use acceltrace_schema::{API_NAMES, Function, builtin_apis, functions_called, one_of, role_names};
 use acceltrace_subscriber::abi;
 
@@ -155,18 +156,24 @@ unsafe extern "C" fn subscribe(wanted: &abi::Subscription) -> *mut c_void {
             }
             registry.function_mut(function).add(subscription)?;
         }
+        let known: Vec<_> = EventKind::ALL.iter().map(|kind| kind.name()).collect();
         for kind in &events {
-            let kind = EVENT_KINDS[one_of("kind of event", kind, &EVENT_KINDS)?];
-            if subscription.changes {
-                return Err(format!("`{kind}` is an event, and events cannot be changed"));
+            let hooks = registry.event_mut(EventKind::ALL[one_of("kind of event", kind, &known)?]);
+            if subscription.changes
+                || subscription.prologue.is_none()
+                || subscription.epilogue.is_some()
+            {
+                return Err(format!(
+                    "`{kind}` is an event, which cannot be changed and has no epilogue. Give it a \
+                     subscription with only a prologue"
+                ));
             }
-            registry.event_mut(kind).add(subscription)?;
+            hooks.add(subscription)?;
         }
         Ok(std::ptr::from_ref(subscription).cast_mut().cast())
     });
     outcome.unwrap_or_default()
 }
-const EVENT_KINDS: [&str; 1] = ["task_begin"];
 
 unsafe extern "C" fn turn(which: *mut c_void, on: u32) {
     // SAFETY: it is null, or what `subscribe` returned.

@@ -12,9 +12,10 @@ mod visit;
 
 use std::cell::Cell;
 
+use acceltrace_ring::{EventField, EventKind};
 use registry::{Hooks, Registry};
-pub use registry::{are_possible, forget, wants};
-use visit::Visit;
+pub use registry::{are_configured, are_possible, forget};
+use visit::{Subject, Visit};
 
 use crate::call::{self, Call};
 use crate::memory;
@@ -102,6 +103,24 @@ pub fn around<H: Hooked>(
         }
     };
     visit.run_epilogues(returned, status.get())
+}
+
+fn hooks_of_event(kind: EventKind) -> Option<&'static Hooks> {
+    (are_possible() && !are_calling()).then(Registry::get).flatten()?.of_event(kind)
+}
+
+/// A bit for each group of a runtime's own events that a subscriber has asked for.
+pub fn event_groups() -> u32 {
+    let wanted = EventKind::ALL.iter().filter(|&&kind| hooks_of_event(kind).is_some());
+    wanted.fold(0, |bits, kind| bits | kind.group().bit())
+}
+
+pub fn on_event(kind: EventKind, fields: &[EventField]) {
+    if let Some(hooks) = hooks_of_event(kind) {
+        let (_outer, mut visit) = (Restore(DOING.get()), Visit::new(hooks, false));
+        visit.subject = Subject::Event(fields);
+        visit.run_prologues();
+    }
 }
 
 /// A call that a vendor's library only reports, from one of its callbacks to the next.

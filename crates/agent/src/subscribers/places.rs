@@ -1,6 +1,6 @@
 //! Finds an argument, or a part of what it points to, by a path such as `desc.size` or `sizes[1]`.
 
-use acceltrace_schema::{Constant, Function, SetId, Type, api_of, one_of};
+use acceltrace_schema::{Constant, Function, FunctionId, SetId, Type, api_of, one_of};
 
 use crate::memory;
 use crate::plan::{Extent, Param, Plan};
@@ -53,6 +53,15 @@ pub fn read(address: u64, length: u64) -> Result<Vec<u8>, String> {
     Ok(bytes)
 }
 
+pub fn constants(set: SetId) -> &'static [Constant] {
+    api_of(FunctionId(set.0)).and_then(|api| api.set(set)).map_or(&[], |set| &set.constants)
+}
+
+/// The type that goes with a query's name or a struct's tag.
+fn type_with(set: SetId, value: u64) -> Option<&'static Type> {
+    constants(set).iter().find(|it| it.value as u32 == value as u32)?.ty.as_ref()
+}
+
 fn unreadable() -> String {
     "the program's pointer leads to no memory".into()
 }
@@ -82,14 +91,6 @@ impl Arguments<'_> {
         let (name, rest) = path.split_at(path.find(['.', '[']).unwrap_or(path.len()));
         let names: Vec<_> = self.function.params.iter().map(|param| &param.name).collect();
         Ok((one_of("parameter", name, &names)?, rest))
-    }
-
-    pub fn constants(&self, set: SetId) -> &'static [Constant] {
-        api_of(self.function.id).and_then(|api| api.set(set)).map_or(&[], |set| &set.constants)
-    }
-
-    fn type_with(&self, set: SetId, value: u64) -> Option<&'static Type> {
-        self.constants(set).iter().find(|it| it.value as u32 == value as u32)?.ty.as_ref()
     }
 
     fn word(&self, param: Param) -> u64 {
@@ -124,10 +125,10 @@ impl Arguments<'_> {
         let at = |length| At::Memory { address, length, behind };
         let ty = match **target {
             Type::ChosenBy(selector) => match self.function.params[usize::from(selector)].ty {
-                Type::Enum(set, _) => self.type_with(set, self.word(selector.into())),
+                Type::Enum(set, _) => type_with(set, self.word(selector.into())),
                 _ => None,
             },
-            Type::Chained(set) => self.type_with(set, Place { ty: target, at: at(4) }.bits()?),
+            Type::Chained(set) => type_with(set, Place { ty: target, at: at(4) }.bits()?),
             _ => Some(&**target),
         };
         let ty = ty.unwrap_or(&Type::Bytes);

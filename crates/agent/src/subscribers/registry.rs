@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr};
 use std::time::Duration;
 
-use acceltrace_ring::{Injection, Interference};
+use acceltrace_ring::{EventKind, Injection, Interference};
 use acceltrace_schema::{API_NAMES, Api, Function, FunctionId, api_of};
 use acceltrace_subscriber::abi;
 
@@ -36,7 +36,7 @@ pub fn forget() {
 
 /// Whether the recording has subscribers or faults, for a runtime that would leave functions
 /// unwrapped. It loads nothing, since libraries are taken over while they are being loaded.
-pub fn wants() -> bool {
+pub fn are_configured() -> bool {
     are_possible() && process::recording_folder().is_some_and(Interference::is_in)
 }
 
@@ -93,7 +93,8 @@ impl Hooks {
 pub struct Registry {
     /// By id.
     functions: Vec<Option<Box<Hooks>>>,
-    events: Vec<Hooks>,
+    /// By kind.
+    events: [Option<Box<Hooks>>; EventKind::ALL.len()],
     pub injections: usize,
 }
 
@@ -109,8 +110,8 @@ impl Registry {
         self.functions.get(function as usize)?.as_deref()
     }
 
-    pub fn of_event(&self, kind: &str) -> Option<&Hooks> {
-        self.events.iter().find(|hooks| hooks.name == kind)
+    pub fn of_event(&self, kind: EventKind) -> Option<&Hooks> {
+        self.events[kind as usize].as_deref()
     }
 
     pub fn function_mut(&mut self, function: &'static Function) -> &mut Hooks {
@@ -119,11 +120,8 @@ impl Registry {
             .get_or_insert_with(|| Hooks::new(&function.name, &function.api, Some(function)))
     }
 
-    pub fn event_mut(&mut self, kind: &'static str) -> &mut Hooks {
-        match self.events.iter().position(|hooks| hooks.name == kind) {
-            Some(place) => &mut self.events[place],
-            None => self.events.push_mut(*Hooks::new(kind, "sycl", None)),
-        }
+    pub fn event_mut(&mut self, kind: EventKind) -> &mut Hooks {
+        self.events[kind as usize].get_or_insert_with(|| Hooks::new(kind.name(), "sycl", None))
     }
 
     #[cold]

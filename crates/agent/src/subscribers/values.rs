@@ -2,11 +2,12 @@
 
 use std::ffi::c_char;
 
+use acceltrace_ring::{EventField, EventValue};
 use acceltrace_schema::{Function, Type, one_of};
 use acceltrace_subscriber::abi::{self, Value};
 
 use super::places::{self, Arguments, At, Place};
-use super::visit::{Field, Outcome, Subject, Visit};
+use super::visit::{Outcome, Subject, Visit};
 use crate::guard::guarded;
 use crate::memory;
 use crate::plan::{Param, Plan, Status};
@@ -118,7 +119,7 @@ fn mismatch(ty: &Type) -> String {
     format!("it is {what}")
 }
 
-fn convert(arguments: Arguments, place: Place, kind: u32) -> Result<Got, String> {
+fn convert(place: Place, kind: u32) -> Result<Got, String> {
     let got = match (kind, place.ty, place.at) {
         (abi::UNSIGNED | abi::SIGNED, ty, _) => {
             let (width, is_signed) = integer_type(place).ok_or_else(|| mismatch(ty))?;
@@ -137,7 +138,7 @@ fn convert(arguments: Arguments, place: Place, kind: u32) -> Result<Got, String>
         (abi::TEXT, &Type::Enum(set, width), _) => {
             let bits = place.bits()?;
             let [signed, unsigned] = [true, false].map(|sign| widened(bits, width.into(), sign));
-            let mut constants = arguments.constants(set).iter();
+            let mut constants = places::constants(set).iter();
             let named = constants.find(|it| [signed, unsigned].contains(&it.value.into()));
             Got::Bytes(named.map_or_else(|| signed.to_string(), |it| it.name.clone()).into())
         }
@@ -154,7 +155,7 @@ fn convert(arguments: Arguments, place: Place, kind: u32) -> Result<Got, String>
 }
 
 /// The bits that stand for a value in a place that holds a number or an address.
-fn bits_for(arguments: Arguments, place: Place, value: &Value, text: &[u8]) -> Result<u64, String> {
+fn bits_for(place: Place, value: &Value, text: &[u8]) -> Result<u64, String> {
     match (value.kind, place.ty, integer_type(place), float_width(place)) {
         (abi::UNSIGNED | abi::SIGNED, ty, Some((width, is_signed)), _) => {
             let number = widened(value.bits, 8, value.kind == abi::SIGNED);
@@ -168,7 +169,7 @@ fn bits_for(arguments: Arguments, place: Place, value: &Value, text: &[u8]) -> R
         (abi::REAL, _, _, Some(_)) => Ok(value.bits),
         (abi::ADDRESS, ..) if is_address(place) => Ok(value.bits),
         (abi::TEXT, &Type::Enum(set, _), ..) => {
-            let constants = arguments.constants(set);
+            let constants = places::constants(set);
             let names: Vec<_> = constants.iter().map(|constant| &constant.name).collect();
             Ok(constants[one_of("constant", &String::from_utf8_lossy(text), &names)?].value as u64)
         }
@@ -176,14 +177,20 @@ fn bits_for(arguments: Arguments, place: Place, value: &Value, text: &[u8]) -> R
     }
 }
 
-fn field(fields: &[(&str, Field)], name: &str, kind: u32) -> Result<Got, String> {
+fn field(fields: &[EventField], name: &str, kind: u32) -> Result<Got, String> {
     let names: Vec<_> = fields.iter().map(|(name, _)| name).collect();
-    match (fields[one_of("field", name, &names)?].1, kind) {
-        (Field::Number(bits), abi::UNSIGNED | abi::SIGNED | abi::ADDRESS) => Ok(Got::Bits(bits)),
-        (Field::Text(text), abi::TEXT | abi::BYTES) => Ok(Got::Bytes(text.into())),
-        (Field::Number(_), _) => Err(mismatch(&Type::Unsigned(8))),
-        (Field::Text(_), _) => Err(mismatch(&Type::Text)),
-    }
+    let (ty, bits) = match fields[one_of("field", name, &names)?].1 {
+        EventValue::Number(bits) => (Type::Unsigned(8), bits),
+        EventValue::Signed(number) => (Type::Signed(8), number as u64),
+        EventValue::Address(bits) => (Type::Address, bits),
+        EventValue::Flag(flag) => (Type::Bool(8), flag.into()),
+        EventValue::Opaque(_) => return Err("the runtime does not say what it holds".into()),
+        EventValue::Text(text) if matches!(kind, abi::TEXT | abi::BYTES) => {
+            return Ok(Got::Bytes(text.into()));
+        }
+        EventValue::Text(_) => return Err(mismatch(&Type::Text)),
+    };
+    convert(Place { ty: &ty, at: At::Word(bits) }, kind)
 }
 
 impl Visit<'_> {
@@ -211,14 +218,10 @@ impl Visit<'_> {
                 let place = arguments.find(param, rest)?;
                 let place =
                     if kind == abi::ADDRESS { place } else { arguments.target(param, place)? };
-                return convert(arguments, place, kind);
+                return convert(place, kind);
             }
         };
-        convert(
-            arguments,
-            Place { ty: ty.ok_or("the function has none")?, at: At::Word(word) },
-            kind,
-        )
+        convert(Place { ty: ty.ok_or("the function has none")?, at: At::Word(word) }, kind)
     }
 
     fn set(&mut self, path: &str, value: &Value, bytes: &[u8]) -> Result<(), String> {
@@ -281,7 +284,7 @@ impl Visit<'_> {
             if value.kind == abi::ADDRESS { place } else { arguments.target(param, place)? };
         let (address, length) = match place.at {
             At::Word(_) => {
-                self.words(plan.params)[param] = bits_for(arguments, place, value, bytes)?;
+                self.words(plan.params)[param] = bits_for(place, value, bytes)?;
                 return Ok(());
             }
             At::Memory { address, length, behind: 1 } => (address, length as usize),
@@ -291,7 +294,7 @@ impl Visit<'_> {
         let new = if value.kind == abi::BYTES {
             bytes
         } else {
-            number = bits_for(arguments, place, value, bytes)?.to_le_bytes();
+            number = bits_for(place, value, bytes)?.to_le_bytes();
             &number[..length.min(8)]
         };
         if new.len() != length {
@@ -314,7 +317,7 @@ impl Visit<'_> {
             (self.outcome()?, function.status.map(|set| Type::Enum(set, 4)));
         let ty = if is_status { status.as_ref() } else { function.returns.as_ref() };
         let place = Place { ty: ty.ok_or("the function has none")?, at: At::Word(0) };
-        let bits = bits_for(self.arguments(function, plan), place, value, bytes)?;
+        let bits = bits_for(place, value, bytes)?;
         if is_status {
             outcome.status = bits as i32;
         }

@@ -3,7 +3,7 @@
 use std::mem::MaybeUninit;
 use std::sync::atomic::Ordering::Relaxed;
 
-use acceltrace_ring::keeping_errno;
+use acceltrace_ring::{EventField, keeping_errno};
 use acceltrace_subscriber::abi;
 
 use super::registry::{Hooks, MOST_SUBSCRIPTIONS};
@@ -16,13 +16,7 @@ const MOST_WORDS: usize = 32;
 #[derive(Clone, Copy)]
 pub enum Subject<'a> {
     Call(&'static Plan),
-    Event(&'a [(&'a str, Field<'a>)]),
-}
-
-#[derive(Clone, Copy)]
-pub enum Field<'a> {
-    Number(u64),
-    Text(&'a [u8]),
+    Event(&'a [EventField<'a>]),
 }
 
 #[derive(Clone, Copy)]

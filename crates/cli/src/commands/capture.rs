@@ -10,8 +10,8 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use acceltrace_analysis::Unreleased;
-use acceltrace_export::{JsonLines, list_calls, list_device_ops};
-use acceltrace_recorder::{Remote, TraceFile};
+use acceltrace_export::{JsonLines, list_calls, list_device_ops, list_runtime_events};
+use acceltrace_recorder::{EventKind, Remote, TraceFile};
 use acceltrace_schema::{API_NAMES, builtin_apis, role_names};
 use acceltrace_trace::{
     Direction, Filter, FrameKind, Nanos, OpKind, ProcessId, Selection, Trace, Window,
@@ -54,6 +54,8 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         std::thread::sleep(Duration::from_millis(20));
     };
     let mut calls = block.list("start_ns", |it, out| list_calls(it, FORMAT, out))?;
+    let mut events = block.list("start_ns", |it, out| list_runtime_events(it, FORMAT, out))?;
+    calls.retain(|line| line.get("event").is_none());
     block.check_whole()?;
     ensure!(
         args.allow_empty || !calls.is_empty(),
@@ -69,14 +71,19 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     }
     add_kinds(&mut calls, &["name", "role", "api"]);
     add_kinds(&mut operations, &["kind", "direction"]);
+    add_kinds(&mut events, &["event"]);
+    let groups = recording.event_groups();
+    let recorded = EventKind::ALL.iter().filter(|kind| groups & kind.group().bit() != 0);
     let names = builtin_apis().flat_map(|api| &api.functions).map(|function| function.name.clone());
     let directions = Direction::ALL.iter().map(|direction| direction.name());
     let kinds = json!({
         "calls": names.chain(role_names()).chain(API_NAMES.map(String::from)).collect::<Vec<_>>(),
         "operations": OpKind::ALL.iter().map(|it| it.name()).chain(directions).collect::<Vec<_>>(),
+        "events": recorded.map(|kind| kind.name()).collect::<Vec<_>>(),
     });
+    let events = (groups != 0).then_some(events);
     let leaks = Unreleased::of(&block.trace, block.process, block.stretch.clone());
-    let answer = json!({"calls": calls, "operations": operations, "leaks": leaks, "kinds": kinds});
+    let answer = json!({"calls": calls, "operations": operations, "events": events, "leaks": leaks, "kinds": kinds});
     serde_json::to_writer(io::BufWriter::new(io::stdout()), &answer)?;
     Ok(ExitCode::SUCCESS)
 }
