@@ -10,7 +10,10 @@ subscriber!(|registry: &Registry| {
     let switch = registry.functions("clEnqueueNDRangeKernel").around(
         |_| {
             let calls = CALLS.fetch_add(1, Ordering::Relaxed) + 1;
-            assert!(calls < 2, "on purpose");
+            if calls == 2 {
+                // With no message, which the tests would take for a panic of acceltrace's own.
+                std::panic::resume_unwind(Box::new(()));
+            }
             [calls; 16]
         },
         |_, kept| println!("kept={}", kept.iter().sum::<u64>()),

@@ -32,9 +32,9 @@ static void group(char **args) {
 static void values(char **args) {
     struct setup s = set_up();
     cl_program program =
-        program_from(s.context, "kernel void mix(global int *x, int n) { x[0] = 100 * N + n; }");
+        program_from(s.context, "kernel void blend(global int *x, int n) { x[0] = 100 * N + n; }");
     MUST(clBuildProgram, program, 0, NULL, "-DN=1", NULL, NULL);
-    cl_kernel kernel = MAKE(clCreateKernel, program, "mix");
+    cl_kernel kernel = MAKE(clCreateKernel, program, "blend");
     cl_int n = 2;
     MUST(clSetKernelArg, kernel, 0, sizeof s.buffer, &s.buffer);
     MUST(clSetKernelArg, kernel, 1, sizeof n, &n);

@@ -170,6 +170,7 @@ fn what_is_wrong_with_a_subscriber_is_said_before_the_program_starts() {
         let recording = Recording::however_it_ends(&options, &program);
         recording.run.assert_exit(125);
         assert_mentions(&recording.run.stderr, &[reason]);
-        assert_eq!((&*recording.run.stdout, recording.folder.names()), ("", vec![]));
+        assert_eq!(recording.run.stdout, "");
+        assert!(!std::path::Path::new(&recording.trace.path).exists());
     }
 }
