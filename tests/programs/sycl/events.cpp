@@ -1,10 +1,4 @@
 // Makes each of SYCL's own events. The first argument names what to do.
-// It builds with icpx -fsycl, and with a plain C++ compiler, where its kernel comes from OpenCL C.
-
-#include <sycl/sycl.hpp>
-#ifndef __INTEL_LLVM_COMPILER
-#include <sycl/backend/opencl.hpp>
-#endif
 
 #include <cstdio>
 #include <future>
@@ -12,51 +6,47 @@
 #include <thread>
 #include <vector>
 
+#include "kernels.hpp"
+
 constexpr size_t COUNT = 256;
 
+// Its kernel is compiled with the program where there is a SYCL compiler.
 #ifdef __INTEL_LLVM_COMPILER
-class twice;
+class add_one;
 
-struct Twice {
-    explicit Twice(sycl::queue &) {}
-    template <class Data> void operator()(sycl::handler &group, Data data) const {
-        group.parallel_for<twice>(sycl::nd_range<1>(COUNT, 16),
-                                  [=](sycl::nd_item<1> item) { data[item.get_global_id(0)] *= 2; });
+struct AddOne {
+    explicit AddOne(sycl::queue &) {}
+    void operator()(sycl::handler &group, int *data, size_t group_size = 16) const {
+        group.parallel_for<add_one>(sycl::nd_range<1>(COUNT, group_size),
+                                    [=](sycl::nd_item<1> item) { data[item.get_global_id(0)] += 1; });
     }
 };
 #else
-struct Twice {
+struct AddOne {
     sycl::kernel kernel;
-    explicit Twice(sycl::queue &queue) : kernel(build(queue.get_context())) {}
-    static sycl::kernel build(const sycl::context &context) {
-        const char *source = "kernel void twice(global int *data) { data[get_global_id(0)] *= 2; }";
-        cl_context native = sycl::get_native<sycl::backend::opencl>(context);
-        cl_program program = clCreateProgramWithSource(native, 1, &source, nullptr, nullptr);
-        clBuildProgram(program, 0, nullptr, "", nullptr, nullptr);
-        return sycl::make_kernel<sycl::backend::opencl>(clCreateKernel(program, "twice", nullptr), context);
-    }
-    template <class Data> void operator()(sycl::handler &group, Data data) const {
+    explicit AddOne(sycl::queue &queue) : kernel(kernel_named(queue, "add_one")) {}
+    void operator()(sycl::handler &group, int *data, size_t group_size = 16) const {
         group.set_args(data);
-        group.parallel_for(sycl::nd_range<1>(COUNT, 16), kernel);
+        group.parallel_for(sycl::nd_range<1>(COUNT, group_size), kernel);
     }
 };
 #endif
 
 // A copy, a kernel and a copy back, each after the one before.
 static void usm() {
-    sycl::queue queue; // usm queue
-    Twice twice(queue);
-    std::vector<int> host(COUNT, 21);
-    int *data = sycl::malloc_device<int>(COUNT, queue); // usm allocation
-    sycl::event in = queue.memcpy(data, host.data(), COUNT * sizeof(int)); // usm copy
-    sycl::event run = queue.submit([&](sycl::handler &group) { // usm kernel
+    sycl::queue queue; // [usm queue]
+    AddOne add(queue);
+    std::vector<int> host(COUNT, 41);
+    int *data = sycl::malloc_device<int>(COUNT, queue); // [usm allocation]
+    sycl::event in = queue.memcpy(data, host.data(), COUNT * sizeof(int)); // [usm copy]
+    sycl::event run = queue.submit([&](sycl::handler &group) { // [usm kernel]
         group.depends_on(in);
-        twice(group, data);
+        add(group, data);
     });
-    run.wait(); // usm event wait
+    run.wait(); // [usm event wait]
     queue.memcpy(host.data(), data, COUNT * sizeof(int));
-    queue.wait(); // usm queue wait
-    sycl::free(data, queue); // usm free
+    queue.wait(); // [usm queue wait]
+    sycl::free(data, queue); // [usm free]
     std::printf("%d\n", host[COUNT - 1]);
 }
 
@@ -65,11 +55,11 @@ static void buffers() {
     sycl::queue queue;
     std::vector<int> host(COUNT);
     {
-        sycl::buffer<int> buffer(COUNT); // buffer
-        queue.submit([&](sycl::handler &group) { // buffer fill
-            group.fill(sycl::accessor(buffer, group, sycl::write_only), 21);
+        sycl::buffer<int> buffer(COUNT); // [buffer]
+        queue.submit([&](sycl::handler &group) { // [buffer fill]
+            group.fill(sycl::accessor(buffer, group, sycl::write_only), 41);
         });
-        queue.submit([&](sycl::handler &group) { // buffer copy
+        queue.submit([&](sycl::handler &group) { // [buffer copy]
             group.copy(sycl::accessor(buffer, group, sycl::read_only), host.data());
         }).wait();
     }
@@ -78,20 +68,20 @@ static void buffers() {
 
 // A kernel on one queue waits for a host task on another, which ends only after a later copy.
 static void held() {
-    sycl::queue first; // first queue
-    sycl::queue second(first.get_context(), first.get_device()); // second queue
-    Twice twice(second);
+    sycl::queue first; // [first queue]
+    sycl::queue second(first.get_context(), first.get_device()); // [second queue]
+    AddOne add(second);
     int *data = sycl::malloc_shared<int>(COUNT + 1, first);
-    std::fill_n(data, COUNT, 21);
+    std::fill_n(data, COUNT, 41);
     std::promise<void> release;
-    sycl::event gate = first.submit([&](sycl::handler &group) { // held gate
+    sycl::event gate = first.submit([&](sycl::handler &group) { // [held gate]
         group.host_task([&] { release.get_future().wait(); });
     });
-    sycl::event run = second.submit([&](sycl::handler &group) { // held kernel
+    sycl::event run = second.submit([&](sycl::handler &group) { // [held kernel]
         group.depends_on(gate);
-        twice(group, data);
+        add(group, data);
     });
-    first.memset(data + COUNT, 0, sizeof(int)).wait(); // held marker
+    first.memset(data + COUNT, 0, sizeof(int)).wait(); // [held marker]
     release.set_value();
     first.wait();
     run.wait();
@@ -103,10 +93,19 @@ static void mistakes() {
     sycl::queue queue;
     int value = 0;
     try {
-        queue.memcpy(nullptr, &value, sizeof value); // null copy
+        queue.memcpy(nullptr, &value, sizeof value); // [null copy]
     } catch (const sycl::exception &) {
         std::puts("refused");
     }
+    AddOne add(queue);
+    int *data = sycl::malloc_shared<int>(COUNT, queue);
+    try {
+        queue.submit([&](sycl::handler &group) { add(group, data, 7); }); // [uneven groups]
+    } catch (const sycl::exception &) {
+        std::puts("uneven");
+    }
+    queue.memset(data, 0, 4).wait(); // [after the mistakes]
+    sycl::free(data, queue);
     try {
         sycl::device([](const sycl::device &) { return -1; });
     } catch (const sycl::exception &) {
@@ -133,8 +132,8 @@ static void threads(int rounds) {
     for (std::thread &worker : workers) worker.join();
 }
 
-// It dies inside a wait.
-static void killed() {
+// It waits for ever.
+static void stuck() {
     sycl::queue queue;
     std::promise<void> never;
     queue.submit([&](sycl::handler &group) {
@@ -142,7 +141,7 @@ static void killed() {
     });
     std::puts("waiting");
     std::fflush(stdout);
-    queue.wait(); // last wait
+    queue.wait(); // [last wait]
 }
 
 int main(int count, char **words) {
@@ -152,6 +151,6 @@ int main(int count, char **words) {
     else if (what == "held") held();
     else if (what == "mistakes") mistakes();
     else if (what == "threads") threads(count > 2 ? std::stoi(words[2]) : 200);
-    else if (what == "killed") killed();
+    else if (what == "stuck") stuck();
     else return 2;
 }
