@@ -4,8 +4,8 @@
 
 use std::cell::Cell;
 
-use acceltrace_ring::Tally;
 use acceltrace_ring::record::{self, DEEPEST, Head, PIECE_BYTES};
+use acceltrace_ring::{EventGroup, Tally};
 use zerocopy::IntoBytes;
 
 use crate::chains::Elements;
@@ -375,6 +375,19 @@ fn record_site(thread: &Thread, stack: u32) {
 
 #[inline(always)]
 fn record_counters(thread: &Thread, index: u8) {
+    if thread.has_extras {
+        record_extras(thread, index);
+    }
+}
+
+#[cold]
+fn record_extras(thread: &Thread, index: u8) {
+    if index == record::COUNTERS_BEFORE
+        && thread.control.runtime_events() & EventGroup::Location.bit() != 0
+    {
+        let record = |place: &[u8]| record_bytes(thread, record::LOCATION.into(), place, false);
+        guarded(|| crate::runtimes::with_location(record));
+    }
     if thread.has_counters {
         thread.read_counters(|values| record_bytes(thread, index.into(), values.as_bytes(), false));
     }

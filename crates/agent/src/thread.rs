@@ -9,8 +9,8 @@ use std::sync::atomic::AtomicI32;
 use std::sync::atomic::Ordering::Relaxed;
 
 use acceltrace_ring::{
-    COUNTERS, Clock, Control, Counted, CounterGroup, Owner, StackMode, Tally, Writer, monotonic_ns,
-    record,
+    COUNTERS, Clock, Control, Counted, CounterGroup, EventGroup, Owner, StackMode, Tally, Writer,
+    monotonic_ns, record,
 };
 use acceltrace_stacks::Walker;
 
@@ -33,6 +33,8 @@ pub struct Thread {
     /// On one of autograd's threads, the `backward()` that it last worked for.
     pub borrowed: Cell<Option<u64>>,
     pub has_counters: bool,
+    /// Its calls are recorded with host counters, or with the place that a runtime gives.
+    pub has_extras: bool,
     counters: RefCell<Option<CounterGroup>>,
     pub walker: RefCell<Walker>,
     pub event_fields: crate::runtime_events::Scratch,
@@ -136,6 +138,8 @@ impl Thread {
             all_calls: control.settings().all_calls,
             borrowed: Cell::default(),
             has_counters: control.settings().counters != 0,
+            has_extras: control.settings().counters != 0
+                || control.runtime_events() & EventGroup::Location.bit() != 0,
             counters: RefCell::default(),
             walker: RefCell::default(),
             event_fields: RefCell::default(),

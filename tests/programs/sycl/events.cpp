@@ -17,7 +17,7 @@ class add_one;
 struct AddOne {
     explicit AddOne(sycl::queue &) {}
     void operator()(sycl::handler &group, int *data, size_t group_size = 16) const {
-        group.parallel_for<add_one>(sycl::nd_range<1>(COUNT, group_size),
+        group.parallel_for<add_one>(sycl::nd_range<1>(16 * group_size, group_size),
                                     [=](sycl::nd_item<1> item) { data[item.get_global_id(0)] += 1; });
     }
 };
@@ -27,7 +27,7 @@ struct AddOne {
     explicit AddOne(sycl::queue &queue) : kernel(kernel_named(queue, "add_one")) {}
     void operator()(sycl::handler &group, int *data, size_t group_size = 16) const {
         group.set_args(data);
-        group.parallel_for(sycl::nd_range<1>(COUNT, group_size), kernel);
+        group.parallel_for(sycl::nd_range<1>(16 * group_size, group_size), kernel);
     }
 };
 #endif
@@ -100,9 +100,9 @@ static void mistakes() {
     AddOne add(queue);
     int *data = sycl::malloc_shared<int>(COUNT, queue);
     try {
-        queue.submit([&](sycl::handler &group) { add(group, data, 7); }); // [uneven groups]
+        queue.submit([&](sycl::handler &group) { add(group, data, 1 << 20); }); // [huge groups]
     } catch (const sycl::exception &) {
-        std::puts("uneven");
+        std::puts("too large");
     }
     queue.memset(data, 0, 4).wait(); // [after the mistakes]
     sycl::free(data, queue);

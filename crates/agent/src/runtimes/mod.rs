@@ -7,6 +7,8 @@ mod reported;
 mod sycl;
 mod vendor_clock;
 
+pub use sycl::with_location;
+
 use crate::libraries;
 use crate::process::Process;
 

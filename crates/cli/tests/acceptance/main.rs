@@ -37,6 +37,7 @@ mod sites;
 mod steering;
 mod summary;
 mod support;
+mod sycl_events;
 mod synthetic;
 mod timeline;
 mod transparency;

@@ -2,12 +2,14 @@
 
 use serde_json::{Value, json};
 
+use crate::exports::{export, reader, rows};
+use crate::support::oneapi::OneApi;
 use crate::support::*;
 
 const FILE: &str = "events.cpp";
 
 fn line(mark: &str) -> usize {
-    line_in("sycl", FILE, mark)
+    line_of(&format!("../sycl/{FILE}"), mark)
 }
 
 fn record(release: OneApi, what: &str) -> Recording {
@@ -34,10 +36,6 @@ fn at<'a>(events: &'a [Value], kind: &str, mark: &str) -> &'a Value {
     }
 }
 
-fn rows(trace: &Trace, sql: &str) -> Value {
-    trace.command(&["query", "--json", "--sql", sql]).succeed().json()
-}
-
 #[test]
 #[ignore = "needs cargo xtask test --all"]
 fn queues_nodes_tasks_waits_and_allocations_have_their_fields_and_lines() {
@@ -57,16 +55,23 @@ fn queues_nodes_tasks_waits_and_allocations_have_their_fields_and_lines() {
         assert_has(&json!(of_kind(&events, "queue_destroy")), json!([queue]));
 
         let memory = &args("urUSMDeviceAlloc", 0)["ppMem"];
-        let allocated = json!({"name": "usm", "fields": {"memory_size": 1024, "memory_ptr": memory}});
+        let allocated =
+            json!({"name": "usm", "fields": {"memory_size": 1024, "memory_ptr": memory}});
         assert_has(at(&events, "allocate_end", "usm allocation"), allocated);
-        assert_has(at(&events, "free_begin", "usm free"), json!({"fields": {"memory_ptr": memory}}));
+        assert_has(
+            at(&events, "free_begin", "usm free"),
+            json!({"fields": {"memory_ptr": memory}}),
+        );
 
         let copy = json!({"name": "memcpy", "fields": {
             "node": 1, "queue_id": 1, "memory_size": 1024, "dest_memory_ptr": memory, "function": "usm",
         }});
         for kind in ["node", "task_begin", "task_end"] {
             assert_has(at(&events, kind, "usm copy"), copy.clone());
-            assert_has(at(&events, kind, "usm kernel"), json!({"fields": {"node": 2, "queue_id": 1}}));
+            assert_has(
+                at(&events, kind, "usm kernel"),
+                json!({"fields": {"node": 2, "queue_id": 1}}),
+            );
         }
         assert_eq!(at(&events, "node", "usm copy")["fields"]["type"], "memory_transfer");
         assert_eq!(at(&events, "node", "usm kernel")["fields"]["type"], "command_group");
@@ -75,7 +80,10 @@ fn queues_nodes_tasks_waits_and_allocations_have_their_fields_and_lines() {
         assert_eq!(at(&events, "node", "usm kernel")["name"], json!(name));
         assert_eq!(at(&events, "task_end", "usm kernel")["name"], "add_one");
 
-        assert_has(at(&events, "wait_end", "usm event wait"), json!({"name": "event.wait", "fields": {"queue_id": 1}}));
+        assert_has(
+            at(&events, "wait_end", "usm event wait"),
+            json!({"name": "event.wait", "fields": {"queue_id": 1}}),
+        );
         assert_eq!(at(&events, "wait_end", "usm queue wait")["name"], "queue.wait");
     }
 }
@@ -87,7 +95,8 @@ fn one_submit_is_a_task_around_a_ur_call_around_an_opencl_call_with_an_arrow_to_
         let Recording { trace, .. } = &record(release, "usm");
         let listed = json_lines(&trace.output(&["print", "--json"]));
         let title = |it: &Value| it["event"].as_str().unwrap_or_else(|| it.text("name")).to_owned();
-        let story = listed.iter().map(title).filter(|it| it.contains("Enqueue") || it.starts_with("task"));
+        let story =
+            listed.iter().map(title).filter(|it| it.contains("Enqueue") || it.starts_with("task"));
         let launch = match release {
             OneApi::V2025 => "urEnqueueKernelLaunch",
             OneApi::V2026 => "urEnqueueKernelLaunchWithArgsExp",
@@ -106,16 +115,20 @@ fn one_submit_is_a_task_around_a_ur_call_around_an_opencl_call_with_an_arrow_to_
             "site": format!("{FILE}:{}", line("usm kernel")),
         }]]);
         for format in ["perfetto", "chrome"] {
-            let file = crate::exports::export(trace, format, &folder);
-            let answers = crate::exports::reader("trace_processor").args(&[&file, nesting]).succeed();
+            let file = export(trace, format, &folder);
+            let answers = reader("trace_processor").args(&[&file, nesting]).succeed();
             assert_eq!(answers.json(), expected, "{format}");
         }
 
-        let inside = "SELECT e.name, e.fields ->> 'queue_id' AS queue, c.name AS call FROM runtime_events e
+        let inside =
+            "SELECT e.name, e.fields ->> 'queue_id' AS queue, c.name AS call FROM runtime_events e
             JOIN calls c ON c.tid = e.tid AND c.start_ns >= e.start_ns AND c.end_ns <= e.end_ns
             WHERE e.kind = 'task' AND c.name GLOB 'urEnqueue*' ORDER BY e.start_ns";
         let copy = json!({"name": "memcpy", "queue": 1, "call": "urEnqueueUSMMemcpy"});
-        assert_eq!(rows(trace, inside), json!([copy, {"name": "add_one", "queue": 1, "call": launch}, copy]));
+        assert_eq!(
+            json!(rows(trace, inside)),
+            json!([copy, {"name": "add_one", "queue": 1, "call": launch}, copy])
+        );
     }
 }
 
@@ -126,17 +139,24 @@ fn a_buffer_makes_edges_and_an_allocation() {
         let Recording { trace, run, .. } = &record(release, "buffers");
         assert_eq!(run.stdout, "41\n");
         let events = events_in(trace);
-        let [fill, copy] = ["buffer fill", "buffer copy"].map(|mark| &at(&events, "node", mark)["fields"]["node"]);
-        let allocation = of_kind(&events, "node").into_iter().find(|it| it["fields"]["type"] == "memory_allocation");
+        let [fill, copy] =
+            ["buffer fill", "buffer copy"].map(|mark| &at(&events, "node", mark)["fields"]["node"]);
+        let allocation = of_kind(&events, "node")
+            .into_iter()
+            .find(|it| it["fields"]["type"] == "memory_allocation");
         let edges = json!([
             {"name": "write", "fields": {"source": allocation.unwrap()["fields"]["node"], "target": fill}},
             {"name": "read", "fields": {"source": fill, "target": copy}},
         ]);
         assert_has(&json!(of_kind(&events, "edge")), edges);
         let memory = last_named(&trace.calls(), "urMemBufferCreate")["args"]["phBuffer"].clone();
-        let allocated = json!([{"name": "buffer", "fields": {"memory_size": 1024, "memory_object": memory}}]);
+        let allocated =
+            json!([{"name": "buffer", "fields": {"memory_size": 1024, "memory_object": memory}}]);
         assert_has(&json!(of_kind(&events, "allocate_end")), allocated);
-        assert_has(&json!(of_kind(&events, "free_end")), json!([{"fields": {"memory_object": memory}}]));
+        assert_has(
+            &json!(of_kind(&events, "free_end")),
+            json!([{"fields": {"memory_object": memory}}]),
+        );
     }
 }
 
@@ -147,18 +167,26 @@ fn a_task_that_a_dependency_held_back_keeps_its_node_its_queue_and_its_line() {
         let Recording { trace, run, .. } = &record(release, "held");
         assert_eq!(run.stdout, "42\n");
         let events = events_in(trace);
-        let [first, second] = ["first queue", "second queue"].map(|mark| &at(&events, "queue_create", mark)["fields"]["queue_id"]);
+        let [first, second] = ["first queue", "second queue"]
+            .map(|mark| &at(&events, "queue_create", mark)["fields"]["queue_id"]);
         assert_ne!(first, second);
         let (gate, node) = (at(&events, "node", "held gate"), at(&events, "node", "held kernel"));
-        let edge = json!({"fields": {"source": gate["fields"]["node"], "target": node["fields"]["node"]}});
+        let edge =
+            json!({"fields": {"source": gate["fields"]["node"], "target": node["fields"]["node"]}});
         assert_has(&json!(of_kind(&events, "edge")), json!([edge]));
 
         let marker = at(&events, "task_end", "held marker");
         assert_eq!(&marker["fields"]["queue_id"], first);
         for kind in ["task_begin", "task_end"] {
             let task = at(&events, kind, "held kernel");
-            assert_has(task, json!({"fields": {"node": node["fields"]["node"], "queue_id": second}}));
-            assert!(node.int("start_ns") < marker.int("start_ns") && marker.int("start_ns") < task.int("start_ns"));
+            assert_has(
+                task,
+                json!({"fields": {"node": node["fields"]["node"], "queue_id": second}}),
+            );
+            assert!(
+                node.int("start_ns") < marker.int("start_ns")
+                    && marker.int("start_ns") < task.int("start_ns")
+            );
         }
     }
 }
@@ -176,7 +204,10 @@ fn a_diagnostic_has_its_message_and_its_exact_place_or_says_that_it_has_none() {
         assert_eq!(null_copy["fields"]["column"], json!((release == OneApi::V2025).then_some(15)));
 
         let no_device = of_kind(&events, "diagnostic").pop().unwrap();
-        assert!(no_device["fields"].text("message").starts_with("No device") && no_device["site"].is_null());
+        assert!(
+            no_device["fields"].text("message").starts_with("No device")
+                && no_device["site"].is_null()
+        );
         let text = trace.output(&["print", "--events"]);
         let said = |part: &str| text.lines().find(|line| line.contains(part)).unwrap();
         assert!(said(message).contains(&format!("at {FILE}:{}", line("null copy"))), "{text}");
@@ -185,7 +216,10 @@ fn a_diagnostic_has_its_message_and_its_exact_place_or_says_that_it_has_none() {
         // The task that the exception cut short does not swallow what follows.
         let tasks = "SELECT site, end_ns IS NOT NULL AS ended FROM runtime_events WHERE kind = 'task' ORDER BY start_ns";
         let task = |mark, ended| json!({"site": format!("{FILE}:{}", line(mark)), "ended": ended});
-        assert_eq!(rows(trace, tasks), json!([task("null copy", 1), task("uneven groups", 0), task("after the mistakes", 1)]));
+        assert_eq!(
+            json!(rows(trace, tasks)),
+            json!([task("null copy", 1), task("huge groups", 0), task("after the mistakes", 1)])
+        );
     }
 }
 
@@ -206,10 +240,17 @@ fn events_are_chosen_by_kind_and_there_are_none_without_the_flag() {
         let all = events_in(&record(release, "buffers").trace);
         for (option, kinds) in choices {
             let recording = Recording::with(&[option], &release.program("events").arg("buffers"));
-            let brief = |it: &Value| json!([it["event"], it["name"], it["fields"]["queue_id"], it["fields"]["target"]]);
-            let expected: Vec<_> = all.iter().filter(|it| kinds.contains(&it.text("event"))).map(brief).collect();
+            let brief = |it: &Value| {
+                json!([it["event"], it["name"], it["fields"]["queue_id"], it["fields"]["target"]])
+            };
+            let expected: Vec<_> =
+                all.iter().filter(|it| kinds.contains(&it.text("event"))).map(brief).collect();
             assert!(expected.len() >= kinds.len());
-            assert_eq!(events_in(&recording.trace).iter().map(brief).collect::<Vec<_>>(), expected, "{option} on {release:?}");
+            assert_eq!(
+                events_in(&recording.trace).iter().map(brief).collect::<Vec<_>>(),
+                expected,
+                "{option} on {release:?}"
+            );
         }
     }
 }
@@ -222,7 +263,10 @@ fn each_threads_tasks_have_that_threads_queue() {
         let by_size = "SELECT count(*) AS tasks, count(DISTINCT t.fields ->> 'node') AS nodes FROM runtime_events t
             JOIN runtime_events q ON q.kind = 'queue_create' AND q.tid = t.tid AND q.fields ->> 'queue_id' = t.fields ->> 'queue_id'
             WHERE t.kind = 'task' AND t.duration_ns > 0 GROUP BY t.fields ->> 'memory_size'";
-        assert_eq!(rows(trace, by_size), json!(vec![json!({"tasks": 200, "nodes": 200}); 4]));
+        assert_eq!(
+            json!(rows(trace, by_size)),
+            json!(vec![json!({"tasks": 200, "nodes": 200}); 4])
+        );
     }
 }
 
@@ -233,14 +277,15 @@ fn killing_the_program_and_the_recorder_leaves_the_wait_that_it_was_in() {
     let program = OneApi::V2026.program("events").arg("stuck");
     let mut running = session.command(&["--sycl-events"], &program).start();
     running.wait_for_line("waiting");
-    let waits = || session.trace.command(&["print", "--events"]).run().stdout.matches("wait_begin").count();
+    let waits =
+        || session.trace.command(&["print", "--events"]).run().stdout.matches("wait_begin").count();
     wait_until("the wait has begun", || waits() != 0);
     running.signal_group(libc::SIGKILL);
     running.wait();
     let open = "SELECT site, end_ns FROM runtime_events WHERE name = 'queue.wait'";
     let expected = json!([{"site": format!("{FILE}:{}", line("last wait")), "end_ns": null}]);
-    wait_until("the program has gone", || rows(&session.trace, open) != json!([]));
-    assert_eq!(rows(&session.trace, open), expected);
+    wait_until("the program has gone", || !rows(&session.trace, open).is_empty());
+    assert_eq!(json!(rows(&session.trace, open)), expected);
 }
 
 #[test]

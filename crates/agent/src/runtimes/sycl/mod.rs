@@ -1,13 +1,16 @@
 //! SYCL, and the calls of Unified Runtime (UR) beneath it.
 
+mod events;
 mod variables;
 #[allow(dead_code)]
 mod xpti;
 
+pub use events::with_location;
+
 use crate::libraries::{self, Library};
 
 /// All that listens to XPTI's streams.
-const LISTENERS: &[xpti::Listener] = &[];
+const LISTENERS: &[xpti::Listener] = &[events::LISTENER];
 
 /// Wheels put a hash in the names of the libraries that they carry, and there is a preview build.
 fn is_sycl(library: &Library) -> bool {

@@ -2,6 +2,7 @@
 
 use std::ffi::{CStr, CString, c_char, c_void};
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::{LISTENERS, variables};
 use crate::guard::guarded;
@@ -25,6 +26,21 @@ pub struct Stream<'a> {
 }
 
 impl Stream<'_> {
+    /// Another, by its name.
+    pub fn other<'a>(&self, name: &'a CStr) -> Stream<'a> {
+        Stream { name, framework: self.framework }
+    }
+
+    pub fn has_listeners(&self) -> bool {
+        type Check = unsafe extern "C" fn(u8, u16) -> bool;
+        // SAFETY: the type is that of XPTI's header, where the trace type zero stands for any.
+        unsafe {
+            let check = self.framework.function::<Check>(c"xptiCheckTraceEnabled");
+            check
+                .is_some_and(|check| check((self.framework.register_stream)(self.name.as_ptr()), 0))
+        }
+    }
+
     /// XPTI ignores a callback that it has already.
     pub fn subscribe(&self, trace_type: u16, callback: Callback) {
         // SAFETY: the name is a C string, and the agent is never unloaded.
@@ -119,6 +135,11 @@ unsafe extern "C" fn xptiTraceInit(_: u32, _: u32, _version: *const c_char, name
     });
 }
 
+/// From then on, a call into XPTI might start it anew.
+pub static IS_FINISHING: AtomicBool = AtomicBool::new(false);
+
 /// XPTI takes no subscriber without it, and may never call it.
 #[unsafe(no_mangle)]
-extern "C" fn xptiTraceFinish(_name: *const c_char) {}
+extern "C" fn xptiTraceFinish(_name: *const c_char) {
+    IS_FINISHING.store(true, Ordering::Relaxed);
+}

@@ -24,18 +24,18 @@ fn known_program() -> Recording {
 
 /// Gives the path.
 #[track_caller]
-fn export(trace: &Trace, format: &str, folder: &Folder) -> String {
+pub fn export(trace: &Trace, format: &str, folder: &Folder) -> String {
     trace.output(&["export", "--format", format, "-o", &folder.path(format)]);
     folder.path(format)
 }
 
 #[track_caller]
-fn rows(trace: &Trace, sql: &str) -> Vec<Value> {
+pub fn rows(trace: &Trace, sql: &str) -> Vec<Value> {
     serde_json::from_str(&trace.output(&["query", "--json", "--sql", sql])).unwrap()
 }
 
 /// A script that reads an export with the tool that it is meant for.
-fn reader(script: &str) -> Program {
+pub fn reader(script: &str) -> Program {
     runtimes::python_in("readers").arg(&format!("{WORKSPACE}/tests/programs/readers/{script}.py"))
 }
 

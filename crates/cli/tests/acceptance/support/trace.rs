@@ -35,7 +35,9 @@ impl Trace {
 
     #[track_caller]
     pub fn calls(&self) -> Vec<Value> {
-        json_lines(&self.output(&["print", "--format", "jsonl"]))
+        let mut lines = json_lines(&self.output(&["print", "--format", "jsonl"]));
+        lines.retain(|line| line.get("event").is_none());
+        lines
     }
 
     /// In the order of their launches.

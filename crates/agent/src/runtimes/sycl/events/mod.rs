@@ -4,12 +4,13 @@ mod nodes;
 mod reading;
 
 use std::ffi::c_void;
+use std::sync::atomic::Ordering::Relaxed;
 
 use acceltrace_ring::EventValue::{Address, Number, Text};
-use acceltrace_ring::{EventField, EventGroup, EventKind, EventValue};
+use acceltrace_ring::{EventField, EventGroup, EventKind, EventPhase, EventValue};
 use reading::{Event, Reader, text};
 
-use super::xpti::{Framework, Listener, Stream};
+use super::xpti::{IS_FINISHING, Listener, Stream};
 use crate::guard::guarded;
 use crate::process::Process;
 use crate::runtime_events::report;
@@ -59,7 +60,7 @@ fn on_stream(process: &'static Process, stream: &Stream) {
             subscribe(stream, true);
             // The plain stream is silent once another tool takes its twin, which has started by now.
             let twin = stream.other(c"sycl.debug");
-            if has_listeners(&twin) {
+            if twin.has_listeners() {
                 subscribe(&twin, false);
             }
         }
@@ -67,19 +68,12 @@ fn on_stream(process: &'static Process, stream: &Stream) {
     }
 }
 
-fn has_listeners(stream: &Stream) -> bool {
-    type Check = unsafe extern "C" fn(u8, u16) -> bool;
-    // SAFETY: the type is that of XPTI's header, where the trace type zero stands for any.
-    Framework::get().is_some_and(|framework| unsafe {
-        framework.function::<Check>(c"xptiCheckTraceEnabled").is_some_and(|check| check(stream.id(), 0))
-    })
-}
-
 /// Gives `record` the place in the source that the runtime has in mind now, as `FILE:LINE`, or
 /// nothing where it has none. It is not called unless XPTI is listened to.
 pub fn with_location(record: impl FnOnce(&[u8])) {
     let Some(reader) = Reader::get() else { return };
-    let place = reader.current_payload().and_then(|payload| {
+    let payload = (!IS_FINISHING.load(Relaxed)).then(|| reader.current_payload()).flatten();
+    let place = payload.and_then(|payload| {
         Some([payload.raw_file()?, format!(":{}", payload.line).as_bytes()].concat())
     });
     record(&place.unwrap_or_default());
@@ -106,7 +100,7 @@ unsafe extern "C" fn on_event(
             // SAFETY: for the others that are subscribed to, it is null or a C string.
             notice.describe(kind, unsafe { text(user_data.cast()) })?;
         }
-        if kind.phase() != acceltrace_ring::EventPhase::Moment {
+        if kind.phase() != EventPhase::Moment {
             notice.fields.insert(0, ("instance", Number(instance)));
         }
         report(kind, &notice.fields);
@@ -182,7 +176,8 @@ impl<'a> Notice<'a> {
         let Some(file) = payload.file() else { return };
         self.fields.extend([("file", Text(file)), ("line", Number(payload.line.into()))]);
         // GCC gives no column.
-        self.fields.extend((payload.column != 0).then_some(("column", Number(payload.column.into()))));
+        self.fields
+            .extend((payload.column != 0).then_some(("column", Number(payload.column.into()))));
         self.fields.extend(function.map(|function| ("function", Text(function))));
     }
 
@@ -194,10 +189,13 @@ impl<'a> Notice<'a> {
         let (ty, operation) = label.split_once("_node").unwrap_or((label, ""));
         let kernel = self.get_text("_kernel_name");
         // The runtime calls a kernel that it did not compile after the function that submits it.
-        let is_foreign = kernel.is_some() && event.payload().is_some_and(|it| it.has_code_address());
+        let is_foreign =
+            kernel.is_some() && event.payload().is_some_and(|it| it.has_code_address());
         let (name, function) = match (kernel, operation.strip_prefix("::")) {
             _ if is_foreign => (None, self.payload_name()),
-            (Some(kernel), _) => (kernel.strip_prefix(b"typeinfo name for ").or(Some(kernel)), None),
+            (Some(kernel), _) => {
+                (kernel.strip_prefix(b"typeinfo name for ").or(Some(kernel)), None)
+            }
             (None, Some(operation)) => (Some(operation.as_bytes()), self.payload_name()),
             (None, None) => (self.payload_name().map(without_address), None),
         };

@@ -78,7 +78,10 @@ const REPEATS: [&str; 7] = [
 
 fn is_address(key: &str) -> bool {
     key.ends_with("_ptr")
-        || matches!(key, "queue_handle" | "sycl_device" | "sycl_context" | "memory_object" | "event")
+        || matches!(
+            key,
+            "queue_handle" | "sycl_device" | "sycl_context" | "memory_object" | "event"
+        )
 }
 
 /// # Safety
@@ -160,7 +163,8 @@ impl Reader {
 
     fn field<'a>(&self, entry: &Entry) -> Option<EventField<'a>> {
         // SAFETY: both ids are XPTI's own, and its tables are never emptied.
-        let (key, object) = unsafe { (text((self.string)(entry.key))?, (self.object)(entry.object)) };
+        let (key, object) =
+            unsafe { (text((self.string)(entry.key))?, (self.object)(entry.object)) };
         let key = str::from_utf8(key).ok()?;
         let bytes: &[u8] = match object.bytes.is_null() {
             true => &[],
@@ -170,7 +174,9 @@ impl Reader {
         let number = || bytes.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte));
         let value = match (object.ty, bytes.len()) {
             (1, _) => EventValue::Text(bytes),
-            (2, size @ 1..=8) => EventValue::Signed((number() as i64) << (64 - 8 * size) >> (64 - 8 * size)),
+            (2, size @ 1..=8) => {
+                EventValue::Signed((number() as i64) << (64 - 8 * size) >> (64 - 8 * size))
+            }
             (3, 1..=8) if is_address(key) => EventValue::Address(number()),
             (3, 1..=8) => EventValue::Number(number()),
             (5, 1) => EventValue::Flag(number() != 0),
