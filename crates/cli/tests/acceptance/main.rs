@@ -40,6 +40,7 @@ mod steering;
 mod subscribers;
 mod summary;
 mod support;
+mod sycl_events;
 mod synthetic;
 mod timeline;
 mod transparency;
