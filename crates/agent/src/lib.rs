@@ -24,6 +24,7 @@ mod redirect;
 mod runtime_events;
 mod runtimes;
 mod sites;
+mod subscribers;
 mod thread;
 
 /// Tells the agent of each library that is loaded.

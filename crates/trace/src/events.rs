@@ -63,9 +63,11 @@ macro_rules! coded {
         pub enum $name { $($(#[$variant_doc])* #[serde(rename = $spelling)] $variant,)* }
 
         impl $name {
+            pub const ALL: &[Self] = &[$(Self::$variant),*];
+
             #[inline(always)]
             pub fn from_code(code: u64) -> Option<Self> {
-                [$(Self::$variant),*].get(usize::try_from(code).ok()?).copied()
+                Self::ALL.get(usize::try_from(code).ok()?).copied()
             }
 
             pub fn name(self) -> &'static str {
