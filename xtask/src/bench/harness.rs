@@ -107,7 +107,7 @@ impl<'a> Harness<'a> {
     }
 
     pub fn start(&self, tracer: &Tracer, scenario: Scenario) -> Result<Running> {
-        let (program, report) = (self.folder.join("workload"), self.last_run("report"));
+        let (program, report) = (self.workload(), self.last_run("report"));
         let (count, threads) = (scenario.count.to_string(), scenario.threads.to_string());
         let arguments = [scenario.name, &count, &threads].map(OsStr::new);
         self.launch(tracer, &[&[program.as_os_str(), report.as_os_str()], &arguments[..]].concat())
@@ -150,6 +150,10 @@ impl<'a> Harness<'a> {
     /// What `tracer` left in the last run.
     pub fn output(&self, tracer: &Tracer) -> Result<Output> {
         Output::read(tracer, &self.out(), self.acceltrace)
+    }
+
+    pub fn workload(&self) -> PathBuf {
+        self.folder.join("workload")
     }
 
     /// The folder that the last run's tracer wrote to.

@@ -62,6 +62,7 @@ struct DeviceOps {
 #[derive(Deserialize)]
 pub struct Health {
     dropped_records: f64,
+    pub discarded_calls: f64,
     pub cost: Cost,
 }
 
@@ -110,7 +111,7 @@ impl Summary {
     }
 }
 
-fn folder_bytes(folder: &Path) -> Result<f64> {
+pub fn folder_bytes(folder: &Path) -> Result<f64> {
     let mut total = 0.0;
     for entry in fs::read_dir(folder)? {
         let entry = entry?;

@@ -5,10 +5,12 @@ mod breakdown;
 mod calls;
 mod exports;
 mod idle;
+mod keeping;
 mod latency;
 mod launches;
 mod memory;
 mod paused;
+mod ranks;
 mod reading;
 mod sites;
 mod size;
@@ -37,6 +39,8 @@ pub const ALL: &[(&str, Measure)] = &[
     ("idle", idle::measure),
     ("startup", startup::measure),
     ("reading", reading::measure),
+    ("ranks", ranks::measure),
+    ("keeping", keeping::measure),
     ("exports", exports::measure),
     ("answers", answers::measure),
     ("viewer", viewer::measure),
