@@ -15,6 +15,7 @@ extern "C" fn acceltrace_is_recording() -> i32 {
 #[unsafe(no_mangle)]
 extern "C" fn acceltrace_set_paused(paused: i32) {
     guarded(|| Some(Process::get()?.control()?.set_paused(paused != 0)));
+    crate::thread::Thread::current().map(runtimes::on_resumed);
 }
 
 /// Joins the recording in a folder. Zero means that it could not.

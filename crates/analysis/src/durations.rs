@@ -2,6 +2,8 @@
 
 use serde::Serialize;
 
+use crate::sampling::Scale;
+
 /// Each power of two has this many buckets, so a percentile is right within 1.6%, and exact below 64 ns.
 const STEPS: u64 = 32;
 
@@ -77,6 +79,16 @@ impl Durations {
         (other.first..)
             .zip(&other.counts)
             .for_each(|(bucket, &count)| self.count_in(bucket, count));
+    }
+
+    /// Makes them more, and no longer.
+    pub(crate) fn scale_up(&mut self, scale: Scale) {
+        self.total = scale.up(self.total);
+        // By running sums, so that the roundings do not add up.
+        let mut sum = 0;
+        for count in &mut self.counts {
+            (*count, sum) = (scale.up(sum + *count) - scale.up(sum), sum + *count);
+        }
     }
 
     pub fn count(&self) -> u64 {

@@ -7,6 +7,8 @@ use acceltrace_trace::{Call, FrameKind, OpState, Selection, StackFrame, Tables, 
 use serde::Serialize;
 use serde_json::value::RawValue;
 
+use crate::DeviceSample;
+
 #[derive(Debug, Default, Serialize)]
 pub struct Health {
     pub complete: bool,
@@ -21,6 +23,9 @@ pub struct Health {
     pub filtered_calls: u64,
     pub pauses: u64,
     pub paused_ns: u64,
+    /// With it, totals of device work are estimates.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub device_sample: Option<DeviceSample>,
     /// What `--keep` dropped from the start.
     pub discarded_calls: u64,
     pub discarded_device_ops: u64,
@@ -70,6 +75,11 @@ impl Health {
         Self::of_what_was_read(selections)
     }
 
+    /// A heading for totals of device work.
+    pub fn marking_estimates(&self, heading: &str) -> String {
+        format!("{heading}{}", if self.device_sample.is_some() { " (estimated)" } else { "" })
+    }
+
     /// Knows only of the damage that reading has met.
     pub fn of_what_was_read(selections: &[Selection]) -> Self {
         let mut health = Self { complete: true, ..Self::default() };
@@ -79,6 +89,7 @@ impl Health {
             health.add_audit(trace);
             health.add_what_was_not_wanted(trace);
         }
+        health.device_sample = DeviceSample::of(selections);
         health.unfinished_device = unfinished.into_values().collect();
         let faults = [
             health.dropped_records,

@@ -12,6 +12,8 @@ use rustc_hash::FxHashMap;
 use serde::Serialize;
 use wildmatch::WildMatch;
 
+use crate::sampling::Scale;
+
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Grouping {
@@ -278,7 +280,9 @@ fn add_operations(root: &mut Growing, selection: &Selection, grouping: Grouping)
     };
     let sums: BTreeMap<_, _> =
         sums(selection, FrameKind::DeviceOps, add_chunk, add_pair).into_iter().collect();
+    let scale = Scale::of(selection);
     for ((device, place, what), (count, nanos)) in sums {
+        let (count, nanos) = (scale.up(count), scale.up(nanos));
         let steps_to = |place| match grouping {
             Grouping::Range => range_steps(tables, RangeId(place)),
             Grouping::Stack => stack_steps(tables, StackId(place)),

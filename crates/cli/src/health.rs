@@ -1,7 +1,7 @@
 //! Says in words what a trace lacks.
 
 use acceltrace_analysis::Health;
-use acceltrace_export::units::{Bytes, Count, Counted, Time};
+use acceltrace_export::units::{Bytes, Count, Counted, Share, Time};
 
 const MOST_LISTED: usize = 8;
 /// A shorter wait for the recorder is not worth a line.
@@ -60,6 +60,14 @@ pub fn notices(health: &Health) -> Vec<String> {
         let (times, length) = (Counted(health.pauses, "time"), Time(health.paused_ns));
         lines.push(format!("the recording was paused {times}, for {length} in all, which counts as neither busy nor idle"));
     }
+    lines.extend(health.device_sample.as_ref().map(|sample| match sample.timed_launches {
+        0 => "no launch fell in a window in which the device was timed. Run for longer, or raise --device-sample".into(),
+        timed => format!(
+            "the device was timed only in {}, for {} of the launches: device totals in a summary, tree or diff are estimates, and all else about the device is of the windows alone",
+            Counted(sample.windows, "window"),
+            Share(timed, timed.saturating_add(sample.untimed_launches))
+        ),
+    }));
     if (health.discarded_calls, health.discarded_device_ops) != (0, 0) {
         lines.push(format!(
             "only the end of the run was kept: {} and {} came before it",

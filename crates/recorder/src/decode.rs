@@ -350,20 +350,33 @@ impl Decoder {
             record::Launch::KIND => {
                 let launch = record::Launch::parse(head, words)?.0;
                 self.audit.sampled_launches += 1;
-                if launch.kernel != 0 {
-                    let kernel =
-                        self.kernels.name_at(process, launch.kernel, Ticks(launch.returned));
-                    open.calls.iter_mut().for_each(|(call, _)| call.kernel = kernel);
-                }
+                self.name_open_calls(process, open, launch.kernel, Ticks(launch.returned));
                 self.launches.launch(process, &open.calls.last()?.0, launch)
+            }
+            record::Unsampled::KIND => {
+                let kernel = record::Unsampled::parse(head, words)?.0.kernel;
+                self.name_open_calls(process, open, kernel, open.calls.last()?.0.start);
+                None
             }
             record::Executed::KIND => {
                 self.reports.add(process, *record::Executed::parse(head, words)?.0);
                 None
             }
             record::GraphNode::KIND => {
-                let call = open.calls.last().map(|(call, _)| call);
-                self.reports.add_node(process, *record::GraphNode::parse(head, words)?.0, call);
+                let node = *record::GraphNode::parse(head, words)?.0;
+                let place = match open.calls.last() {
+                    Some((call, _)) => (call.stack, call.range),
+                    None => (
+                        StackId(node.stack as u32),
+                        open.ranges.at(
+                            Ticks(node.ticks),
+                            process,
+                            &self.free_ranges,
+                            &mut self.writer,
+                        ),
+                    ),
+                };
+                self.reports.add_node(process, node, place);
                 None
             }
             record::AllReported::KIND => {
@@ -399,6 +412,21 @@ impl Decoder {
         };
         over.into_iter().for_each(|op| self.write_op(op));
         Some(())
+    }
+
+    /// For a launch whose parameters do not give its kernel. A handle of zero names none.
+    #[inline(always)]
+    fn name_open_calls(
+        &mut self,
+        process: ProcessId,
+        open: &mut OpenCalls,
+        handle: u64,
+        at: Ticks,
+    ) {
+        if handle != 0 {
+            let kernel = self.kernels.name_at(process, handle, at);
+            open.calls.iter_mut().for_each(|(call, _)| call.kernel = kernel);
+        }
     }
 
     fn begin_range(

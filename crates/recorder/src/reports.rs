@@ -62,11 +62,11 @@ impl Reports {
         self.waiting.push((process, report));
     }
 
-    pub fn add_node(&mut self, process: ProcessId, node: GraphNode, call: Option<&Call<Ticks>>) {
+    pub fn add_node(&mut self, process: ProcessId, node: GraphNode, place: (StackId, RangeId)) {
         if node.original != 0 {
             self.copied_nodes.push((process, node));
-        } else if let Some(call) = call {
-            self.captures.insert((process, node.node), (call.stack, call.range));
+        } else {
+            self.captures.insert((process, node.node), place);
         }
     }
 
@@ -87,7 +87,8 @@ impl Decoder {
     /// Says whether it wrote anything. `is_last` tells the processes that will write no more.
     pub fn join_reports(&mut self, is_last: impl Fn(ProcessId) -> bool) -> bool {
         let reports = &mut self.reports;
-        for (process, GraphNode { node, original }) in std::mem::take(&mut reports.copied_nodes) {
+        for (process, GraphNode { node, original, .. }) in std::mem::take(&mut reports.copied_nodes)
+        {
             let capture = reports.captures.get((process, original));
             capture.inspect(|&capture| reports.captures.insert((process, node), capture));
         }

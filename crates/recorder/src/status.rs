@@ -21,6 +21,8 @@ pub struct Status {
     pub recorder_pid: u32,
     pub elapsed_ns: u64,
     pub paused: bool,
+    /// Launches that fell between `--device-sample`'s windows, and so are in neither list below.
+    pub untimed_launches: u64,
     pub calls: u64,
     /// In the last second.
     pub calls_per_second: u64,
@@ -108,6 +110,7 @@ impl Status {
             recorder_pid: std::process::id(),
             elapsed_ns: Nanos(monotonic_ns()).since(recording.started),
             paused: rounds.control.is_paused(),
+            untimed_launches: decoder.audit.unsampled_launches,
             calls: rounds.progress.calls,
             calls_per_second: rounds.progress.calls_per_second(),
             filtered_calls: decoder.audit.filtered_calls,

@@ -254,6 +254,14 @@ bodies! {
     49 GraphNode {
         node: u64,
         original: u64,
+        /// Where and when it was made, if no recorded call is open.
+        stack: u64,
+        ticks: u64,
+    }
+
+    /// The open call launched the kernel with this handle, while the device was not being timed.
+    76 Unsampled {
+        kernel: u64,
     }
 
     /// Copies and graphs that were launched by these ticks, and have had no report, did nothing.

@@ -39,6 +39,8 @@ fn begin(thread: &Thread, ended_by: (u32, u64), name: &[u8]) {
     } else if thread.control.is_trigger(name) {
         open.push(Trigger { ended_by, inside: 0 });
         thread.control.count_trigger(1);
+        drop(open);
+        crate::runtimes::on_resumed(thread);
     }
 }
 

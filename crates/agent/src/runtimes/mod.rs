@@ -29,6 +29,8 @@ pub fn attach(process: &'static Process) {
     opencl::attach(process);
 }
 
+pub use cuda::on_resumed;
+
 pub fn detach(process: &Process) {
     cuda::detach(process);
     opencl::detach();

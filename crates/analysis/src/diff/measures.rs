@@ -15,6 +15,7 @@ use serde::Serialize;
 
 use super::pace::Pace;
 use crate::durations::Durations;
+use crate::sampling::Scale;
 use crate::summary::run_of;
 use crate::tree::sums;
 
@@ -35,6 +36,12 @@ pub enum Group {
     /// The time in its calls.
     Line,
     LineOnDevice,
+}
+
+impl Group {
+    pub fn is_on_device(self) -> bool {
+        !matches!(self, Self::Call | Self::Range | Self::Line)
+    }
 }
 
 pub type Key = (Group, String);
@@ -85,6 +92,7 @@ impl Measures {
             measures.add_ranges(selection);
         }
         measures.add_operations(run);
+        measures.pace.scale = Scale::mean_of(run);
         measures
     }
 
@@ -164,7 +172,10 @@ impl Measures {
             },
         );
         for (selection, tallies) in run.iter().zip(by_trace) {
-            for (key, tally) in tallies.into_inner().expect("no holder panics") {
+            let scale = Scale::of(selection);
+            for (key, mut tally) in tallies.into_inner().expect("no holder panics") {
+                tally.durations.scale_up(scale);
+                tally.bytes = scale.up(tally.bytes);
                 self.name_operations(&selection.trace.catalog.tables, key, &tally);
             }
         }

@@ -11,7 +11,7 @@ use std::collections::BTreeSet;
 use acceltrace_trace::Selection;
 use serde::Serialize;
 
-use crate::{Busy, Health};
+use crate::{Busy, DeviceSample, Health};
 pub use change::{Change, Verdict};
 pub use gate::{Excess, Gate, Outcome};
 pub use measures::Group;
@@ -85,19 +85,25 @@ impl Runs {
         Change::new(self.medians(figure), bounds)
     }
 
-    fn row(&self, key: &Key) -> Row {
+    fn row(&self, key: &Key, is_estimate: bool) -> Row {
         let nothing = Tally::default();
         let figure =
             |of: fn(&Tally) -> u64| move |run: &Measures| run.tallies.get(key).map_or(0, of);
         let mut time = self.change(figure(|tally| tally.durations.total()), |before, after| {
             let [before, after] =
                 [before, after].map(|run| run.tallies.get(key).unwrap_or(&nothing));
-            Bounds::of_tallies(before, after)
+            let bounds = Bounds::of_tallies(before, after);
+            if is_estimate {
+                bounds.whatever_the_counts(&before.durations, &after.durations)
+            } else {
+                bounds
+            }
         });
         let count = self.medians(figure(|tally| tally.durations.count()));
         let bytes = self.medians(figure(|tally| tally.bytes));
         let median = self.medians(figure(|tally| tally.durations.quantile(0.5)));
         time.verdict = match count {
+            _ if is_estimate => time.verdict,
             [0, (1..)] => Verdict::Appeared,
             [(1..), 0] => Verdict::Vanished,
             _ => time.verdict,
@@ -121,8 +127,8 @@ fn sum_over_kernels(figure: fn(&Tally) -> u64) -> impl Fn(&Measures) -> u64 {
 fn paced(figure: fn(&Busy) -> u64) -> impl Fn(&Measures, &Measures) -> Bounds {
     move |Measures { pace: before, .. }, Measures { pace: after, .. }| {
         Bounds::of_slices(
-            figure(&before.busy),
-            figure(&after.busy),
+            before.total(figure),
+            after.total(figure),
             Pace::ratios(before, after, figure),
         )
     }
@@ -146,16 +152,19 @@ impl Diff {
         let runs = Runs(sides.map(measure));
         let keys: BTreeSet<&Key> =
             runs.0.iter().flatten().flat_map(|run| run.tallies.keys()).collect();
-        let mut rows: Vec<Row> = keys.into_iter().map(|key| runs.row(key)).collect();
+        let is_sampled = sides.iter().any(|side| DeviceSample::of(side).is_some());
+        let row = |key: &Key| runs.row(key, is_sampled && key.0.is_on_device());
+        let mut rows: Vec<Row> = keys.into_iter().map(row).collect();
         rows.sort_by_key(|row| {
             (row.group, std::cmp::Reverse(row.time.before_ns.abs_diff(row.time.after_ns)))
         });
 
-        let off_device = |run: &Measures| run.wall_ns.saturating_sub(run.pace.busy.span_ns);
+        let (span, busy) = (|it: &Busy| it.span_ns, |it: &Busy| it.busy_ns);
+        let off_device = |run: &Measures| run.wall_ns.saturating_sub(run.pace.total(span));
         let wall = runs.change(
             |run| run.wall_ns,
             |before, after| {
-                paced(|busy| busy.span_ns)(before, after)
+                paced(span)(before, after)
                     + Bounds::of_one_off(off_device(before), off_device(after))
             },
         );
@@ -177,13 +186,18 @@ impl Diff {
         });
         Self {
             wall,
-            device_span: runs.change(|run| run.pace.busy.span_ns, paced(|busy| busy.span_ns)),
-            device_busy: runs.change(|run| run.pace.busy.busy_ns, paced(|busy| busy.busy_ns)),
+            device_span: runs.change(|run| run.pace.total(span), paced(span)),
+            device_busy: runs.change(|run| run.pace.total(busy), paced(busy)),
             summed_kernel_time,
             rows,
             before,
             after,
         }
+    }
+
+    /// Whether its figures for the device are estimates.
+    pub fn is_sampled(&self) -> bool {
+        [&self.before, &self.after].iter().any(|side| side.health.device_sample.is_some())
     }
 
     pub fn totals(&self) -> [(&str, &Change); 4] {

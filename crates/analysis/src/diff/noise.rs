@@ -51,6 +51,17 @@ impl Bounds {
         Self { least: change, most: change }
     }
 
+    /// For estimated counts, which may differ by chance: only what each repeat takes is sure.
+    pub fn whatever_the_counts(self, before: &Durations, after: &Durations) -> Self {
+        let same = match [before, after].map(Durations::count) {
+            [0, _] | [_, 0] => Self::default(),
+            [was, is] => {
+                self + Self::exactly(before.total() as f64 * (1.0 - is as f64 / was as f64))
+            }
+        };
+        Self { least: self.least.min(same.least), most: self.most.max(same.most) }
+    }
+
     /// From the totals of several runs on each side, in rising order.
     pub fn of_runs(before: &[u64], after: &[u64]) -> Self {
         let ends = |runs: &[u64]| [runs.first(), runs.last()].map(|run| *run.unwrap_or(&0) as f64);

@@ -13,6 +13,7 @@ use serde::Serialize;
 
 use super::tally::{Tallies, Tally};
 use crate::hardware::Hardware;
+use crate::sampling::Scale;
 use crate::{Busy, Timing};
 
 #[derive(Serialize)]
@@ -94,9 +95,21 @@ impl OpTallies {
         intervals
     }
 
-    fn by_name<'a>(self, tables: &'a Tables) -> impl Iterator<Item = (OpKey<'a>, Tally)> {
+    fn merged(mut self, other: Self) -> Self {
+        for (key, tally) in other.by_launch {
+            self.by_launch.entry(key).or_default().merge(&tally);
+        }
+        self
+    }
+
+    fn by_name<'a>(
+        self,
+        tables: &'a Tables,
+        scale: Scale,
+    ) -> impl Iterator<Item = (OpKey<'a>, Tally)> {
         self.by_launch.into_iter().map(
-            |(Launched(kernel, function, stack, kind, direction), mut tally)| {
+            move |(Launched(kernel, function, stack, kind, direction), mut tally)| {
+                tally.scale_up(scale);
                 tally.sites.extend(
                     tables
                         .site(stack)
@@ -136,7 +149,10 @@ pub fn device_rows(selections: &[Selection]) -> (Vec<OpRow>, u64, Busy, Vec<Devi
     );
     for (selection, idle) in selections.iter().zip(idle) {
         let each_thread = idle.into_inner().expect("no holder panics").into_iter();
-        all.add(each_thread.flat_map(|tallies| tallies.by_name(&selection.trace.catalog.tables)));
+        // Merged first, so that an estimate is rounded once, whichever threads read its chunks.
+        if let Some(tallies) = each_thread.reduce(OpTallies::merged) {
+            all.add(tallies.by_name(&selection.trace.catalog.tables, Scale::of(selection)));
+        }
     }
     let tallies = all.most_time_first();
     let impossible = tallies.iter().map(|(_, tally, _)| tally.impossible).sum();

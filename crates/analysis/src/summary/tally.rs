@@ -7,6 +7,7 @@ use acceltrace_trace::StackFrame;
 
 use crate::Timing;
 use crate::durations::Durations;
+use crate::sampling::Scale;
 
 #[derive(Default)]
 pub struct Tally {
@@ -22,7 +23,15 @@ pub struct Tally {
 }
 
 impl Tally {
-    fn merge(&mut self, other: &Self) {
+    /// Failures stay as they were seen.
+    pub fn scale_up(&mut self, scale: Scale) {
+        self.durations.scale_up(scale);
+        for amount in [&mut self.untimed, &mut self.bytes, &mut self.timed_bytes] {
+            *amount = scale.up(*amount);
+        }
+    }
+
+    pub fn merge(&mut self, other: &Self) {
         self.durations.merge(&other.durations);
         self.errors += other.errors;
         self.untimed += other.untimed;

@@ -120,7 +120,12 @@ fn word(verdict: Verdict) -> &'static str {
 fn write_report(out: &mut impl Write, report: &Report, top: usize) -> io::Result<()> {
     let diff = report.diff;
     writeln!(out, "{}", bold(&report.headline))?;
-    if diff.before.kernels != diff.after.kernels {
+    if diff.is_sampled() {
+        writeln!(
+            out,
+            "Figures for the device are estimates, so its rows are judged by what each operation takes."
+        )?;
+    } else if diff.before.kernels != diff.after.kernels {
         let (before, after) = (Count(diff.before.kernels), Count(diff.after.kernels));
         writeln!(
             out,

@@ -136,7 +136,9 @@ fn report(path: &Path, outcome: &Outcome, quiet: bool) {
             "recorded {calls_made}{failed} and {operations} in {} ({size})",
             path.display()
         ));
-        for (place, totals) in [("on the device", device), ("in calls", calls)]
+        let is_sampled = health.device_sample.is_some();
+        let on_device = if is_sampled { "on the device, in the windows" } else { "on the device" };
+        for (place, totals) in [(on_device, device), ("in calls", calls)]
             .into_iter()
             .filter(|(_, totals)| !totals.is_empty())
         {

@@ -66,6 +66,10 @@ fn write_page(out: &mut impl Write, status: &Status, top: usize) -> io::Result<(
     if status.dropped_records != 0 {
         writeln!(out, "{}", health::dropped(status.dropped_records))?;
     }
+    if status.untimed_launches != 0 {
+        let launches = Count(status.untimed_launches);
+        writeln!(out, "launches between --device-sample's windows, left out below: {launches}")?;
+    }
     status.threads.iter().take(top).try_for_each(|thread| write_thread(out, thread))?;
     write_rest(out, status.threads.len(), top)?;
 

@@ -66,8 +66,9 @@ fn write_heading(out: &mut impl Write, summary: &Summary) -> io::Result<()> {
     }
     writeln!(
         out,
-        "{} and {}, from {} in {}",
+        "{} and {}{}, from {} in {}",
         Counted(summary.calls.iter().map(|row| row.count).sum(), "call"),
+        if summary.health.device_sample.is_some() { "an estimated " } else { "" },
         Counted(summary.device.iter().map(|row| row.count).sum(), "device operation"),
         Counted(summary.threads as u64, "thread"),
         Counted(summary.processes.len() as u64, "process"),
@@ -92,7 +93,9 @@ fn write_device_tables(
     top: usize,
     full_names: bool,
 ) -> io::Result<()> {
-    let mut devices = Table::new(&["Device", "busy", "share", "of span", "PCI"]);
+    let is_sampled = summary.health.device_sample.is_some();
+    let heading = if is_sampled { "Device (in the windows)" } else { "Device" };
+    let mut devices = Table::new(&[heading, "busy", "share", "of span", "PCI"]);
     for row in &summary.devices {
         let (busy, pci) = (row.busy, row.device.pci.as_deref().unwrap_or_default());
         devices.row(&[
@@ -116,9 +119,10 @@ fn write_device_tables(
     for (heading, kinds) in groups {
         let rows: Vec<&OpRow> =
             summary.device.iter().filter(|row| kinds.contains(&row.kind)).collect();
+        let heading = summary.health.marking_estimates(heading);
         let mut table = Table::new(&[
-            heading, "count", "total", "share", "site", "failed", "bytes", "rate", "median", "p90",
-            "p99", "max",
+            &heading, "count", "total", "share", "site", "failed", "bytes", "rate", "median",
+            "p90", "p99", "max",
         ]);
         for row in rows.iter().take(top) {
             let (timing, direction) = (

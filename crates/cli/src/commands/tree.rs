@@ -89,8 +89,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
         print_json(&serde_json::json!({ "by": grouping, "root": root, "health": health }))?;
     } else {
         let metrics: BTreeSet<&str> = root.metrics.keys().map(String::as_str).collect();
+        let heading = if grouping == Grouping::Range { "Range" } else { "Stack" };
         let fixed = [
-            if grouping == Grouping::Range { "Range" } else { "Stack" },
+            &health.marking_estimates(heading),
             "device",
             "share",
             "count",

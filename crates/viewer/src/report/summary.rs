@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use acceltrace_analysis::{Health, Memory, OpRow, Overview, Summary, Timing};
+use acceltrace_analysis::{DeviceSample, Health, Memory, OpRow, Overview, Summary, Timing};
 use acceltrace_trace::OpKind;
 use serde_json::{Value, json};
 
@@ -21,9 +21,9 @@ fn health(viewer: &Viewer, health: &Health) -> Value {
     })
 }
 
-/// From the chunks' own totals, which know of no filter.
+/// From the chunks' own totals, which know of no filter and make no estimate.
 pub fn totals(viewer: &Viewer) -> Value {
-    if is_narrowed(viewer) {
+    if is_narrowed(viewer) || DeviceSample::of(viewer.selections).is_some() {
         return json!({});
     }
     let mut by_name = BTreeMap::<String, [u64; 2]>::new();
@@ -115,14 +115,15 @@ pub fn summary(viewer: &Viewer) -> Value {
         "failed",
         "distribution",
     ];
+    let title = |title| summary.health.marking_estimates(title);
     json!({
         "health": health(viewer, &summary.health),
-        "top": Table::new("Top kernels", ["name", "count", "total", "share", "median", "p99", "distribution"], top),
+        "top": Table::new(&title("Top kernels"), ["name", "count", "total", "share", "median", "p99", "distribution"], top),
         "calls": [Table::new("Calls", call_columns, calls)],
-        "kernels": [op_table("Kernels", of_kinds(&[OpKind::Kernel]), device_ns)],
+        "kernels": [op_table(&title("Kernels"), of_kinds(&[OpKind::Kernel]), device_ns)],
         "transfers": [
-            op_table("Copies and fills", of_kinds(&[OpKind::Copy, OpKind::Fill]), device_ns),
-            op_table("Other commands", of_kinds(&[OpKind::Other]), device_ns),
+            op_table(&title("Copies and fills"), of_kinds(&[OpKind::Copy, OpKind::Fill]), device_ns),
+            op_table(&title("Other commands"), of_kinds(&[OpKind::Other]), device_ns),
         ],
         "memory": summary.device_memory.iter().map(|it| memory(viewer, it)).collect::<Vec<_>>(),
     })

@@ -8,14 +8,15 @@ use std::sync::atomic::Ordering::Relaxed;
 use acceltrace_ring::record::GraphNode;
 
 use super::cupti::{self, Cupti};
+use super::gear::Gear;
 use super::hooks::{self, BY_CALLBACK, Hook};
 use super::route::RUNTIME_WRAPPED;
 use super::{commands, cu, guests};
 use crate::call::{Call, Scratch};
 use crate::guard::{guarded, lock};
-use crate::memory;
 use crate::plan::{Plan, Status};
 use crate::thread::Thread;
+use crate::{memory, sites};
 
 const MOST_PARAMS: usize = 16;
 const RESOURCE_EVENTS: [u64; 5] = [
@@ -135,10 +136,12 @@ struct Open {
     innermost: Cell<*mut Frame>,
     /// The open call was captured into a graph, and so launched nothing.
     made_node: Cell<bool>,
+    /// The open call's work is being timed, and holds that gear.
+    timed: Cell<bool>,
 }
 
 thread_local! {
-    static OPEN: Open = const { Open { innermost: Cell::new(null_mut()), made_node: Cell::new(false) } };
+    static OPEN: Open = const { Open { innermost: Cell::new(null_mut()), made_node: Cell::new(false), timed: Cell::new(false) } };
 }
 
 pub fn is_needed(domain: u32, id: u32, all_calls: bool) -> bool {
@@ -152,13 +155,18 @@ pub fn is_needed(domain: u32, id: u32, all_calls: bool) -> bool {
 }
 
 pub fn enable(cupti: &Cupti, all_calls: bool) {
-    let of_calls =
-        cu::CALLBACKS.iter().map(|callback| (callback.domain.into(), callback.id.into()));
-    let of_resources = RESOURCE_EVENTS.map(|id| (cu::CUPTI_CB_DOMAIN_RESOURCE as u32, id as u32));
-    for (domain, id) in of_calls.chain(of_resources) {
-        if is_needed(domain, id, all_calls) {
+    switch_calls(cupti, all_calls, true);
+    for id in RESOURCE_EVENTS {
+        cupti.switch_callback(cu::CUPTI_CB_DOMAIN_RESOURCE as u32, id as u32, true);
+    }
+}
+
+pub fn switch_calls(cupti: &Cupti, all_calls: bool, on: bool) {
+    for callback in cu::CALLBACKS.iter() {
+        let (domain, id) = (callback.domain.into(), callback.id.into());
+        if is_needed(domain, id, all_calls) && (on || !guests::wants_callback(domain, id)) {
             // An older CUPTI refuses the numbers that it does not know.
-            cupti.switch_callback(domain, id, true);
+            cupti.switch_callback(domain, id, on);
         }
     }
 }
@@ -189,6 +197,7 @@ unsafe fn on_call(thread: &Thread, callback: &'static Callback, data: &Data) -> 
     // A profiler in the program may have asked for it.
     callback.is_wanted(plan, thread.all_calls).then_some(())?;
     let key = (std::ptr::from_ref(callback), data.correlation);
+    let gearbox = &thread.process.runtimes.cuda.gearbox;
     // SAFETY: the caller vouches for the data, and a frame lives until it is taken off the list.
     OPEN.with(|open| unsafe {
         if data.is_exit == 0 {
@@ -196,7 +205,13 @@ unsafe fn on_call(thread: &Thread, callback: &'static Callback, data: &Data) -> 
             let is_open = thread.innermost.get().0 == plan.function;
             if !is_open && !hooks::is_left_out(thread, plan, hook) {
                 hook.before();
-                enter(open, plan, callback.words(plan, data.params), key);
+                // The hold keeps the callback for its exit switched on.
+                if !thread.control.is_paused() && gearbox.hold(Gear::Calls) {
+                    enter(open, plan, callback.words(plan, data.params), key);
+                }
+            }
+            if matches!(hook, Hook::Command(_)) && thread.depth.get() != 0 && !open.timed.get() {
+                open.timed.set(thread.control.is_timing() && gearbox.hold(Gear::Timing));
             }
             return Some(());
         }
@@ -206,12 +221,15 @@ unsafe fn on_call(thread: &Thread, callback: &'static Callback, data: &Data) -> 
             _ if plan.returns => memory::load(data.returned),
             _ => 0,
         };
-        if let Hook::Command(work) = hook
-            && returned == 0
-            && !open.made_node.get()
-        {
-            let words = callback.words(plan, data.params);
-            commands::record(thread, work, plan, &words, callback, data);
+        if let Hook::Command(work) = hook {
+            let is_timed = open.timed.take();
+            if returned == 0 && !open.made_node.get() {
+                let words = callback.words(plan, data.params);
+                commands::record(thread, work, plan, &words, callback, data, is_timed);
+            }
+            if is_timed {
+                gearbox.release(Gear::Timing);
+            }
         }
         open.innermost.get().as_ref().filter(|frame| frame.key == key)?;
         let frame = open.innermost.get();
@@ -221,6 +239,7 @@ unsafe fn on_call(thread: &Thread, callback: &'static Callback, data: &Data) -> 
             hooks::finish(call);
         }
         drop(Box::from_raw(frame));
+        gearbox.release(Gear::Calls);
         Some(())
     })
 }
@@ -249,7 +268,11 @@ unsafe fn on_resource(thread: &Thread, event: u64, data: &Resource) -> Option<()
         let (cupti, &[.., node, original]) =
             (cupti::current()?, unsafe { data.graphs_and_nodes.as_ref() }?);
         let original = if is_clone { cupti.node_id(original)? } else { 0 };
-        thread.writer.write_body(&GraphNode { node: cupti.node_id(node)?, original }, b"");
+        // A graph that is captured during a pause may be replayed after it.
+        let is_unplaced = !is_clone && thread.depth.get() == 0;
+        let stack = if is_unplaced { sites::take(thread).into() } else { 0 };
+        let (node, ticks) = (cupti.node_id(node)?, thread.clock.ticks());
+        thread.writer.write_body(&GraphNode { node, original, stack, ticks }, b"");
     } else if RESOURCE_EVENTS.contains(&event) {
         lock(&thread.process.runtimes.cuda.known)?.forget_addresses();
     }

@@ -4,7 +4,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use acceltrace_ring::Tally;
-use acceltrace_ring::record::Launch;
+use acceltrace_ring::record::{Launch, Unsampled};
 
 use super::callbacks::{Callback, Data};
 use super::queues;
@@ -73,6 +73,7 @@ pub unsafe fn record(
     words: &[u64],
     callback: &Callback,
     data: &Data,
+    is_timed: bool,
 ) -> Option<()> {
     // A filter left the call out.
     (thread.depth.get() != 0).then_some(())?;
@@ -102,6 +103,10 @@ pub unsafe fn record(
         thread.writer.count(Tally::Dropped, 1);
         return None;
     };
+    if !is_timed {
+        thread.writer.count(Tally::Unsampled, 1);
+        return (kernel != 0).then(|| _ = thread.writer.write_body(&Unsampled { kernel }, b""));
+    }
     let (global_size, local_size) = sizes.map(global_and_local).unwrap_or_default();
     let launch = Launch {
         operation: operation(thread.process, data.correlation),

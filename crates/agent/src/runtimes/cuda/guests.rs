@@ -21,7 +21,7 @@ use super::activity::{self, TimeSource};
 use super::cupti::{self, Cupti, Function};
 use super::hooks::with_state;
 use super::records::KINDS;
-use super::{callbacks, cu, search, session};
+use super::{callbacks, cu, gear, search, session};
 use crate::libraries::{self, Library};
 use crate::process::Process;
 use crate::{memory, redirect};
@@ -86,6 +86,7 @@ struct Guest {
     /// A bit for each kind of record.
     kinds: AtomicU64,
     stopped_ns: AtomicU64,
+    asked_ns: AtomicU64,
     /// The process is exiting, so the guest's objects may be gone.
     dismissed: AtomicBool,
 }
@@ -111,6 +112,17 @@ fn is_recording() -> bool {
 pub fn has_the_buffers() -> bool {
     let stopped = GUEST.stopped_ns.load(Relaxed);
     is_recording() || stopped != 0 && monotonic_ns() < stopped + GRACE_NS
+}
+
+/// Whether it relies on the agent to leave CUPTI as it is.
+pub fn is_at_work() -> bool {
+    let asked = GUEST.asked_ns.load(Relaxed);
+    has_the_buffers() || asked != 0 && monotonic_ns() < asked + GRACE_NS
+}
+
+#[inline(always)]
+pub fn wants_callback(domain: u32, id: u32) -> bool {
+    word_for(domain, id).is_some_and(|word| word.load(Relaxed) & bit(id.into()) != 0)
 }
 
 pub fn dismiss() {
@@ -146,7 +158,7 @@ pub unsafe fn forward_callback(domain: u32, id: u32, data: *const c_void) {
     // SAFETY: the word is null or the guest's callback, to which the call is passed on as it came.
     unsafe {
         if let Some(theirs) = std::mem::transmute::<u64, Callback>(GUEST.callback.load(Acquire))
-            && word_for(domain, id).is_some_and(|word| word.load(Relaxed) & bit(id.into()) != 0)
+            && wants_callback(domain, id)
         {
             theirs(GUEST.user_data.load(Relaxed), domain, id, data);
         }
@@ -203,6 +215,10 @@ unsafe fn answer(place: usize, request: Request, words: [u64; 4]) -> i32 {
             // The guest may come before CUDA has started.
             if cupti::current().is_none() && !state.tried.load(Relaxed) {
                 session::start(process, state, search::load(&COPIES[place].get()?.path));
+            }
+            if request != Request::Time {
+                GUEST.asked_ns.store(monotonic_ns(), Relaxed);
+                gear::shift(process, false);
             }
             // SAFETY: the caller vouches for the words.
             Some(unsafe { share(process, cupti::current()?, request, words, &pass_on) })
@@ -353,6 +369,8 @@ unsafe fn share(
                 );
             }
             GUEST.kinds.fetch_or(bit(kind.into()), Relaxed);
+            // Handing over waits for the device, which may have outlasted the grace.
+            gear::shift(process, false);
             let status = if is_agents(kind) { cu::CUPTI_SUCCESS } else { pass_on() };
             if status != cu::CUPTI_SUCCESS {
                 GUEST.kinds.fetch_and(!bit(kind.into()), Relaxed);

@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::commands::Work;
 use super::route::{self, Route};
-use super::{State, cu, session};
+use super::{State, cu, gear, session};
 use crate::call::{Call, Scratch};
 use crate::guard::guarded;
 use crate::plan::{Param, Plan};
@@ -26,6 +26,8 @@ pub enum Hook {
     },
     /// It may destroy a context or a module, and with it the records that were not flushed.
     Teardown,
+    /// It starts or stops a profiler.
+    Profile(bool),
     /// CUPTI's callback does the work, since only it has the launch's number.
     Command(Work),
 }
@@ -104,16 +106,35 @@ fn after_failure(status: i32) {
     };
     with_state(|process, state| {
         if !state.faulted.swap(true, Relaxed) {
-            process.note(&format!(
-                "the GPU reported {fault}: the cause is among the device operations that were not seen to finish"
-            ));
+            let is_seen = process.control().is_some_and(|it| it.is_timing() && !it.is_paused());
+            let cause = if is_seen {
+                "the cause is among the device operations that were not seen to finish"
+            } else {
+                "the device was not being timed, so the cause may be in no device operation here"
+            };
+            process.note(&format!("the GPU reported {fault}: {cause}"));
             session::flush(state, true);
         }
     });
 }
 
+/// Under `--paused`, the recording runs while any process is between its start and its stop.
+#[cold]
+fn follow_profiler_call(thread: &Thread, starts: bool) {
+    let profiling = &thread.process.runtimes.cuda.profiling;
+    if thread.control.follows_profiler_calls() && profiling.swap(starts, Relaxed) != starts {
+        guarded(|| thread.control.count_trigger(if starts { 1 } else { -1 }));
+        gear::catch_up(thread);
+    }
+}
+
 impl Hooked for Hook {
     type Route = Route;
+
+    #[inline(always)]
+    fn can_be_bypassed(&self) -> bool {
+        matches!(self, Self::None | Self::Command(_))
+    }
 
     #[inline(always)]
     fn trace(
@@ -131,6 +152,9 @@ impl Hooked for Hook {
             #[inline(always)]
             || Call::enter(plan, BY_WRAPPER, given, passed, &scratch),
         );
+        if let Some(thread) = thread.filter(|it| !plan.query && it.innermost.get() != OWN_CALL) {
+            gear::catch_up(thread);
+        }
         let returned = match call.flatten() {
             Some(mut call) => {
                 call.invoke(runtime);
@@ -142,6 +166,7 @@ impl Hooked for Hook {
         match *self {
             _ if returned as i32 != cu::CUDA_SUCCESS => {}
             Self::Init => _ = with_state(|process, state| session::start(process, state, None)),
+            Self::Profile(starts) => _ = thread.map(|it| follow_profiler_call(it, starts)),
             Self::Lookup { found } if given[found] != 0 => {
                 if let Some(thread) = thread {
                     // SAFETY: the call succeeded.

@@ -7,6 +7,7 @@ mod activity;
 mod callbacks;
 mod commands;
 mod cupti;
+mod gear;
 #[rustfmt::skip]
 #[allow(non_snake_case, non_upper_case_globals)]
 mod generated;
@@ -47,7 +48,15 @@ pub struct State {
     faulted: AtomicBool,
     /// The last records have been taken.
     ended: AtomicBool,
+    /// The program has called `cudaProfilerStart`, and not `cudaProfilerStop` since.
+    profiling: AtomicBool,
+    gearbox: gear::Gearbox,
     known: Mutex<queues::Known>,
+}
+
+/// For when this thread has resumed the recording, and its next call may pass no wrapper.
+pub fn on_resumed(thread: &crate::thread::Thread) {
+    gear::catch_up(thread);
 }
 
 pub fn on_libraries_loaded() {

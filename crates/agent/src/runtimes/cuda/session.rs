@@ -11,7 +11,7 @@ use super::cupti::{self, Cupti};
 use super::hooks::{unseen, with_state};
 use super::records::KINDS;
 use super::route::call_driver;
-use super::{State, activity, callbacks, cu, guests, search};
+use super::{State, activity, callbacks, cu, gear, guests, search};
 use crate::guard::lock;
 use crate::process::Process;
 use crate::thread::Thread;
@@ -174,6 +174,7 @@ fn watch() {
         }
         let Some(control) = process.control() else { return stop(state) };
         flush(state, false);
+        gear::shift(process, true);
         control.wake_recorder();
     }
 }
@@ -199,7 +200,8 @@ fn conclude(state: &State) {
 
 /// The subscription stays, since a profiler in the program may be sharing it.
 fn stop(state: &State) {
-    if let Some(cupti) = cupti::current().filter(|_| state.active.swap(false, Relaxed)) {
+    let was_active = || state.gearbox.undisturbed(|| state.active.swap(false, Relaxed));
+    if let Some(cupti) = cupti::current().filter(|_| was_active()) {
         KINDS
             .into_iter()
             .filter(|&kind| !guests::wants(kind))
