@@ -30,11 +30,17 @@ TOOLS = [
     "floor",
     "acceltrace",
     "all-calls",
+    "sampled",
+    "paused",
     "proton",
     "torch.profiler",
     "nsys",
 ]
-CORES = ",".join(map(str, sorted(os.sched_getaffinity(0))[-4:]))
+RECORD_OPTIONS = {
+    "acceltrace": [],
+    "sampled": ["--device-sample=10%"],
+    **{it: [f"--{it}"] for it in ("all-calls", "paused", "torch-ops", "stacks=none")},
+}
 
 
 def floor_library(folder: str) -> str:
@@ -64,24 +70,15 @@ def prefix(tool: str, folder: str) -> list[str]:
         if not nsys:
             sys.exit("Nsight Systems was not found: put nsys in PATH, or leave it out of --tools")
         return [nsys, "profile", "-t", "cuda", "-s", "none", "--cpuctxsw=none"]
-    if tool in ("all-calls", "torch-ops", "stacks=none"):
-        return ["env", *settings, *record, f"--{tool}", "--"]
-    return ["env", *settings, *([*record, "--"] if tool == "acceltrace" else [])]
+    if tool in RECORD_OPTIONS:
+        return ["env", *settings, *record, *RECORD_OPTIONS[tool], "--"]
+    return ["env", *settings]
 
 
 class Worker:
     def __init__(self, tool: str, workloads: list[str], scratch: str) -> None:
         self.tool, self.folder = tool, tempfile.mkdtemp(dir=scratch)
-        # A tool's own process is not pinned, as it is not in real use.
-        program = [
-            "taskset",
-            "-c",
-            CORES,
-            sys.executable,
-            f"{HERE}/worker.py",
-            tool,
-            *workloads,
-        ]
+        program = [sys.executable, f"{HERE}/worker.py", tool, *workloads]
         self.process = subprocess.Popen(
             [*prefix(tool, self.folder), *program],
             cwd=self.folder,
@@ -137,8 +134,10 @@ def compare_times(options: argparse.Namespace, scratch: str) -> None:
     print(" " * 34 + "".join(f"{workload:>20}" for workload in options.workloads))
     for tool in options.tools:
         print(f"{tool[-34:]:34}", end="")
+        # Most bursts miss a sampled window, so their median would leave its cost out.
+        typical = statistics.mean if tool.endswith("sampled") else statistics.median
         for workload in options.workloads:
-            own, base = (statistics.median(times[it, workload]) for it in (tool, options.tools[0]))
+            own, base = (typical(times[it, workload]) for it in (tool, options.tools[0]))
             print(f"{own * 1e3:9.3f} ms {own / base - 1:+7.1%}", end="")
         print(flush=True)
 

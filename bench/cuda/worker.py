@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import os
 import statistics
 import sys
 import time
@@ -84,8 +86,17 @@ def burst(step: Step, steps: int) -> float:
     return statistics.mean(times)
 
 
+def pin() -> None:
+    """Only once it is warm, so that all processes start up at once. A tool's own stays unpinned."""
+    cores = sorted(os.sched_getaffinity(0))[-4:]
+    for thread in os.listdir("/proc/self/task"):
+        with contextlib.suppress(ProcessLookupError):
+            os.sched_setaffinity(int(thread), cores)
+
+
 def main() -> None:
     tool, names = sys.argv[1], sys.argv[2:]
+    torch.set_num_threads(4)
     torch.zeros(1, device="cuda")
     if tool.startswith("proton"):
         from triton import profiler
@@ -96,6 +107,7 @@ def main() -> None:
     steps = {name: globals()[name]() for name in names}
     for step in steps.values():
         burst(step, 5)
+    pin()
     print("@", 0, flush=True)
     for line in sys.stdin:
         name, count = line.split()

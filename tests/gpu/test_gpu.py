@@ -26,6 +26,7 @@ PROGRAMS = ROOT / "tests/programs/cuda"
 ACCELTRACE = os.path.abspath(os.environ.get("ACCELTRACE", ROOT / "target/release/acceltrace"))
 SCRATCH = tempfile.TemporaryDirectory(prefix="acceltrace-gpu-")
 TICK = "tick(unsigned long long*)"
+LINGER = "linger(unsigned long long*, long long)"
 NVIDIA_OPENCL = {"OCL_ICD_FILENAMES": "libnvidia-opencl.so.1"}
 Json = dict[str, Any]
 
@@ -325,6 +326,102 @@ def test_recording_from_inside_a_running_process() -> None:
         equal({op["ranges"][0] for op in trace.ops}, {"cell"})
         assert trace.at("frameworks.py", "backward")
     equal(first.kernels + first.kernels, second.kernels)
+
+
+def test_profiler_calls_open_a_paused_recording() -> None:
+    for program in [built("counted.cu"), built("counted.cu", "--cudart=shared")]:
+        recording = Recording([program, "profiled"], "--paused")
+        equal((recording.output, recording.kernels), ("389\n", {TICK: 30, LINGER: 3}))
+        recording.assert_whole()
+        replayed = recording.at("counted.cu", "replay")
+        captures = [place(op["captured"]["site"]) for op in replayed]
+        equal(captures, [site("counted.cu", "tick")] * 10)
+    equal(Recording(counted("profiled")).kernels, {TICK: 386, LINGER: 3})
+
+
+def test_pytorch_opens_windows_by_calls_and_by_a_range() -> None:
+    whole, paused = unnoticed("windowed"), unnoticed("windowed", "--paused")
+    triggered = unnoticed("windowed", "--trigger=gradients")
+    each = len(whole.at("frameworks.py", "backward")) // 5
+    assert each > 5, each
+    equal(len(paused.at("frameworks.py", "backward")), 2 * each)
+    equal((len(triggered.at("frameworks.py", "backward")), len(triggered.ops)), (5 * each,) * 2)
+
+
+def test_torch_profiler_is_undisturbed_by_pauses_and_sampling() -> None:
+    def kernels(output: str) -> list[Json]:
+        return [{name: it[0] for name, it in profile.items()} for profile in json.loads(output)]
+
+    for option in "--paused", "--device-sample=1%":
+        equal(kernels(Recording(python("profiled"), option).output), kernels(untraced("profiled")))
+
+
+def test_a_delay_and_a_duration_bound_the_window() -> None:
+    recording = Recording(counted("churn", 12), "--delay=8s", "--duration=1s")
+    recording.assert_whole()
+    equal((recording.status, list(recording.kernels)), (0, [TICK]))
+    launches = [
+        op["launch_start_ns"] - recording.summary["runs"][0]["start_ns"] for op in recording.ops
+    ]
+    assert 8e9 <= min(launches) < 8.5e9 < max(launches) < 9.5e9, (min(launches), max(launches))
+
+
+def test_sampling_keeps_every_call_and_estimates_the_kernels() -> None:
+    recording = Recording(counted("churn", 10), "--device-sample=30%")
+    recording.assert_whole()
+    ticks, sample = int(recording.output), recording.health["device_sample"]
+    equal(recording.calls["cudaGraphLaunch"], ticks // 10 * 2)
+    assert sample["untimed_launches"] > sample["timed_launches"] > 0, sample
+    assert 0.98 < recording.kernels[TICK] / ticks < 1.02, (recording.kernels, ticks)
+
+
+def test_a_running_job_is_started_looked_at_and_saved_from_outside() -> None:
+    for scenario, option in ("hangs", "--keep=30s"), ("churn", "--paused"):
+        folder = new_folder()
+        env = {"ACCELTRACE_SHM_DIR": folder, "TMPDIR": folder}
+        words = [ACCELTRACE, "record", "-q", option, "-o", "run.actrace", "--"]
+        with subprocess.Popen(
+            list(map(str, words + counted(scenario, 100))), cwd=folder, env={**os.environ, **env}
+        ) as job:
+            try:
+                (look_at_a_hang if scenario == "hangs" else steer)(folder, env)
+            finally:
+                job.terminate()
+
+
+def status_once(folder: str, env: dict[str, str], holds: Callable[[Json], object]) -> Json:
+    for _ in range(300):
+        time.sleep(0.2)
+        status: Json = json.loads(run([ACCELTRACE, "status", "--json"], folder, env)[1])
+        if holds(status):
+            return status
+    raise AssertionError(status)
+
+
+def look_at_a_hang(folder: str, env: dict[str, str]) -> None:
+    def calls(status: Json) -> list[Json]:
+        return [call for thread in status["threads"] for call in thread["calls"] if call["site"]]
+
+    def hangs(call: Json) -> bool:
+        return bool(call["name"] == "cudaStreamSynchronize" and call["age_ns"] > 5e8)
+
+    status = status_once(folder, env, lambda it: any(map(hangs, calls(it))))
+    equal([place(call["site"]) for call in calls(status)], [site("counted.cu", "hang")])
+    outstanding = [(it["name"], place(it["site"])) for it in status["outstanding"]]
+    equal(outstanding, [(LINGER, site("counted.cu", "linger"))])
+    equal({it["name"]: it["count"] for it in status["device"]}[TICK], 100)
+    run([ACCELTRACE, "snapshot", "-o", "saved.actrace"], folder, env)
+    equal(Trace(f"{folder}/saved.actrace").kernels, {TICK: 100})
+
+
+def steer(folder: str, env: dict[str, str]) -> None:
+    status_once(folder, env, lambda it: it["filtered_calls"] > 10_000 and not it["device"])
+    run([ACCELTRACE, "start"], folder, env)
+    status = status_once(folder, env, lambda it: it["device"] and it["calls_per_second"])
+    equal([it["name"] for it in status["device"]], [TICK])
+    run([ACCELTRACE, "stop"], folder, env)
+    status = status_once(folder, env, lambda it: not it["calls_per_second"])
+    equal((status["outstanding"], [it for it in status["threads"] if it["calls"]]), ([], []))
 
 
 def test_opencl_under_the_toolkits_loader() -> None:

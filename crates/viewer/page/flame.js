@@ -8,14 +8,14 @@ import * as state from "page/state.js";
 const ROW_HEIGHT = 21;
 
 /**
- * @param {{by: string, root: Flame}[]} flames
+ * @param {{by: string, title: string, root: Flame}[]} flames
  * @param {import("page/table.js").Follow} follow
  */
 export function flameGraph(flames, follow) {
   const whole = element("div");
 
   function draw() {
-    const { by, root } = flames.find((flame) => flame.by === state.get("by")) ?? flames[0];
+    const { by, title, root } = flames.find((flame) => flame.by === state.get("by")) ?? flames[0];
     const graph = element("div", "flame");
     let deepest = 0;
 
@@ -74,7 +74,7 @@ export function flameGraph(flames, follow) {
     fill(
       whole,
       card(
-        "Device time",
+        title,
         ...(root.ns
           ? [element("div", "tools", ...choices, hint), graph]
           : [note("No timed work ran on a device.")]),

@@ -11,7 +11,7 @@ const PADDING = 4;
 /** @typedef {import("page/chart.js").Plot} Plot */
 /** @typedef {{row: number, spans: Span[], top: number}} Lane */
 /** @typedef {{index: number, track: Track, top: number, height: number, lanes: Lane[], memory?: Memory}} Band */
-/** @typedef {{bands: Band[], names: string[], scroll: number, end: number, search: string, chosen: Spot | null, launch: Spot | null, mark: number[] | null}} Scene */
+/** @typedef {{bands: Band[], names: string[], scroll: number, end: number, untimed: Stretch[][], search: string, chosen: Spot | null, launch: Spot | null, mark: number[] | null}} Scene */
 
 /** The same name has the same colour everywhere. Red is kept for trouble. */
 export function hue(name = "") {
@@ -65,6 +65,7 @@ export function layOut(tracks, picture, depths, memories) {
       name: "device memory",
       owner: `process ${memory.pid}`,
       unit: "",
+      trace: 0,
     };
     bands.push({ index: tracks.length, track, top, height: 48, lanes: [], memory });
     top += 48;
@@ -165,6 +166,25 @@ function paintCounter(plot, { track, top, height, lanes, memory }, end) {
   );
 }
 
+/**
+ * Greys a queue where the device was not timed, so that it does not look idle.
+ * @param {Plot} plot
+ * @param {Band} band
+ * @param {Stretch[]} stretches
+ */
+function paintUntimed({ pen, theme, x, left, width, from, to }, { top, height }, stretches) {
+  const [ground, ink] = [theme("dimmed"), theme("faint")];
+  for (const [start, end] of stretches) {
+    if (end < from || start > to) continue;
+    const begin = Math.max(left, x(start));
+    const room = Math.min(width, x(end)) - begin;
+    pen.fillStyle = ground;
+    pen.fillRect(begin, top, room, height);
+    pen.fillStyle = ink;
+    if (room > 70) pen.fillText("not timed", begin + 6, top + height - 8);
+  }
+}
+
 /** Outlines the chosen event and its launch, and joins them. */
 function paintChoice(
   /** @type {Plot} */ { pen, theme, x, left, width },
@@ -228,6 +248,7 @@ export function paint(plot, scene) {
       pen.fillRect(begin, scroll, Math.max(2, end - begin), height);
     }
     for (const band of bands) {
+      if (band.track.kind === "queue") paintUntimed(plot, band, scene.untimed[band.track.trace]);
       if (band.track.kind === "counter") paintCounter(plot, band, scene.end);
       else for (const lane of band.lanes) paintLane(plot, lane.spans, lane.top, names, colour);
     }

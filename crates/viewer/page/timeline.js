@@ -159,6 +159,7 @@ export class Timeline {
       names: this.#picture.names,
       scroll,
       end: extent[1],
+      untimed: this.#outline.untimed,
       ...choice,
     });
   }

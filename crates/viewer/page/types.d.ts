@@ -24,6 +24,7 @@ type Track = {
   name: string;
   owner: string;
   unit: string;
+  trace: number;
 };
 
 type Outline = {
@@ -36,6 +37,8 @@ type Outline = {
   extent: Stretch;
   events: number;
   tracks: Track[];
+  /** For each trace, the stretches in which its devices were not timed. */
+  untimed: Stretch[][];
   is_narrowed: boolean;
   parts: string[];
 };
@@ -73,7 +76,7 @@ type Answers = {
   gaps?: { headline: string; devices: DeviceGaps[] };
   findings?: Table;
   unchecked?: string[];
-  flames?: { by: string; root: Flame }[];
+  flames?: { by: string; title: string; root: Flame }[];
 };
 
 /** `amount` is the busy time, or a counter's value. */

@@ -143,6 +143,15 @@ impl<'a> Timeline<'a> {
         self.chunks.iter().map(|chunk| u64::from(chunk.frame.header.events())).sum()
     }
 
+    /// For each trace, the stretches in which its devices were not timed.
+    pub fn untimed(&self) -> Vec<Vec<[u64; 2]>> {
+        let of = |source: &Source| {
+            let stretches = acceltrace_analysis::untimed_stretches(source.selection).into_iter();
+            stretches.map(|ends| ends.map(|end| source.time(end))).collect()
+        };
+        self.sources.iter().map(of).collect()
+    }
+
     /// For a time from an analysis of all traces, which does not say whose clock it is on.
     pub fn time_in_any(&self, nanos: u64) -> u64 {
         let time = |source: &Source| source.time(Nanos(nanos));

@@ -27,7 +27,7 @@ pub struct Track {
     /// Of a counter.
     unit: String,
     /// The trace that it is from.
-    #[serde(skip)]
+    #[serde(rename = "trace")]
     pub rank: usize,
 }
 

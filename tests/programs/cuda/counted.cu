@@ -1,4 +1,5 @@
 // Kernels that count themselves on the device. Each scenario prints that count.
+#include <cuda_profiler_api.h>
 #include <cuda_runtime.h>
 #include <signal.h>
 #include <stdio.h>
@@ -6,6 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <thread>
 #include <vector>
 
@@ -75,16 +77,60 @@ static void threads(int times) {
     for (auto &thread : all) thread.join();
 }
 
-static void graph(int nodes, int replays) {
-    cudaStream_t stream = new_stream();
+static cudaGraphExec_t capture(int nodes, cudaStream_t stream, bool starts_profiler = false) {
     cudaGraph_t graph;
     cudaGraphExec_t runnable;
-    CHECK(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
+    CHECK(cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal));
+    if (starts_profiler) CHECK(cudaProfilerStart());
     launch(nodes, stream);
     CHECK(cudaStreamEndCapture(stream, &graph));
     CHECK(cudaGraphInstantiate(&runnable, graph, 0));
     CHECK(cudaGraphDestroy(graph));
-    for (int i = 0; i < replays; i++) CHECK(cudaGraphLaunch(runnable, stream));  // site: replay
+    return runnable;
+}
+
+static void replay(cudaGraphExec_t runnable, int times, cudaStream_t stream) {
+    for (int i = 0; i < times; i++) CHECK(cudaGraphLaunch(runnable, stream));  // site: replay
+}
+
+static void graph(int nodes, int replays) {
+    cudaStream_t stream = new_stream();
+    replay(capture(nodes, stream), replays, stream);
+}
+
+// Its windows hold 10 + 6 + 10 + 4 ticks, and 3 kernels that run long after the first has closed.
+static void profile_twice() {
+    cudaStream_t stream = new_stream();
+    usleep(300000);
+    cudaGraphExec_t early = capture(3, stream);
+    launch(100, stream), replay(early, 1, stream);
+    CHECK(cudaProfilerStart());
+    launch(10, stream), replay(early, 2, stream);
+    for (int i = 0; i < 3; i++) linger<<<1, 1, 0, stream>>>(counter, 600000000);
+    launch(10, stream);
+    CHECK(cudaProfilerStop());
+    for (int i = 0; i < 150; i++) launch(1, stream), usleep(10000);
+    replay(capture(4, stream, true), 1, stream);
+    CHECK(cudaProfilerStop());
+    launch(100, stream), replay(early, 1, stream);
+}
+
+// Threads that launch, capture and replay all the time. Each round has 4 + 2 * 3 ticks.
+static void churn(int seconds) {
+    std::atomic<bool> is_over{false};
+    std::vector<std::thread> all;
+    for (int i = 0; i < 4; i++) {
+        all.emplace_back([&] {
+            for (cudaStream_t stream = new_stream(); !is_over; usleep(200)) {
+                cudaGraphExec_t runnable = capture(3, stream);
+                launch(4, stream), replay(runnable, 2, stream);
+                CHECK(cudaStreamSynchronize(stream));
+                CHECK(cudaGraphExecDestroy(runnable));
+            }
+        });
+    }
+    sleep(seconds), is_over = true;
+    for (auto &thread : all) thread.join();
 }
 
 int main(int argc, char **argv) {
@@ -100,6 +146,13 @@ int main(int argc, char **argv) {
     if (is("graph")) graph(argc > 3 ? atoi(argv[3]) : 1000, amount);
     if (is("copies") || is("tour")) copies();
     if (is("tour")) launch(5, new_stream()), graph(3, 2), sleep(2);
+    if (is("profiled")) profile_twice();
+    if (is("churn")) churn(amount);
+    if (is("hangs")) {
+        launch(amount, 0), CHECK(cudaDeviceSynchronize());
+        linger<<<1, 1>>>(counter, 1ll << 35);  // site: linger
+        CHECK(cudaStreamSynchronize(0));  // site: hang
+    }
     if (is("idle")) {
         for (int round = 0; round < 2; round++) {
             sleep(round * amount);

@@ -6,6 +6,7 @@ import json
 import os
 import signal
 import sys
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -58,6 +59,21 @@ def profiled() -> object:
         profiles.append({it.key: [it.count, it.device_time_total] for it in events})
     step()
     return profiles
+
+
+def windowed() -> object:
+    """Five steps, of which two lie in a window of each kind."""
+    import acceltrace
+    import torch
+
+    step, losses = trainer(), []
+    for profiler in torch.cuda.profiler, acceltrace:
+        losses.append(step())
+        time.sleep(0.3)
+        profiler.start()
+        losses.append(step())
+        profiler.stop()
+    return [*losses, step()]
 
 
 def loaded_and_compiled() -> object:

@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "stand_in.h"
 
@@ -35,15 +36,49 @@ static void transfer(void) {
     CHECK(cuMemsetD8(0x1000, 1, 300));
 }
 
-static void replay(void) {
+static CUgraphExec capture(void) {
     CUgraph graph;
     CUgraphExec runnable;
-    CHECK(cuGraphLaunch(NULL, NULL));  // It is empty so far.
     CHECK(cuStreamBeginCapture(NULL, CU_STREAM_CAPTURE_MODE_GLOBAL));
     launch(1), transfer();
     CHECK(cuStreamEndCapture(NULL, &graph));
     CHECK(cuGraphInstantiateWithFlags(&runnable, graph, 0));
+    return runnable;
+}
+
+static void replay(CUgraphExec runnable) {
     for (int i = 0; i < 2; i++) CHECK(cuGraphLaunch(runnable, NULL));  // site: replay
+}
+
+// Launches until CUPTI has just this much switched on, and says how often.
+static int launch_until(int switched_on) {
+    int times = 0;
+    for (; stand_in_tool->switched_on() != switched_on; times++) launch(1), usleep(2000);
+    return times;
+}
+
+// Two windows, with 5 and 2 kernels. If it `waits`, CUPTI is off before each.
+static void profile_twice(int waits) {
+    CHECK(cuProfilerStop());
+    waits ? launch_until(0) : launch(1);
+    CUgraphExec runnable = capture();
+    CHECK(cuProfilerStart() || cuProfilerStart());
+    launch(3), replay(runnable);
+    CHECK(cuProfilerStop());
+    waits ? launch_until(0) : launch(1);
+    CHECK(cuProfilerStart());
+    cudaLaunchInStaticRuntime(), launch(1);
+    CHECK(cuProfilerStop());
+    launch(1);
+}
+
+// Lasts from one of --device-sample's windows to the end of the next.
+static void outlast_a_window(void) {
+    int launches = launch_until(CALLBACKS);
+    launches += launch_until(CALLBACKS | RECORDS);
+    launches += launch_until(CALLBACKS);
+    launch(1);
+    printf("%d\n", launches + 1);
 }
 
 static void *cupti;
@@ -89,7 +124,11 @@ int main(int argc, char **argv) {
     if (IS("each")) launch(1), transfer();
     if (IS("killed")) launch(200);
     if (IS("runtime")) cudaLaunchInStaticRuntime();
-    if (IS("graph")) replay();
+    // At first the graph is empty.
+    if (IS("graph")) CHECK(cuGraphLaunch(NULL, NULL)), replay(capture());
+    if (IS("windows")) profile_twice(argc > 2);
+    if (IS("sampled")) outlast_a_window();
+    if (IS("profile") && argc > 3) launch_until(0);
     if (IS("profile")) profile(argv[2]);
     if (IS("values")) CHECK(cuParamSetf(NULL, 4, 1.5f) || cuIpcOpenEventHandle(&event, (CUipcEventHandle){.reserved[63] = 9}));
     if (IS("stray")) launch(2), cuLaunchKernel((CUfunction) "stray", 1, 1, 1, 1, 1, 1, 0, NULL, NULL, NULL);  // site: stray

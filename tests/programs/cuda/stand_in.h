@@ -18,7 +18,15 @@ struct work {
 struct tool {
     void (*callback)(CUpti_CallbackDomain domain, CUpti_CallbackId id, const void *data);
     void (*executed)(const struct work *work);
+    // What is switched on for a launch, as the bits below.
+    int (*switched_on)(void);
 };
+
+enum { CALLBACKS = 1, RECORDS = 2 };
+
+// Their header is in a package of its own.
+CUresult cuProfilerStart(void);
+CUresult cuProfilerStop(void);
 
 extern struct tool *stand_in_tool;
 

@@ -69,7 +69,13 @@ static void executed(const struct work *work) {
     pthread_mutex_unlock(&lock);
 }
 
-static struct tool tool = {callback, executed};
+static int switched_on(void) {
+    int any_callback = memchr(callbacks[CUPTI_CB_DOMAIN_DRIVER_API], 1, sizeof *callbacks) ||
+                       memchr(callbacks[CUPTI_CB_DOMAIN_RUNTIME_API], 1, sizeof *callbacks);
+    return any_callback * CALLBACKS | !!memchr(kinds, 1, sizeof kinds) * RECORDS;
+}
+
+static struct tool tool = {callback, executed, switched_on};
 
 CUptiResult cuptiSubscribe(CUpti_SubscriberHandle *handle, CUpti_CallbackFunc function, void *data) {
     if (subscriber || (stand_in_tool && stand_in_tool != &tool)) return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;

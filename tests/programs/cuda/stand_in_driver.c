@@ -62,6 +62,8 @@ CUresult cuDeviceGetName(char *name, int size, CUdevice device) { return snprint
 CUresult cuDeviceGetPCIBusId(char *id, int size, CUdevice device) { return snprintf(id, size, "FFFF:1B:00.0"), device; }
 CUresult cuCtxGetDevice(CUdevice *device) { return *device = 0, CUDA_SUCCESS; }
 CUresult cuCtxSynchronize(void) { return faulted ? CUDA_ERROR_ILLEGAL_ADDRESS : CUDA_SUCCESS; }
+CUresult cuProfilerStart(void) { return CUDA_SUCCESS; }
+CUresult cuProfilerStop(void) { return CUDA_SUCCESS; }
 CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode) { return capturing = 1, CUDA_SUCCESS; }
 CUresult cuStreamEndCapture(CUstream stream, CUgraph *made) { return *made = NULL, capturing = 0, CUDA_SUCCESS; }
 

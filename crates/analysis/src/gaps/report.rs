@@ -118,7 +118,8 @@ impl Gaps {
             DeviceGaps { host, device, split: state.splitter.split(), causes, stalls }
         });
         let devices: Vec<_> = devices.filter(|device| device.split.span_ns != 0).collect();
-        Self { headline: headline(&devices), devices, health }
+        let scope = if health.device_sample.is_some() { "In the timed windows: " } else { "" };
+        Self { headline: format!("{scope}{}", headline(&devices)), devices, health }
     }
 }
 

@@ -176,6 +176,46 @@ fn a_profiler_in_the_program_gets_its_own_result_with_either_copy_of_cupti() {
 }
 
 #[test]
+fn a_profiler_in_the_program_gets_its_own_result_during_a_pause() {
+    let program = scenario("profile", "13").args(&[&cupti("13"), "once CUPTI is off"]);
+    let recording = Recording::with(&["--paused"], &program);
+    assert_eq!(recording.run.stdout, "100 callbacks, 50 kernels\n");
+    assert_eq!(recording.trace.device_ops().len(), 0);
+}
+
+/// The program goes on only once it has seen that all of CUPTI is switched off.
+#[test]
+fn profiler_calls_open_a_paused_recording_and_cupti_is_off_between_them() {
+    let recording = Recording::with(&["--paused"], &scenario("windows", "13").arg("waits"));
+    let trace = &recording.trace;
+    assert_has(&trace.health(), json!({"complete": true, "pauses": 3}));
+    assert_eq!(trace.kernel_counts(), counts([(TICK, 5 + 2)]));
+    assert_eq!(trace.call_counts()["cudaLaunchKernel"], 1);
+    // The graph was captured during the pause.
+    let ops = trace.device_ops();
+    assert_has(&named(&ops, TICK)[4]["captured"]["site"], site("on_stand_ins.c", "tick"));
+}
+
+#[test]
+fn profiler_calls_do_not_steer_a_recording_that_was_not_started_paused() {
+    let recording = Recording::unnoticed(&scenario("windows", "13"));
+    assert_eq!(recording.trace.kernel_counts(), counts([(TICK, 5 + 2 + 3)]));
+    assert_eq!(recording.trace.call_counts()["cuProfilerStop"], 3);
+}
+
+#[test]
+fn between_sampled_windows_cupti_takes_no_records_and_calls_still_name_their_kernels() {
+    let recording = Recording::with(&["--device-sample", "30%"], &scenario("sampled", "13"));
+    let (trace, launches) = (&recording.trace, recording.run.stdout.trim().parse().unwrap());
+    trace.assert_complete();
+    let calls = trace.calls();
+    assert_eq!(calls.iter().filter(|call| call["kernel"] == TICK).count() as u64, launches);
+    assert!((1..launches).contains(&(trace.device_ops().len() as u64)));
+    // The estimate for each of the three call sites is rounded.
+    assert!(trace.kernel_counts()[TICK].abs_diff(launches) <= 2);
+}
+
+#[test]
 fn a_running_process_records_stretches_of_itself() {
     let folder = Folder::new();
     let script = runtimes::python().arg(&source("from_inside.py")).arg(built());

@@ -31,6 +31,7 @@ mod reading;
 mod real_programs;
 mod refused;
 mod released;
+mod sampling;
 mod signals;
 mod sites;
 mod steering;

@@ -1,6 +1,6 @@
 //! Device time by range and by stack.
 
-use acceltrace_analysis::{Branches, Grouping, Label, Node};
+use acceltrace_analysis::{Branches, DeviceSample, Grouping, Label, Node};
 use acceltrace_trace::short_kernel_name;
 use serde_json::{Value, json};
 
@@ -12,11 +12,13 @@ const DEEPEST: usize = 100;
 
 pub fn flames(viewer: &Viewer) -> Value {
     let has_ranges = Grouping::best_for(viewer.selections) == Grouping::Range;
+    let is_sampled = DeviceSample::of(viewer.selections).is_some();
+    let title = if is_sampled { "Device time (estimated)" } else { "Device time" };
     let flames =
         has_ranges.then_some(Grouping::Range).into_iter().chain([Grouping::Stack]).map(|by| {
             let mut root = Node::tree(viewer.selections, by, &Branches::default());
             root.prune(DEEPEST, LEAST_SHARE);
-            json!({"by": by, "root": flame(&root)})
+            json!({"by": by, "title": title, "root": flame(&root)})
         });
     json!({"flames": flames.collect::<Vec<_>>()})
 }

@@ -34,6 +34,7 @@ pub fn outline(viewer: &Viewer) -> Value {
         "extent": viewer.timeline.extent,
         "events": viewer.timeline.events(),
         "tracks": viewer.timeline.tracks,
+        "untimed": viewer.timeline.untimed(),
         "is_narrowed": is_narrowed(viewer),
         "parts": PARTS.map(|(name, _)| name),
     })
