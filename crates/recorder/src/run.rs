@@ -5,7 +5,7 @@ use std::io::{self, Read, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::process::Command;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use acceltrace_ring::{
     Clock, ControlPage, CounterGroup, FOLDER_VARIABLE, Settings, StackMode, counters_in,
@@ -38,6 +38,8 @@ pub struct Options {
     pub stacks: StackMode,
     /// A bit for each of [`COUNTERS`](crate::COUNTERS) to read.
     pub counters: u32,
+    /// A bit for each [`EventGroup`](crate::EventGroup) to record.
+    pub runtime_events: u32,
     /// The longest that records stay in the rings.
     pub interval: Duration,
 }
@@ -126,6 +128,7 @@ fn record_until<Wait: FnOnce() -> io::Result<Option<Exit>> + Send + 'static>(
         torch_ops: options.torch_ops,
         stacks: options.stacks,
         counters: options.counters,
+        runtime_events: options.runtime_events,
     })
     .map_err(Error::NoSharedMemory)?;
     let mut decoder = prepare(options, &control, sink);
@@ -191,8 +194,9 @@ fn prepare(options: &Options, control: &ControlPage, sink: &mut dyn Sink) -> Dec
         host: rustix::system::uname().nodename().to_string_lossy().into(),
         directory: std::env::current_dir().unwrap_or_default().display().to_string(),
         kernel_release: rustix::system::uname().release().to_string_lossy().into(),
+        clock: clocks::identity(),
         started: start.1,
-        started_unix_ns: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64,
+        started_unix_ns: clocks::wall_clock_at(start.1),
         rings: control.folder().display().to_string(),
         filter: format!("{}{}", options.filter, options.window).trim_start().into(),
         counters: counters_in(options.counters).map(|counter| counter.name.into()).collect(),

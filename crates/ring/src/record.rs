@@ -23,6 +23,8 @@ pub const SITE: u8 = 13;
 
 /// The parameter index of what a struct points to: its address, and then its bytes.
 pub const LINKED: u8 = 253;
+/// The parameter index under which the runtime's own `FILE:LINE` of a call stands as a pointee.
+pub const LOCATION: u8 = 252;
 /// The parameter indexes under which a call's host counters stand as pointees.
 pub const COUNTERS_BEFORE: u8 = 254;
 pub const COUNTERS_AFTER: u8 = 255;
@@ -221,6 +223,14 @@ bodies! {
         value: f64,
     }
 
+    /// The text is its fields, as [`encode_fields`](crate::encode_fields) writes them.
+    60 RuntimeEvent {
+        ticks: u64,
+        /// An [`EventKind`](crate::EventKind).
+        kind: u32,
+        stack: u32,
+    }
+
     /// The text is the name that the program gave the thread.
     20 ThreadName {
         tid: u64,
@@ -257,11 +267,6 @@ bodies! {
         /// Where and when it was made, if no recorded call is open.
         stack: u64,
         ticks: u64,
-    }
-
-    /// The open call launched the kernel with this handle, while the device was not being timed.
-    76 Unsampled {
-        kernel: u64,
     }
 
     /// Copies and graphs that were launched by these ticks, and have had no report, did nothing.

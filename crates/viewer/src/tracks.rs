@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::ops::Range as Among;
 
 use acceltrace_trace::{
-    Call, DeviceId, Frame, FrameKind, Nanos, OpState, QueueId, Range, RangeKind, Selection,
-    SeriesId, Tables, ThreadId, TimedOp,
+    Call, DeviceId, Frame, FrameKind, Nanos, OpState, Phase, QueueId, Range, RangeKind,
+    RuntimeEvent, Selection, SeriesId, Tables, ThreadId, TimedOp,
 };
 use rustc_hash::FxHashMap;
 use serde::Serialize;
@@ -13,8 +13,10 @@ use serde::Serialize;
 use crate::spans::{Name, Row, Span};
 
 /// The layers of a thread's track. Nested ranges take those before, and calls those after.
-const FREE_RANGES: u32 = 62;
-const MARKS: u32 = 63;
+const FREE_RANGES: u32 = 60;
+const MARKS: u32 = 61;
+const RUNTIME_MOMENTS: u32 = 62;
+const RUNTIME_SPANS: u32 = 63;
 const CALLS: u32 = 64;
 const DEEPEST_CALL: u32 = 15;
 
@@ -81,7 +83,8 @@ impl<'a> Source<'a> {
         tracks: &mut Vec<Track>,
     ) -> Self {
         let (tables, first) = (&selection.trace.catalog.tables, tracks.len() as u32);
-        let mut add = |kind, name: String, owner: String, unit: &str| {
+        let mut add = |kind, name: String, (in_job, owner): (Option<u32>, String), unit: &str| {
+            let prefix = in_job.map_or(prefix.into(), |rank| format!("rank {rank}: "));
             tracks.push(Track {
                 kind,
                 name,
@@ -94,17 +97,20 @@ impl<'a> Source<'a> {
         let queues: BTreeSet<_> =
             tables.queues.iter().map(|(id, queue)| (queue.device, *id)).collect();
         let queues = queues.into_iter().map(|(device, id)| {
-            (id, add(Kind::Queue, format!("queue {}", id.0), device_name(tables, device), ""))
+            let owner = (tables.rank_of_device(device), device_name(tables, device));
+            (id, add(Kind::Queue, format!("queue {}", id.0), owner, ""))
         });
         let queues = queues.collect();
-        let stray = add(Kind::Optional, "unknown queue or thread".into(), String::new(), "");
+        let stray =
+            add(Kind::Optional, "unknown queue or thread".into(), (None, String::new()), "");
         let series = BTreeSet::from_iter(tables.series.keys()).into_iter().map(|id| {
             let series = &tables.series[id];
             let owner = tables
                 .devices
                 .contains_key(&series.device)
                 .then(|| device_name(tables, series.device));
-            (*id, add(Kind::Counter, series.name.clone(), owner.unwrap_or_default(), &series.unit))
+            let owner = (tables.rank_of_device(series.device), owner.unwrap_or_default());
+            (*id, add(Kind::Counter, series.name.clone(), owner, &series.unit))
         });
         let series = series.collect();
         let callers: BTreeSet<_> =
@@ -117,7 +123,7 @@ impl<'a> Source<'a> {
             let number = format!("thread {}", thread.tid);
             let name = format!("{number} {}", thread.name.trim_start_matches(&number).trim());
             let kind = if callers.contains(&id.0) { Kind::Thread } else { Kind::Optional };
-            (id, add(kind, name, owner, ""))
+            (id, add(kind, name, (tables.rank_of_thread(id), owner), ""))
         });
         let threads = threads.collect();
         let last = tracks.len() as u32 - 1;
@@ -189,6 +195,14 @@ impl<'a> Source<'a> {
         (self.thread_track(range.thread) << 8 | layer, span)
     }
 
+    pub fn place_runtime_event(&self, event: &RuntimeEvent) -> (Row, Span) {
+        let layer = if event.phase == Phase::Moment { RUNTIME_MOMENTS } else { RUNTIME_SPANS };
+        let (name, trouble) =
+            (Name::Runtime(event.kind, event.name), event.phase == Phase::Unended);
+        let span = Span::event(self.time(event.start), self.time(event.time), name, trouble);
+        (self.thread_track(event.thread) << 8 | layer, span)
+    }
+
     /// Visits each event of a chunk that the selection keeps.
     #[inline(always)]
     pub fn each_span(&self, frame: &Frame, mut visit: impl FnMut((Row, Span))) {
@@ -220,6 +234,11 @@ impl<'a> Source<'a> {
             Some(FrameKind::Ranges) => trace.read_ranges(frame, |range, _| {
                 if selection.covers(range.start) {
                     visit(self.place_range(range));
+                }
+            }),
+            Some(FrameKind::RuntimeEvents) => trace.read_runtime_events(frame, |event, _| {
+                if selection.keeps_whole_event(event) {
+                    visit(self.place_runtime_event(event));
                 }
             }),
             _ => trace.read_samples(frame, |sample| {

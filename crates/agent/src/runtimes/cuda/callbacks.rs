@@ -2,17 +2,16 @@
 
 use std::cell::Cell;
 use std::ffi::{c_char, c_void};
-use std::ptr::null_mut;
 use std::sync::atomic::Ordering::Relaxed;
 
+use acceltrace_ring::Tally;
 use acceltrace_ring::record::GraphNode;
 
 use super::cupti::{self, Cupti};
-use super::gear::Gear;
 use super::hooks::{self, BY_CALLBACK, Hook};
 use super::route::RUNTIME_WRAPPED;
+use super::switches::Part;
 use super::{commands, cu, guests};
-use crate::call::{Call, Scratch};
 use crate::guard::{guarded, lock};
 use crate::plan::{Plan, Status};
 use crate::runtimes::fields::{Fields, MOST_FIELDS as MOST_PARAMS};
@@ -65,6 +64,11 @@ impl Callback {
         cu::CALLBACKS.get(usize::from(*PLACES.get(domain as usize)?.get(id as usize)?))
     }
 
+    fn part(&self) -> Part {
+        let is_driver = u64::from(self.domain) == cu::CUPTI_CB_DOMAIN_DRIVER_API;
+        if is_driver { Part::DriverCallbacks } else { Part::RuntimeCallbacks }
+    }
+
     /// A callback costs ten times what a wrapper does, so queries use one only where they must.
     #[inline(always)]
     fn is_wanted(&self, plan: &Plan, all_calls: bool) -> bool {
@@ -106,26 +110,11 @@ struct Resource {
     graphs_and_nodes: *const [u64; 4],
 }
 
-/// A call that is open from one callback to the next. `call` borrows from the fields after it.
-struct Frame {
-    call: Option<Call<'static>>,
-    given: [u64; MOST_PARAMS],
-    passed: [u64; MOST_PARAMS],
-    scratch: Scratch,
-    key: (*const Callback, u32),
-    outer: *mut Frame,
-}
-
-struct Open {
-    innermost: Cell<*mut Frame>,
-    /// The open call was captured into a graph, and so launched nothing.
-    made_node: Cell<bool>,
-    /// The open call's work is being timed, and holds that gear.
-    timed: Cell<bool>,
-}
-
 thread_local! {
-    static OPEN: Open = const { Open { innermost: Cell::new(null_mut()), made_node: Cell::new(false), timed: Cell::new(false) } };
+    /// The open call was captured into a graph, and so launched nothing.
+    pub static MADE_NODE: Cell<bool> = const { Cell::new(false) };
+    /// The open call's work is being timed, and holds the device's records.
+    static TIMED: Cell<bool> = const { Cell::new(false) };
 }
 
 pub fn is_needed(domain: u32, id: u32, all_calls: bool) -> bool {
@@ -139,16 +128,19 @@ pub fn is_needed(domain: u32, id: u32, all_calls: bool) -> bool {
 }
 
 pub fn enable(cupti: &Cupti, all_calls: bool) {
-    switch_calls(cupti, all_calls, true);
+    switch(cupti, cu::CUPTI_CB_DOMAIN_DRIVER_API, all_calls, true);
+    switch(cupti, cu::CUPTI_CB_DOMAIN_RUNTIME_API, all_calls, true);
     for id in RESOURCE_EVENTS {
         cupti.switch_callback(cu::CUPTI_CB_DOMAIN_RESOURCE as u32, id as u32, true);
     }
 }
 
-pub fn switch_calls(cupti: &Cupti, all_calls: bool, on: bool) {
-    for callback in cu::CALLBACKS.iter() {
-        let (domain, id) = (callback.domain.into(), callback.id.into());
-        if is_needed(domain, id, all_calls) && (on || !guests::wants_callback(domain, id)) {
+/// The callbacks for one API's calls.
+pub fn switch(cupti: &Cupti, domain: u64, all_calls: bool, on: bool) {
+    for callback in cu::CALLBACKS.iter().filter(|it| u64::from(it.domain) == domain) {
+        let (domain, id) = (domain as u32, callback.id.into());
+        // Some that are on may no longer be needed, since a shared runtime has been loaded.
+        if if on { is_needed(domain, id, all_calls) } else { !guests::wants_callback(domain, id) } {
             // An older CUPTI refuses the numbers that it does not know.
             cupti.switch_callback(domain, id, on);
         }
@@ -180,22 +172,23 @@ unsafe fn on_call(thread: &Thread, callback: &'static Callback, data: &Data) -> 
     let (plan, hook) = cu::describe(callback.function.into())?;
     // A profiler in the program may have asked for it.
     callback.is_wanted(plan, thread.all_calls).then_some(())?;
-    let key = (std::ptr::from_ref(callback), data.correlation);
-    let gearbox = &thread.process.runtimes.cuda.gearbox;
-    // SAFETY: the caller vouches for the data, and a frame lives until it is taken off the list.
-    OPEN.with(|open| unsafe {
+    let key = (std::ptr::from_ref(callback) as usize, data.correlation.into());
+    // SAFETY: the caller vouches for the data.
+    unsafe {
         if data.is_exit == 0 {
-            open.made_node.set(false);
+            MADE_NODE.set(false);
             let is_open = thread.innermost.get().0 == plan.function;
             if !is_open && !hooks::is_left_out(thread, plan, hook) {
                 hook.before();
                 // The hold keeps the callback for its exit switched on.
-                if !thread.control.is_paused() && gearbox.hold(Gear::Calls) {
-                    enter(open, plan, callback.words(plan, data.params), key);
+                if !thread.control.is_paused() && callback.part().hold_if_on() {
+                    let words = callback.words(plan, data.params);
+                    let read = |given: &mut [u64]| given.copy_from_slice(&words[..plan.params]);
+                    thread.open_calls.begin(plan, BY_CALLBACK, key, read);
                 }
             }
-            if matches!(hook, Hook::Command(_)) && thread.depth.get() != 0 && !open.timed.get() {
-                open.timed.set(thread.control.is_timing() && gearbox.hold(Gear::Timing));
+            if matches!(hook, Hook::Command(_)) && thread.depth.get() != 0 && !TIMED.get() {
+                TIMED.set(thread.control.is_timing() && Part::Records.hold_if_on());
             }
             return Some(());
         }
@@ -206,39 +199,23 @@ unsafe fn on_call(thread: &Thread, callback: &'static Callback, data: &Data) -> 
             _ => 0,
         };
         if let Hook::Command(work) = hook {
-            let is_timed = open.timed.take();
-            if returned == 0 && !open.made_node.get() {
-                let words = callback.words(plan, data.params);
-                commands::record(thread, work, plan, &words, callback, data, is_timed);
+            let (is_timed, words) = (TIMED.take(), callback.words(plan, data.params));
+            match returned == 0 && commands::launches(thread, work, &words) {
+                true if is_timed => {
+                    _ = commands::record(thread, work, plan, &words, callback, data)
+                }
+                true => thread.writer.count(Tally::Unsampled, 1),
+                false => {}
             }
             if is_timed {
-                gearbox.release(Gear::Timing);
+                Part::Records.release();
             }
         }
-        open.innermost.get().as_ref().filter(|frame| frame.key == key)?;
-        let frame = open.innermost.get();
-        open.innermost.set((*frame).outer);
-        if let Some(call) = &mut (*frame).call {
-            call.invoke(|_| returned);
-            hooks::finish(call);
+        if thread.open_calls.end(key, returned, hooks::finish) {
+            callback.part().release();
         }
-        drop(Box::from_raw(frame));
-        gearbox.release(Gear::Calls);
-        Some(())
-    })
-}
-
-#[inline(never)]
-fn enter(open: &Open, plan: &'static Plan, given: [u64; MOST_PARAMS], key: (*const Callback, u32)) {
-    let (scratch, outer) = (Scratch::default(), open.innermost.get());
-    let frame = Frame { call: None, given, passed: given, scratch, key, outer };
-    let frame = Box::into_raw(Box::new(frame));
-    // SAFETY: the frame does not move, and the call is dropped before what it borrows.
-    unsafe {
-        let (given, passed) = (&(*frame).given, &mut (*frame).passed);
-        (*frame).call = Call::enter(plan, BY_CALLBACK, given, passed, &(*frame).scratch);
     }
-    open.innermost.set(frame);
+    Some(())
 }
 
 /// # Safety
@@ -247,7 +224,7 @@ fn enter(open: &Open, plan: &'static Plan, given: [u64; MOST_PARAMS], key: (*con
 unsafe fn on_resource(thread: &Thread, event: u64, data: &Resource) -> Option<()> {
     let is_clone = event == cu::CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED;
     if is_clone || event == cu::CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED {
-        OPEN.with(|open| open.made_node.set(true));
+        MADE_NODE.set(true);
         // SAFETY: the caller vouches for the data.
         let (cupti, &[.., node, original]) =
             (cupti::current()?, unsafe { data.graphs_and_nodes.as_ref() }?);

@@ -21,7 +21,7 @@ use super::activity::{self, TimeSource};
 use super::cupti::{self, Cupti, Function};
 use super::hooks::with_state;
 use super::records::KINDS;
-use super::{callbacks, cu, gear, search, session};
+use super::{callbacks, cu, search, session, switches};
 use crate::libraries::{self, Library};
 use crate::process::Process;
 use crate::{memory, redirect};
@@ -97,7 +97,7 @@ static GUEST: Guest = unsafe { std::mem::zeroed() };
 type BufferSource = unsafe extern "C" fn(*mut u64, *mut usize, *mut usize);
 type BufferSink = unsafe extern "C" fn(u64, u32, u64, usize, usize);
 
-pub fn is_subscribed() -> bool {
+fn is_subscribed() -> bool {
     GUEST.callback.load(Relaxed) != 0
 }
 
@@ -218,7 +218,7 @@ unsafe fn answer(place: usize, request: Request, words: [u64; 4]) -> i32 {
             }
             if request != Request::Time {
                 GUEST.asked_ns.store(monotonic_ns(), Relaxed);
-                gear::shift(process, false);
+                switches::make_way(process);
             }
             // SAFETY: the caller vouches for the words.
             Some(unsafe { share(process, cupti::current()?, request, words, &pass_on) })
@@ -370,7 +370,7 @@ unsafe fn share(
             }
             GUEST.kinds.fetch_or(bit(kind.into()), Relaxed);
             // Handing over waits for the device, which may have outlasted the grace.
-            gear::shift(process, false);
+            switches::make_way(process);
             let status = if is_agents(kind) { cu::CUPTI_SUCCESS } else { pass_on() };
             if status != cu::CUPTI_SUCCESS {
                 GUEST.kinds.fetch_and(!bit(kind.into()), Relaxed);

@@ -2,9 +2,13 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::commands::Work;
+use acceltrace_ring::Tally;
+
+use super::callbacks::MADE_NODE;
+use super::commands::{self, Work};
 use super::route::{self, Route};
-use super::{State, cu, gear, session};
+use super::switches::{self, Part, Passage};
+use super::{State, cu, cupti, session};
 use crate::call::{Call, Scratch};
 use crate::guard::guarded;
 use crate::plan::{Param, Plan};
@@ -124,7 +128,7 @@ fn follow_profiler_call(thread: &Thread, starts: bool) {
     let profiling = &thread.process.runtimes.cuda.profiling;
     if thread.control.follows_profiler_calls() && profiling.swap(starts, Relaxed) != starts {
         guarded(|| thread.control.count_trigger(if starts { 1 } else { -1 }));
-        gear::catch_up(thread);
+        switches::follow(thread);
     }
 }
 
@@ -133,7 +137,7 @@ impl Hooked for Hook {
 
     #[inline(always)]
     fn can_be_bypassed(&self) -> bool {
-        matches!(self, Self::None | Self::Command(_))
+        matches!(self, Self::None | Self::Command(_)) && !Part::DriverCallbacks.is_on()
     }
 
     #[inline(always)]
@@ -153,8 +157,25 @@ impl Hooked for Hook {
             || Call::enter(plan, BY_WRAPPER, given, passed, &scratch),
         );
         if let Some(thread) = thread.filter(|it| !plan.query && it.innermost.get() != OWN_CALL) {
-            gear::catch_up(thread);
+            switches::follow(thread);
         }
+        let passage = (!plan.query && !cupti::is_own_call()).then(Passage::begin);
+        // With no callback to count it, a launch between the windows is counted here.
+        let uncounted = match self {
+            Self::Command(work) if !Part::DriverCallbacks.is_on() => thread.map(|it| (it, work)),
+            _ => None,
+        };
+        uncounted.inspect(|_| MADE_NODE.set(false));
+        let runtime = |words: &[u64]| {
+            let returned = runtime(words);
+            if let Some((thread, work)) = uncounted
+                && returned as i32 == cu::CUDA_SUCCESS
+                && commands::launches(thread, work, words)
+            {
+                thread.writer.count(Tally::Unsampled, 1);
+            }
+            returned
+        };
         let returned = match call.flatten() {
             Some(mut call) => {
                 call.invoke(runtime);
@@ -163,6 +184,7 @@ impl Hooked for Hook {
             }
             None => runtime(given),
         };
+        drop(passage);
         match *self {
             _ if returned as i32 != cu::CUDA_SUCCESS => {}
             Self::Init => _ = with_state(|process, state| session::start(process, state, None)),

@@ -7,7 +7,6 @@ mod activity;
 mod callbacks;
 mod commands;
 mod cupti;
-mod gear;
 #[rustfmt::skip]
 #[allow(non_snake_case, non_upper_case_globals)]
 mod generated;
@@ -18,12 +17,15 @@ mod records;
 mod route;
 mod search;
 mod session;
+mod switches;
 
 use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
 
 use generated as cu;
 pub use session::{attach, detach};
+/// For when this thread has resumed the recording, and its next call may pass no wrapper.
+pub use switches::follow as on_resumed;
 
 /// What the generated code names.
 mod prelude {
@@ -49,13 +51,7 @@ pub struct State {
     ended: AtomicBool,
     /// The program has called `cudaProfilerStart`, and not `cudaProfilerStop` since.
     profiling: AtomicBool,
-    gearbox: gear::Gearbox,
     known: Mutex<queues::Known>,
-}
-
-/// For when this thread has resumed the recording, and its next call may pass no wrapper.
-pub fn on_resumed(thread: &crate::thread::Thread) {
-    gear::catch_up(thread);
 }
 
 pub fn on_libraries_loaded() {

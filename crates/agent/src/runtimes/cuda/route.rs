@@ -85,6 +85,7 @@ pub fn take_over(library: &Library) {
     });
     RUNTIME_WRAPPED.fetch_or(is_runtime && any && redirected, Relaxed);
     if !redirected {
+        super::switches::keep_driver_callbacks();
         process.note_missing("CUDA calls may be missing: the system forbids redirecting them");
     }
 }
