@@ -360,9 +360,11 @@ def test_a_delay_and_a_duration_bound_the_window() -> None:
     recording = Recording(counted("churn", 12), "--delay=8s", "--duration=1s")
     recording.assert_whole()
     equal((recording.status, list(recording.kernels)), (0, [TICK]))
-    launches = [
-        op["launch_start_ns"] - recording.summary["runs"][0]["start_ns"] for op in recording.ops
-    ]
+    # Each thread may have been in a launch as the window opened or closed.
+    launched = recording.calls["cudaLaunchKernel"] * 4 / 7 + recording.calls["cudaGraphLaunch"] * 3
+    assert abs(recording.kernels[TICK] - launched) < 40, (recording.kernels, recording.calls)
+    started = recording.summary["runs"][0]["start_ns"]
+    launches = [op["launch_start_ns"] - started for op in recording.ops]
     assert 8e9 <= min(launches) < 8.5e9 < max(launches) < 9.5e9, (min(launches), max(launches))
 
 
@@ -372,7 +374,15 @@ def test_sampling_keeps_every_call_and_estimates_the_kernels() -> None:
     ticks, sample = int(recording.output), recording.health["device_sample"]
     equal(recording.calls["cudaGraphLaunch"], ticks // 10 * 2)
     assert sample["untimed_launches"] > sample["timed_launches"] > 0, sample
+    equal(len(recording.at("counted.cu", "replay")) % 3, 0)
     assert 0.98 < recording.kernels[TICK] / ticks < 1.02, (recording.kernels, ticks)
+
+
+def test_sampling_keeps_every_call_of_pytorch() -> None:
+    whole, sampled = unnoticed("train"), unnoticed("train", "--device-sample=1%")
+    equal(sampled.calls, whole.calls)
+    sample = sampled.health["device_sample"]
+    equal(sample["timed_launches"] + sample["untimed_launches"], len(whole.ops))
 
 
 def test_a_running_job_is_started_looked_at_and_saved_from_outside() -> None:
@@ -380,8 +390,9 @@ def test_a_running_job_is_started_looked_at_and_saved_from_outside() -> None:
         folder = new_folder()
         env = {"ACCELTRACE_SHM_DIR": folder, "TMPDIR": folder}
         words = [ACCELTRACE, "record", "-q", option, "-o", "run.actrace", "--"]
+        words = list(map(str, words + counted(scenario, 100)))
         with subprocess.Popen(
-            list(map(str, words + counted(scenario, 100))), cwd=folder, env={**os.environ, **env}
+            words, cwd=folder, env=os.environ | env, stderr=subprocess.DEVNULL
         ) as job:
             try:
                 (look_at_a_hang if scenario == "hangs" else steer)(folder, env)

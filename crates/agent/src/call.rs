@@ -4,8 +4,8 @@
 
 use std::cell::Cell;
 
-use acceltrace_ring::Tally;
 use acceltrace_ring::record::{self, DEEPEST, Head, PIECE_BYTES};
+use acceltrace_ring::{EventGroup, Tally};
 use zerocopy::IntoBytes;
 
 use crate::chains::Elements;
@@ -17,7 +17,7 @@ use crate::{memory, sites};
 /// The most that is copied from behind one pointer.
 const POINTEE_CAP: usize = 64 << 10;
 /// Stands in the status's place until the runtime writes there.
-const UNWRITTEN: i32 = i32::MIN;
+pub const UNWRITTEN: i32 = i32::MIN;
 
 /// Places for outputs that the agent needs, whether or not the program asked for them.
 #[derive(Default)]
@@ -375,6 +375,19 @@ fn record_site(thread: &Thread, stack: u32) {
 
 #[inline(always)]
 fn record_counters(thread: &Thread, index: u8) {
+    if thread.has_extras {
+        record_extras(thread, index);
+    }
+}
+
+#[cold]
+fn record_extras(thread: &Thread, index: u8) {
+    if index == record::COUNTERS_BEFORE
+        && thread.control.runtime_events() & EventGroup::Location.bit() != 0
+    {
+        let record = |place: &[u8]| record_bytes(thread, record::LOCATION.into(), place, false);
+        guarded(|| crate::runtimes::with_location(record));
+    }
     if thread.has_counters {
         thread.read_counters(|values| record_bytes(thread, index.into(), values.as_bytes(), false));
     }
@@ -409,7 +422,7 @@ unsafe fn record_piece(thread: &Thread, param: Param, address: u64, length: usiz
     );
 }
 
-fn record_bytes(thread: &Thread, param: Param, bytes: &[u8], cut: bool) {
+pub fn record_bytes(thread: &Thread, param: Param, bytes: &[u8], cut: bool) {
     for piece in bytes.chunks(PIECE_BYTES).chain(bytes.is_empty().then_some(bytes)) {
         // SAFETY: a slice can be read.
         unsafe { record_piece(thread, param, piece.as_ptr() as u64, piece.len(), cut) };

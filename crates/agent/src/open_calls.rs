@@ -5,6 +5,7 @@ use std::ptr::null_mut;
 
 use crate::call::{Call, Scratch};
 use crate::plan::Plan;
+use crate::subscribers::{self, Watched};
 
 pub const MOST_PARAMS: usize = 20;
 
@@ -18,6 +19,7 @@ struct Frame {
     given: [u64; MOST_PARAMS],
     passed: [u64; MOST_PARAMS],
     scratch: Scratch,
+    watched: Option<Box<Watched>>,
     key: Key,
     next: *mut Frame,
 }
@@ -33,6 +35,9 @@ impl OpenCalls {
     /// Records a call's entry. `read` fills in one word for each parameter.
     #[inline(always)]
     pub fn begin(&self, plan: &'static Plan, way: u32, key: Key, read: impl FnOnce(&mut [u64])) {
+        if subscribers::are_calling() {
+            return;
+        }
         if self.spare.get().is_null() {
             self.spare.set(Box::into_raw(Box::default()));
         }
@@ -45,7 +50,11 @@ impl OpenCalls {
             let passed = (*frame).passed.split_at_mut(plan.params).0;
             read(given);
             passed.copy_from_slice(given);
+            (*frame).watched = Watched::begin(plan, way, given);
             (*frame).call = Call::enter(plan, way, given, passed, &(*frame).scratch);
+            if let Some(watched) = &(*frame).watched {
+                watched.entered((*frame).call.as_ref());
+            }
             (*frame).key = key;
             (*frame).next = self.innermost.replace(frame);
         }
@@ -58,7 +67,7 @@ impl OpenCalls {
         let frame = self.innermost.get();
         // SAFETY: as in `begin`.
         unsafe {
-            if frame.is_null() || (*frame).key != key {
+            if frame.is_null() || (*frame).key != key || subscribers::are_calling() {
                 return false;
             }
             self.innermost.set((*frame).next);
@@ -67,6 +76,9 @@ impl OpenCalls {
                 finish(call);
             }
             (*frame).call = None;
+            if let Some(watched) = (*frame).watched.take() {
+                watched.end(returned);
+            }
             (*frame).next = self.spare.replace(frame);
         }
         true

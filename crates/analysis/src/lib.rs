@@ -21,6 +21,7 @@ mod shape;
 mod step;
 mod summary;
 mod tree;
+mod unreleased;
 
 pub use breakdown::{Breakdown, ContextRow, Transfer, Work};
 pub use busy::Busy;
@@ -36,3 +37,4 @@ pub use ranks::Ranks;
 pub use sampling::{DeviceSample, untimed_stretches};
 pub use summary::{CallRow, DeviceRow, OpRow, Run, Summary, run_of};
 pub use tree::{Branches, Grouping, Label, Node};
+pub use unreleased::Unreleased;

@@ -8,6 +8,7 @@ mod destination;
 mod filters;
 mod grid;
 mod health;
+mod injections;
 mod inputs;
 mod launch;
 mod live;
@@ -15,6 +16,7 @@ mod partial;
 mod rcp_files;
 mod running;
 mod spread;
+mod subscribers;
 mod table;
 mod terminal;
 
@@ -25,8 +27,8 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::commands::{
-    check, completions, diff, doctor, export, gaps, print, query, rcprof, record, snapshot, status,
-    summary, switch, sycl_trace, trace, tree, view,
+    capture, check, completions, diff, doctor, export, gaps, print, query, rcprof, record,
+    snapshot, status, summary, switch, sycl_trace, trace, tree, view,
 };
 
 /// Traces and profiles unmodified GPU programs.
@@ -63,6 +65,10 @@ enum Command {
     Rcprof(rcprof::Args),
     SyclTrace(sycl_trace::Args),
     Doctor(doctor::Args),
+    #[command(hide = true)]
+    Capture(capture::Args),
+    #[command(hide = true)]
+    TrySubscribers(subscribers::Args),
     Completions(completions::Args),
 }
 
@@ -108,6 +114,8 @@ fn main() -> ExitCode {
         Command::Stop(running) => switch::run(&running, true),
         Command::Snapshot(args) => snapshot::run(args),
         Command::Doctor(args) => doctor::run(args),
+        Command::Capture(args) => capture::run(&args),
+        Command::TrySubscribers(args) => subscribers::run_trial(&args),
         Command::Completions(args) => completions::run(args, Cli::command()),
     };
     result.unwrap_or_else(|error| {

@@ -31,7 +31,9 @@ mod status;
 mod window;
 mod witness;
 
-pub use acceltrace_ring::{COUNTERS, EventGroup, LONGEST_TRIGGER, StackMode, own_rank};
+pub use acceltrace_ring::{
+    COUNTERS, EventGroup, EventKind, Injection, Interference, LONGEST_TRIGGER, StackMode, own_rank,
+};
 pub use agent::Agent;
 pub use folder::shared_memory;
 pub use keep::Keep;

@@ -99,6 +99,11 @@ impl Remote {
         Ok(self.ticket().ok_or(RemoteError::NoFile)?.trace.into())
     }
 
+    /// A bit for each group of a runtime's own events that is recorded.
+    pub fn event_groups(&self) -> u32 {
+        self.control.runtime_events()
+    }
+
     /// Says whether that changed anything.
     pub fn set_paused(&self, paused: bool) -> Result<bool, RemoteError> {
         if !paused && self.control.is_sealed() {

@@ -8,7 +8,8 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use acceltrace_ring::{
-    Clock, ControlPage, CounterGroup, FOLDER_VARIABLE, Settings, StackMode, counters_in,
+    Clock, ControlPage, CounterGroup, FOLDER_VARIABLE, Interference, Settings, StackMode,
+    counters_in,
 };
 use acceltrace_trace::{Audit, Ending, Exit, Filter, Recording, Writer};
 
@@ -38,6 +39,9 @@ pub struct Options {
     pub stacks: StackMode,
     /// A bit for each of [`COUNTERS`](crate::COUNTERS) to read.
     pub counters: u32,
+    pub interference: Interference,
+    /// Goes in the trace, for a reader who does not know that the program was interfered with.
+    pub notes: Vec<String>,
     /// A bit for each [`EventGroup`](crate::EventGroup) to record.
     pub runtime_events: u32,
     /// The longest that records stay in the rings.
@@ -92,15 +96,17 @@ pub fn record(options: &Options, sink: &mut dyn Sink) -> Result<Outcome, Error> 
     Ok(outcome)
 }
 
-/// Records the running program that started this one. It writes the agent's path and the
-/// recording's folder to standard output, each ended by a NUL, and goes on until it gets a byte
-/// or the end of its input.
+/// Records the running program that started this one. To standard output it writes the agent's
+/// path, the recording's folder, and each `NAME=VALUE` that the program is to set, each ended by a
+/// NUL and the last by two. It goes on until it gets a byte or the end of its input.
 pub fn host(options: &Options, sink: &mut dyn Sink) -> Result<Outcome, Error> {
     signals::take_over();
     record_until(options, sink, |agent_folder, rings| {
-        let library = agent_folder.join(agent::LIBRARY);
-        let paths = [library.as_os_str().as_bytes(), rings.as_os_str().as_bytes(), b""].join(&0);
-        io::stdout().write_all(&paths).and_then(|()| io::stdout().flush()).map_err(Error::Lost)?;
+        let mut words = vec![agent_folder.join(agent::LIBRARY).into_os_string(), rings.into()];
+        let variables = agent::late_environment(agent_folder);
+        words.extend(variables.map(|(name, value)| [name.into(), value].join("=".as_ref())));
+        let said = [words.join("\0".as_ref()).as_bytes(), b"\0\0"].concat();
+        io::stdout().write_all(&said).and_then(|()| io::stdout().flush()).map_err(Error::Lost)?;
         Ok(|| io::stdin().read(&mut [0]).map(|_| None))
     })
 }
@@ -136,7 +142,10 @@ fn record_until<Wait: FnOnce() -> io::Result<Option<Exit>> + Send + 'static>(
     decoder.calls_left = options.window.max_calls.unwrap_or(u64::MAX);
     let mut shutter = Shutter::new(&options.window, &options.filter, &control);
 
-    let wait = start(&agent_folder, control.folder())
+    options.notes.iter().for_each(|note| decoder.note(note, false));
+
+    let wait = (options.interference.save(control.folder()).map_err(Error::NoSharedMemory))
+        .and_then(|()| start(&agent_folder, control.folder()))
         .inspect_err(|_| _ = std::fs::remove_dir_all(control.folder()))?;
     let waker = ControlPage::join(control.folder());
     let (ended, has_ended) = std::sync::mpsc::channel();

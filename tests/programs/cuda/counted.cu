@@ -77,11 +77,10 @@ static void threads(int times) {
     for (auto &thread : all) thread.join();
 }
 
-static cudaGraphExec_t capture(int nodes, cudaStream_t stream, bool starts_profiler = false) {
+static cudaGraphExec_t capture(int nodes, cudaStream_t stream) {
     cudaGraph_t graph;
     cudaGraphExec_t runnable;
     CHECK(cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal));
-    if (starts_profiler) CHECK(cudaProfilerStart());
     launch(nodes, stream);
     CHECK(cudaStreamEndCapture(stream, &graph));
     CHECK(cudaGraphInstantiate(&runnable, graph, 0));
@@ -109,8 +108,11 @@ static void profile_twice() {
     for (int i = 0; i < 3; i++) linger<<<1, 1, 0, stream>>>(counter, 600000000);
     launch(10, stream);
     CHECK(cudaProfilerStop());
-    for (int i = 0; i < 150; i++) launch(1, stream), usleep(10000);
-    replay(capture(4, stream, true), 1, stream);
+    // CUPTI is due to be switched off during this wait.
+    CHECK(cudaStreamSynchronize(stream));
+    for (int i = 0; i < 150; i++) launch(1, stream), usleep(2000);
+    CHECK(cudaProfilerStart());
+    replay(capture(4, stream), 1, stream);
     CHECK(cudaProfilerStop());
     launch(100, stream), replay(early, 1, stream);
 }

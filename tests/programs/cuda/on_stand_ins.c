@@ -65,6 +65,7 @@ static void profile_twice(int waits) {
     CHECK(cuProfilerStart() || cuProfilerStart());
     launch(3), replay(runnable);
     CHECK(cuProfilerStop());
+    if (waits) CHECK(cuStreamSynchronize(NULL));
     waits ? launch_until(0) : launch(1);
     CHECK(cuProfilerStart());
     cudaLaunchInStaticRuntime(), launch(1);
@@ -74,10 +75,12 @@ static void profile_twice(int waits) {
 
 // Lasts from one of --device-sample's windows to the end of the next.
 static void outlast_a_window(void) {
-    int launches = launch_until(CALLBACKS);
-    launches += launch_until(CALLBACKS | RECORDS);
-    launches += launch_until(CALLBACKS);
-    launch(1);
+    int launches = launch_until(RUNTIME_CALLBACKS);
+    launches += launch_until(RUNTIME_CALLBACKS | DRIVER_CALLBACKS | RECORDS);
+    launches += launch_until(RUNTIME_CALLBACKS);
+    // Neither of these gives the device any work.
+    capture(), CHECK(cuMemcpyHtoD(0x1000, "", 0));
+    cudaLaunchInStaticRuntime();
     printf("%d\n", launches + 1);
 }
 

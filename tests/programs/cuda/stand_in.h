@@ -18,11 +18,11 @@ struct work {
 struct tool {
     void (*callback)(CUpti_CallbackDomain domain, CUpti_CallbackId id, const void *data);
     void (*executed)(const struct work *work);
-    // What is switched on for a launch, as the bits below.
+    // What is switched on, as the bits below.
     int (*switched_on)(void);
 };
 
-enum { CALLBACKS = 1, RECORDS = 2 };
+enum { DRIVER_CALLBACKS = 1, RUNTIME_CALLBACKS = 2, RECORDS = 4 };
 
 // Their header is in a package of its own.
 CUresult cuProfilerStart(void);

@@ -70,9 +70,9 @@ static void executed(const struct work *work) {
 }
 
 static int switched_on(void) {
-    int any_callback = memchr(callbacks[CUPTI_CB_DOMAIN_DRIVER_API], 1, sizeof *callbacks) ||
-                       memchr(callbacks[CUPTI_CB_DOMAIN_RUNTIME_API], 1, sizeof *callbacks);
-    return any_callback * CALLBACKS | !!memchr(kinds, 1, sizeof kinds) * RECORDS;
+#define ANY(flags) (memchr(flags, 1, sizeof flags) != NULL)
+    return ANY(callbacks[CUPTI_CB_DOMAIN_DRIVER_API]) * DRIVER_CALLBACKS |
+           ANY(callbacks[CUPTI_CB_DOMAIN_RUNTIME_API]) * RUNTIME_CALLBACKS | ANY(kinds) * RECORDS;
 }
 
 static struct tool tool = {callback, executed, switched_on};

@@ -204,12 +204,14 @@ fn profiler_calls_do_not_steer_a_recording_that_was_not_started_paused() {
 }
 
 #[test]
-fn between_sampled_windows_cupti_takes_no_records_and_calls_still_name_their_kernels() {
+fn between_sampled_windows_cupti_takes_no_records_and_launches_are_counted() {
     let recording = Recording::with(&["--device-sample", "30%"], &scenario("sampled", "13"));
     let (trace, launches) = (&recording.trace, recording.run.stdout.trim().parse().unwrap());
     trace.assert_complete();
-    let calls = trace.calls();
-    assert_eq!(calls.iter().filter(|call| call["kernel"] == TICK).count() as u64, launches);
+    let (calls, sample) = (trace.call_counts(), &trace.health()["device_sample"]);
+    // One of the driver's launches was captured.
+    assert_eq!((calls["cuLaunchKernel"], calls["cudaLaunchKernel"]), (launches, 1));
+    assert_eq!((sample.int("timed_launches") + sample.int("untimed_launches")) as u64, launches);
     assert!((1..launches).contains(&(trace.device_ops().len() as u64)));
     // The estimate for each of the three call sites is rounded.
     assert!(trace.kernel_counts()[TICK].abs_diff(launches) <= 2);

@@ -16,7 +16,7 @@ use crate::guard::{guarded, lock};
 use crate::plan::{Plan, Status};
 use crate::runtimes::fields::{Fields, MOST_FIELDS as MOST_PARAMS};
 use crate::thread::Thread;
-use crate::{memory, sites};
+use crate::{memory, sites, subscribers};
 
 const RESOURCE_EVENTS: [u64; 5] = [
     cu::CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED,
@@ -180,8 +180,9 @@ unsafe fn on_call(thread: &Thread, callback: &'static Callback, data: &Data) -> 
             let is_open = thread.innermost.get().0 == plan.function;
             if !is_open && !hooks::is_left_out(thread, plan, hook) {
                 hook.before();
+                let is_wanted = !thread.control.is_paused() || subscribers::are_possible();
                 // The hold keeps the callback for its exit switched on.
-                if !thread.control.is_paused() && callback.part().hold_if_on() {
+                if is_wanted && !subscribers::are_calling() && callback.part().hold_if_on() {
                     let words = callback.words(plan, data.params);
                     let read = |given: &mut [u64]| given.copy_from_slice(&words[..plan.params]);
                     thread.open_calls.begin(plan, BY_CALLBACK, key, read);

@@ -16,6 +16,7 @@ use super::records::KINDS;
 use super::{callbacks, cu, guests};
 use crate::guard::{guarded, lock};
 use crate::process::Process;
+use crate::subscribers;
 use crate::thread::Thread;
 
 #[derive(Clone, Copy)]
@@ -137,7 +138,9 @@ fn unused(control: &Control) -> u8 {
         true => return 0,
         false => Part::Records.bit() | Part::DriverCallbacks.bit(),
     };
-    unused & !SWITCHES.indispensable.load(Relaxed)
+    // Subscribers get every call, even during a pause.
+    let for_subscribers = if subscribers::are_possible() { !Part::Records.bit() } else { 0 };
+    unused & !for_subscribers & !SWITCHES.indispensable.load(Relaxed)
 }
 
 /// Follows the recording, on a thread of the program's that is about to make a call.
