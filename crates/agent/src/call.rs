@@ -51,10 +51,10 @@ struct Open {
     recorder: Option<&'static Thread>,
 }
 
-/// A loop that is sure to be unrolled, over the at most eight pointers of a plan.
+/// A loop that is sure to be unrolled, over the at most nine pointers of a plan.
 macro_rules! unrolled {
     ($pointers:expr, |$param:ident, $extent:ident| $body:expr) => {
-        unrolled!($pointers, |$param, $extent| $body, 0 1 2 3 4 5 6 7)
+        unrolled!($pointers, |$param, $extent| $body, 0 1 2 3 4 5 6 7 8)
     };
     ($pointers:expr, |$param:ident, $extent:ident| $body:expr, $($index:literal)*) => {{
         $(if let Some(&($param, $extent)) = $pointers.get($index) { $body })*

@@ -67,6 +67,7 @@ static AT_END: extern "C" fn() = on_exit;
 extern "C" fn on_exit() {
     guard::guarded(|| {
         let process = process::Process::existing()?;
+        runtimes::at_exit(process);
         Some(process.define(&acceltrace_ring::record::Exiting { pid: process.pid as u64 }, b""))
     });
 }

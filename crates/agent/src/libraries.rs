@@ -121,18 +121,39 @@ impl Library<'_> {
         self.segment_at(libc::PT_LOAD, address).is_some()
     }
 
+    /// Its read-only bytes from each place where the text stands.
+    fn places_of(&self, text: Vec<u8>) -> impl Iterator<Item = &[u8]> {
+        let is_constant = |it: &&Elf64_Phdr| it.p_flags & (libc::PF_R | libc::PF_W) == libc::PF_R;
+        let mut segments = self.segments(libc::PT_LOAD).filter(is_constant);
+        let mut rest: &[u8] = &[];
+        std::iter::from_fn(move || {
+            loop {
+                // SAFETY: both are slices.
+                let found = unsafe {
+                    libc::memmem(rest.as_ptr().cast(), rest.len(), text.as_ptr().cast(), text.len())
+                };
+                if !found.is_null() {
+                    let from = &rest[found as usize - rest.as_ptr() as usize..];
+                    rest = &from[1..];
+                    return Some(from);
+                }
+                let segment = segments.next()?;
+                let start = (self.bias() + segment.p_vaddr) as *const u8;
+                // SAFETY: the segment is mapped and readable.
+                rest = unsafe { std::slice::from_raw_parts(start, segment.p_filesz as usize) };
+            }
+        })
+    }
+
     /// Whether the text stands anywhere in its read-only data.
     pub fn mentions(&self, text: &[u8]) -> bool {
-        self.segments(libc::PT_LOAD)
-            .filter(|segment| segment.p_flags & (libc::PF_R | libc::PF_W) == libc::PF_R)
-            .any(|segment| {
-                let start = (self.bias() + segment.p_vaddr) as *const c_void;
-                // SAFETY: the segment is mapped and readable.
-                !unsafe {
-                    libc::memmem(start, segment.p_filesz as usize, text.as_ptr().cast(), text.len())
-                }
-                .is_null()
-            })
+        self.places_of(text.into()).next().is_some()
+    }
+
+    /// The C strings in its read-only data that start in this way.
+    pub fn texts_from(&self, start: &[u8]) -> impl Iterator<Item = &[u8]> {
+        let places = self.places_of([b"\0", start].concat());
+        places.filter_map(|from| Some(CStr::from_bytes_until_nul(&from[1..]).ok()?.to_bytes()))
     }
 
     fn dynamic(&self, tag: u64) -> Option<u64> {

@@ -20,6 +20,24 @@ pub unsafe fn load<T: Copy>(address: u64) -> T {
     unsafe { (address as *const Unaligned<T>).read_volatile().0 }
 }
 
+/// An argument of `size` bytes as a wrapper would have it. Zero stands for a struct.
+///
+/// # Safety
+/// The bytes can be read.
+#[inline(always)]
+pub unsafe fn load_word(address: u64, size: u8) -> u64 {
+    // SAFETY: the caller vouches for the bytes.
+    unsafe {
+        match size {
+            0 => address,
+            1 => load::<u8>(address).into(),
+            2 => load::<u16>(address).into(),
+            4 => load::<u32>(address).into(),
+            _ => load(address),
+        }
+    }
+}
+
 /// # Safety
 /// A `T` at `address` can be written.
 #[inline(always)]

@@ -103,7 +103,7 @@ macro_rules! wrappers {
             #[inline(never)]
             #[allow(clippy::too_many_arguments)]
             unsafe extern "C-unwind" fn trace($($param: $ty,)* route: &'static Route) -> u64 {
-                const _: () = assert!(DESCRIPTION.0.inputs.len() <= 8 && DESCRIPTION.0.outputs.len() <= 8);
+                const _: () = assert!(DESCRIPTION.0.inputs.len() <= 9 && DESCRIPTION.0.outputs.len() <= 9);
                 #[allow(unused_variables, unused_mut)]
                 let runtime = |words: &[u64]| {
                     let mut words = words.iter().copied();

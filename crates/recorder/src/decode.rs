@@ -177,7 +177,10 @@ impl Decoder {
                 self.writer.new.sets.entry(set.id).or_insert_with(|| set.clone());
             }
         }
-        self.writer.new.functions.insert(id, function.clone());
+        // A spare function is there already, under its real name.
+        if !self.writer.written().functions.contains_key(&id) {
+            self.writer.new.functions.entry(id).or_insert_with(|| function.clone());
+        }
         self.known.resize(self.known.len().max(id.0 as usize + 1), None);
         Some(
             *self.known[id.0 as usize]

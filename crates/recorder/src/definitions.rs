@@ -4,6 +4,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
 use acceltrace_ring::record::{self, Body, Head, StackEntry};
+use acceltrace_schema::{Function, FunctionId, api_of};
 use acceltrace_symbols::demangle;
 use acceltrace_trace::{
     Device, DeviceId, DeviceKind, Process, ProcessId, Queue, QueueId, StackId, Thread, ThreadId,
@@ -138,6 +139,12 @@ impl Decoder {
                 {
                     kept.insert(id);
                 }
+            }
+            record::FunctionName::KIND => {
+                let (function, name) = record::FunctionName::parse(head, words)?;
+                let id = FunctionId(function.id as u32);
+                let spare = api_of(id)?.function(id)?;
+                new.functions.insert(id, Function { name: text(name), ..spare.clone() });
             }
             record::Note::KIND => {
                 let (note, said) = record::Note::parse(head, words)?;

@@ -92,6 +92,8 @@ pub struct Control {
     pub(crate) ring_bytes: AtomicU64,
     /// Records of threads that could get no ring.
     ringless: AtomicU64,
+    /// The hash of the name that has taken each, or zero.
+    spare_functions: [AtomicU64; 64],
     pub(crate) questions: Questions,
     pub(crate) switch: Switch,
 }
@@ -189,6 +191,14 @@ impl Control {
     #[inline]
     pub fn runtime_events(&self) -> u32 {
         self.runtime_events.load(Relaxed)
+    }
+
+    /// A place for a function that the schema lacks, which is the same in every process.
+    pub fn spare_function(&self, hash_of_name: u64) -> Option<usize> {
+        let hash = hash_of_name | 1;
+        self.spare_functions.iter().position(|place| {
+            place.compare_exchange(0, hash, Relaxed, Relaxed).map_or_else(|it| it == hash, |_| true)
+        })
     }
 
     pub fn skip_only(&self, functions: &[u32]) {

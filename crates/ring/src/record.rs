@@ -233,6 +233,11 @@ bodies! {
         stack: u32,
     }
 
+    /// The text is the name of the function that a spare one stands for.
+    56 FunctionName {
+        id: u64,
+    }
+
     /// The text is the name that the program gave the thread.
     20 ThreadName {
         tid: u64,

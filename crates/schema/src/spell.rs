@@ -176,7 +176,7 @@ impl<'a, S: Style> Speller<'a, S> {
             _ if ty.size() != Some(bytes.len()) => self.bytes(bytes, cut),
             Type::Struct(_, fields) => {
                 self.out.push('{');
-                for (index, field) in fields.iter().enumerate() {
+                for (index, field) in fields.iter().filter(|it| it.is_in(bytes)).enumerate() {
                     self.out.push_str(if index == 0 { "" } else { S::COMMA });
                     S::key(self.out, &field.name);
                     let from = bytes.get(field.offset as usize..).unwrap_or_default();

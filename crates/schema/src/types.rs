@@ -44,6 +44,25 @@ pub struct Field {
     pub offset: u32,
     pub size: u32,
     pub ty: Type,
+    /// On a struct's first field, in an API whose own printer names structs: the struct's name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub owner: Option<String>,
+    /// For a union's member: the offset of a tag of four bytes, and the value that selects it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub only_if: Option<(u32, u32)>,
+}
+
+impl Field {
+    pub fn new(name: &str, offset: u32, size: u32, ty: Type) -> Self {
+        Self { name: name.into(), offset, size, ty, owner: None, only_if: None }
+    }
+
+    /// Whether it counts in a struct with these bytes.
+    pub fn is_in(&self, bytes: &[u8]) -> bool {
+        self.only_if.is_none_or(|(offset, value)| {
+            bytes.get(offset as usize..).is_some_and(|tag| tag.starts_with(&value.to_le_bytes()))
+        })
+    }
 }
 
 impl Type {

@@ -30,7 +30,7 @@ pub fn named_in_comments(headers: &Headers) -> HashMap<&str, &str> {
 
 /// A bit for each word of a struct that points to a text, and the set of its chain.
 fn links_of(ty: &Type) -> (u32, Option<SetId>) {
-    let Type::Struct(_, fields) = ty else { return (0, None) };
+    let Type::Struct(_, fields) = ty else { return (matches!(ty, Type::Pointer(_)).into(), None) };
     let (mut texts, mut chain) = (0, None);
     for field in fields {
         match &field.ty {

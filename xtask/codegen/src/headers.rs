@@ -60,6 +60,7 @@ impl Headers {
             .header_contents("all.h", &includes)
             .clang_args(places.iter().map(|place| format!("-I{}", place.display())))
             .clang_args(overlay.defines.iter().map(|define| format!("-D{define}")))
+            .clang_args(overlay.is_cpp.then_some("-xc++"))
             .allowlist_file(format!(".*/{runtime}/.*|.*all\\.h"))
             .prepend_enum_name(false)
             .generate_comments(false)

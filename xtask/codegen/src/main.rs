@@ -7,6 +7,7 @@ mod emit;
 mod functions;
 mod headers;
 mod overlay;
+mod releases;
 mod sets;
 mod types;
 
@@ -50,24 +51,29 @@ fn generate(root: &Path, runtime: &Path, headers: &Path) -> Result<Vec<(PathBuf,
     let overlays = overlay::parse(&fs::read_to_string(runtime.join("overlay.toml"))?)?;
     let first = overlays.first().context("the overlay names no API")?;
     let name = runtime.file_name().context("a runtime's folder has a name")?;
-    let headers = Headers::read(&headers.join(name), first)?;
-    let (mut files, mut functions, mut callbacks) = (Vec::new(), Vec::new(), Vec::new());
-    let mut chain_tables = String::new();
-    for (place, overlay) in overlays.iter().enumerate() {
-        let types = Types::new(&headers, overlay)?;
-        let own = functions::describe_all(&headers, overlay, &types)?;
-        let tables = root.join(format!("crates/schema/src/generated/{}.json", overlay.api));
-        files.push((tables, emit::tables(&own, &types)?));
-        callbacks.extend(callbacks::entries(place, &own, &headers, overlay, &types)?);
-        chain_tables += &chains::tables(&types)?;
-        functions.extend(own);
-    }
     let mut hand_written = String::new();
     for entry in fs::read_dir(runtime)? {
         let path = entry?.path();
         if path.extension().is_some_and(|extension| extension == "rs") {
             hand_written += &fs::read_to_string(path)?;
         }
+    }
+    let tables_of = |api: &str| root.join(format!("crates/schema/src/generated/{api}.json"));
+    if first.release.is_some() {
+        let path = tables_of(&first.api);
+        let (tables, code) = releases::generate(&headers.join(name), overlays, &hand_written)?;
+        return Ok(vec![(path, tables), (runtime.join("generated/mod.rs"), code)]);
+    }
+    let headers = Headers::read(&headers.join(name), first)?;
+    let (mut files, mut functions, mut callbacks) = (Vec::new(), Vec::new(), Vec::new());
+    let mut chain_tables = String::new();
+    for (place, overlay) in overlays.iter().enumerate() {
+        let types = Types::new(&headers, overlay)?;
+        let own = functions::describe_all(&headers, overlay, &types)?;
+        files.push((tables_of(&overlay.api), emit::tables(&own, &types.enum_sets()?)?));
+        callbacks.extend(callbacks::entries(place, &own, &headers, overlay, &types)?);
+        chain_tables += &chains::tables(&types)?;
+        functions.extend(own);
     }
     let code = emit::capture_code(&functions, &headers, first, &callbacks, &hand_written)?;
     files.push((runtime.join("generated/mod.rs"), code + &chain_tables));

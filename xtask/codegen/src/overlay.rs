@@ -26,7 +26,31 @@ impl Names {
 #[serde(deny_unknown_fields)]
 pub struct Overlay {
     pub api: String,
+    /// Where an API has several, each has an `[[apis]]` table and a folder of headers by this name.
+    pub release: Option<String>,
+    /// The start of the names of the queries that help tell releases apart.
+    #[serde(default)]
+    pub telling: String,
+    /// In the last release: how many names that no release has can still be traced.
+    #[serde(default)]
+    pub spare_functions: usize,
+    /// How many the earlier releases have.
+    #[serde(skip)]
+    pub functions_before: u32,
+    #[serde(skip)]
+    pub sets_before: u32,
     pub headers: Vec<String>,
+    #[serde(default)]
+    pub is_cpp: bool,
+    /// Enums of queries, whose constants' comments start with their types in brackets.
+    #[serde(default)]
+    pub typed_in_comments: Names,
+    /// Structs carry their names, for a format that prints them.
+    #[serde(default)]
+    pub names_structs: bool,
+    /// For a union in a struct: the member that counts when an earlier field has this constant.
+    #[serde(default)]
+    pub members: IndexMap<String, String>,
     pub defines: Vec<String>,
     /// C text for what the headers lack.
     #[serde(default)]

@@ -19,7 +19,7 @@ impl<'a> Types<'a> {
         Ok(Self {
             headers,
             overlay,
-            first_id: overlay.first_id()?,
+            first_id: overlay.first_id()? + overlay.sets_before,
             sets: crate::sets::group(headers, overlay),
         })
     }
@@ -35,6 +35,7 @@ impl<'a> Types<'a> {
     pub fn enum_sets(&self) -> Result<Vec<EnumSet>> {
         self.overlay.values.keys().try_for_each(|name| self.set_id(name).map(drop))?;
         let (mut sets, commented) = (Vec::new(), crate::chains::named_in_comments(self.headers));
+        let typed = crate::releases::typed_in_comments(self.headers);
         for (set, members) in &self.sets {
             let mut constants = Vec::new();
             for (name, value) in members {
@@ -43,7 +44,9 @@ impl<'a> Types<'a> {
                 let tagged = commented.get(&**name).copied().filter(|name| {
                     self.is_tag_set(set) && self.headers.structs.contains_key(self.tag_of(name))
                 });
-                let spelt = spelt.map(String::as_str).or(tagged);
+                let typed =
+                    typed.get(&**name).filter(|_| self.overlay.typed_in_comments.contains(set));
+                let spelt = spelt.or(typed).map(String::as_str).or(tagged);
                 let ty = spelt.map(|spelt| self.parse(spelt)).transpose()?;
                 let traits = self.overlay.traits_of(name);
                 constants.push(Constant { name: name.clone(), value: *value, ty, traits });
@@ -91,7 +94,7 @@ impl<'a> Types<'a> {
         self.set_id(self.tag_of(&format!("{}{members}", name.strip_suffix(integer)?))).ok()
     }
 
-    /// A C type's name, `T[]`, `text`, `bytes`, `address`, `keys SET`, `enum SET` or `flags SET`.
+    /// A C type's name, `T[]`, `text`, `*text`, `bytes`, `address`, `keys SET`, `enum SET` or `flags SET`.
     pub fn parse(&self, spelt: &str) -> Result<Type> {
         Ok(match (spelt.strip_suffix("[]"), spelt.split_once(' ')) {
             (Some(element), _) => Type::Array(Box::new(self.parse(element)?)),
@@ -100,6 +103,7 @@ impl<'a> Types<'a> {
             (_, Some(("flags", set))) => Type::Flags(self.set_id(set)?, 4),
             _ => match spelt {
                 "text" => Type::Text,
+                "*text" => Type::Pointer(Box::new(Type::Text)),
                 "bytes" => Type::Bytes,
                 "address" => Type::Address,
                 name => self.named(name)?,
@@ -182,6 +186,11 @@ impl<'a> Types<'a> {
         for (member, offset) in members.iter().zip(offsets) {
             let member @ (name, c_type) = self.headers.unwrapped(member);
             let owner = owner.trim_start_matches('_');
+            let chosen = self.chosen_members(c_type, offset, &fields)?;
+            if !chosen.is_empty() {
+                fields.extend(chosen);
+                continue;
+            }
             let ty = match c_type {
                 _ if self.overlay.reserved.contains(name) => continue,
                 // Nothing says which member counts.
@@ -192,9 +201,31 @@ impl<'a> Types<'a> {
                 _ => self.member(owner, name, c_type)?,
             };
             let size = self.size_and_alignment(c_type)?.0;
-            fields.push(Field { name: name.trim_end_matches('_').into(), offset, size, ty });
+            fields.push(Field::new(name.trim_end_matches('_'), offset, size, ty));
+        }
+        if let Some(first) = fields.first_mut().filter(|_| self.overlay.names_structs) {
+            first.owner = Some(owner.into());
         }
         Ok(Type::Struct(size, fields))
+    }
+
+    /// A union's members, each with the constant in an earlier field that makes it count.
+    fn chosen_members(&self, union: &CType, offset: u32, before: &[Field]) -> Result<Vec<Field>> {
+        let CType::Named(union) = union else { return Ok(Vec::new()) };
+        let members = self.headers.structs.get(union).filter(|_| self.is_union(union));
+        let mut fields = Vec::new();
+        for tag in before.iter().filter(|_| members.is_some()) {
+            let Type::Enum(set, 4) = tag.ty else { continue };
+            for (constant, value) in &self.sets[(set.0 - self.first_id) as usize] {
+                let Some(wanted) = self.overlay.members.get(constant) else { continue };
+                let found = members.into_iter().flatten().find(|(name, _)| name == wanted);
+                let (name, ty) = found.with_context(|| format!("no `{wanted}` in `{union}`"))?;
+                let field =
+                    Field::new(name, offset, self.size_and_alignment(ty)?.0, self.convert(ty)?);
+                fields.push(Field { only_if: Some((tag.offset, *value as u32)), ..field });
+            }
+        }
+        Ok(fields)
     }
 
     fn is_union(&self, name: &str) -> bool {

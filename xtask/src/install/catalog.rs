@@ -123,6 +123,8 @@ pub const HEADERS: &[Headers] = &[
         wheel: CUDA_RUNTIME,
         files: "*/include/cuda*.h */include/*_types.h",
     },
+    Headers { folder: "sycl/2025.3", wheel: "intel-sycl-rt==2025.3.2", files: "*/ur_api.h" },
+    Headers { folder: "sycl/2026.2", wheel: INTEL_SYCL, files: "*/ur_api.h" },
     Headers { folder: "cuda/crt", wheel: CUDA_CRT, files: "*/crt/host_*.h" },
     Headers {
         folder: "cuda/cupti",

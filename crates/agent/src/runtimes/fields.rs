@@ -32,15 +32,7 @@ impl Fields {
         for (word, (&offset, size)) in words.iter_mut().zip(fields) {
             let address = params + u64::from(offset);
             // SAFETY: the generator took the field from the struct's declaration.
-            *word = unsafe {
-                match size {
-                    0 => address,
-                    1 => memory::load::<u8>(address).into(),
-                    2 => memory::load::<u16>(address).into(),
-                    4 => memory::load::<u32>(address).into(),
-                    _ => memory::load(address),
-                }
-            };
+            *word = unsafe { memory::load_word(address, size) };
         }
         words
     }

@@ -13,14 +13,14 @@ use crate::libraries;
 use crate::process::Process;
 
 /// Runtimes whose absence from a trace could be taken for an idle GPU.
-const UNTRACED: [(&str, &str); 3] =
-    [("libamdhip64.so", "HIP"), ("libze_loader.so", "Level Zero"), ("libsycl.so", "SYCL")];
+const UNTRACED: [(&str, &str); 2] = [("libamdhip64.so", "HIP"), ("libze_loader.so", "Level Zero")];
 
 /// What the runtimes keep for each process.
 #[derive(Default)]
 pub struct State {
     cuda: cuda::State,
     opencl: opencl::State,
+    sycl: sycl::State,
 }
 
 impl State {
@@ -37,9 +37,14 @@ pub fn attach(process: &'static Process) {
 
 pub use cuda::on_resumed;
 
-pub fn detach(process: &Process) {
+pub fn detach(process: &'static Process) {
+    sycl::detach(process);
     cuda::detach(process);
     opencl::detach();
+}
+
+pub fn at_exit(process: &'static Process) {
+    sycl::at_exit(process);
 }
 
 pub fn on_libraries_loaded() {

@@ -1,0 +1,178 @@
+//! The way in where UR's loader is linked into SYCL's library: XPTI's stream of UR calls.
+
+use std::ffi::{CStr, c_char, c_void};
+use std::sync::Mutex;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+
+use rustc_hash::FxHashMap;
+
+use super::release::Functions;
+use super::xpti::{Listener, Stream};
+use super::{hooks, shared_loader, ur};
+use crate::guard::{guarded, lock};
+use crate::libraries::{self, Library};
+use crate::memory;
+use crate::process::Process;
+use crate::thread::Thread;
+
+const CALL_BEGINS: u16 = 28;
+const CALL_ENDS: u16 = 29;
+const NOT_TRACED: usize = u16::MAX as usize;
+
+pub const LISTENER: Listener = Listener { is_wanted: |_| IS_NEEDED.load(Relaxed), on_stream };
+
+static IS_NEEDED: AtomicBool = AtomicBool::new(false);
+static HAS_STARTED: AtomicBool = AtomicBool::new(false);
+
+/// `xpti::function_with_args_t`
+#[repr(C)]
+struct Report {
+    /// Releases number their functions differently, so it only says where to cache the name.
+    number: u32,
+    name: *const c_char,
+    /// A pointer to each argument.
+    arguments: *const u64,
+    result: *const u32,
+}
+
+pub struct State {
+    /// The address of a name, with its function in the upper 16 bits.
+    seen: Box<[AtomicU64; 512]>,
+    /// By where they are loaded.
+    loaders: Mutex<FxHashMap<u64, Functions>>,
+}
+
+impl Default for State {
+    fn default() -> Self {
+        Self { seen: Box::new([const { AtomicU64::new(0) }; _]), loaders: Mutex::default() }
+    }
+}
+
+/// Call it before XPTI's listeners are asked whether they are wanted.
+pub fn on_sycl_loaded(sycl: &Library) {
+    let imports_ur = || sycl.relocations().any(|it| sycl.name_in(it) == Some(b"urAdapterGet"));
+    if IS_NEEDED.load(Relaxed) || imports_ur() {
+        return;
+    }
+    if sycl.mentions(b"UR_ENABLE_LAYERS") {
+        IS_NEEDED.store(true, Relaxed);
+    } else if let Some(process) = Process::get() {
+        process.note("SYCL is older than oneAPI 2025 and has no UR: only its back end is traced");
+    }
+}
+
+fn on_stream(_: &'static Process, stream: &Stream) {
+    if stream.name == c"ur.call" {
+        HAS_STARTED.store(true, Relaxed);
+        stream.subscribe(CALL_BEGINS, on_begin);
+        stream.subscribe(CALL_ENDS, on_end);
+    }
+}
+
+/// For a recording that starts while the program runs: XPTI takes no subscriber once it has started.
+pub fn note_if_too_late(process: &'static Process) {
+    if IS_NEEDED.load(Relaxed) && !HAS_STARTED.load(Relaxed) {
+        process
+            .note("SYCL's UR calls are traced only in a program that `acceltrace record` starts");
+    }
+}
+
+/// UR is called as soon as its stream has started, so silence means that something is in the way.
+pub fn note_if_silent(process: &'static Process) {
+    if HAS_STARTED.load(Relaxed) && !HAS_REPORTED.load(Relaxed) {
+        process.note_missing(
+            "SYCL's UR reported no calls: another tool listens to `ur.call.debug`, or UR refuses the list in UR_ENABLE_LAYERS",
+        );
+    }
+}
+
+static HAS_REPORTED: AtomicBool = AtomicBool::new(false);
+
+impl Report {
+    #[inline(always)]
+    fn function(&self, process: &'static Process) -> usize {
+        let seen = &process.runtimes.sycl.calls.seen;
+        let place = &seen[self.number as usize % seen.len()];
+        match place.load(Relaxed) {
+            both if both << 16 == (self.name as u64) << 16 => (both >> 48) as usize,
+            _ => self.look_up(process, place),
+        }
+    }
+
+    #[cold]
+    fn look_up(&self, process: &'static Process, place: &AtomicU64) -> usize {
+        HAS_REPORTED.store(true, Relaxed);
+        let (address, mut function) = (self.name as u64, None);
+        libraries::each(|library| {
+            // A loader that is a library of its own has the wrappers.
+            if library.holds(address) && !shared_loader::is_loader(library) {
+                // SAFETY: the name is a C string.
+                let name = unsafe { CStr::from_ptr(self.name) }.to_bytes();
+                function = lock(&process.runtimes.sycl.calls.loaders).and_then(|mut loaders| {
+                    let known = loaders.entry(library.bias());
+                    known.or_insert_with(|| Functions::of(library, process)).find(name, process)
+                });
+            }
+            !library.holds(address)
+        });
+        let function = function.unwrap_or(NOT_TRACED);
+        place.store(address | (function as u64) << 48, Relaxed);
+        function
+    }
+
+    /// # Safety
+    /// `sizes` are those of this release's function.
+    #[inline(always)]
+    unsafe fn read_arguments(&self, sizes: &[u8], words: &mut [u64]) {
+        for (index, (word, size)) in words.iter_mut().zip(sizes).enumerate() {
+            // SAFETY: there is a pointer for each parameter, to a value of that size.
+            *word = unsafe {
+                let address = self.arguments.add(index).read();
+                memory::load_word(address, size - b'0')
+            };
+        }
+    }
+}
+
+/// # Safety
+/// XPTI is the caller.
+unsafe extern "C" fn on_begin(
+    _: u16,
+    _: *const c_void,
+    _: *const c_void,
+    instance: u64,
+    report: *const c_void,
+) {
+    guarded(|| {
+        // SAFETY: this is the stream's user data.
+        let (thread, report) = (Thread::current()?, unsafe { report.cast::<Report>().as_ref() }?);
+        let function = report.function(thread.process);
+        let (plan, _) = ur::describe(function)?;
+        let sizes = ur::PARAM_SIZES.get(function).map_or(&[][..], |sizes| sizes);
+        // SAFETY: a function has parameters only if its release is the loader's.
+        let read = |words: &mut [u64]| unsafe { report.read_arguments(sizes, words) };
+        thread.open_calls.begin(plan, hooks::WAY, (function, instance), read);
+        Some(())
+    });
+}
+
+/// # Safety
+/// XPTI is the caller.
+unsafe extern "C" fn on_end(
+    _: u16,
+    _: *const c_void,
+    _: *const c_void,
+    instance: u64,
+    report: *const c_void,
+) {
+    guarded(|| {
+        // SAFETY: this is the stream's user data.
+        let (thread, report) = (Thread::current()?, unsafe { report.cast::<Report>().as_ref() }?);
+        let function = report.function(thread.process);
+        // SAFETY: the report of an end points to the result.
+        let ((_, hook), result) = (ur::describe(function)?, unsafe { report.result.as_ref() }?);
+        thread.open_calls.end((function, instance), (*result).into(), |call| hook.finish(call));
+        Some(())
+    });
+}
