@@ -19,6 +19,7 @@ use crate::thread::Thread;
 /// the launching thread some 70 µs. So they are sized to fill in a few hundredths of a second.
 const SMALLEST: usize = 1 << 10;
 const LARGEST: usize = 256 << 10;
+const INSTANT_FILL_NS: u64 = 5_000_000;
 const QUICK_FILL_NS: u64 = 40_000_000;
 const SLOW_FILL_NS: u64 = 200_000_000;
 const MOST_SPARE: usize = 16;
@@ -102,7 +103,8 @@ fn next_size() -> usize {
     static ASKED_NS: AtomicU64 = AtomicU64::new(0);
     let (now, size) = (monotonic_ns(), SIZE.load(Relaxed));
     let size = match now.saturating_sub(ASKED_NS.swap(now, Relaxed)) {
-        ..QUICK_FILL_NS => LARGEST.min(size * 2),
+        ..INSTANT_FILL_NS => LARGEST.min(size * 4),
+        INSTANT_FILL_NS..QUICK_FILL_NS => LARGEST.min(size * 2),
         QUICK_FILL_NS..SLOW_FILL_NS => size,
         _ => SMALLEST,
     };

@@ -4,17 +4,19 @@ use std::cell::Cell;
 use std::ffi::{c_char, c_void};
 use std::sync::atomic::Ordering::Relaxed;
 
+use acceltrace_ring::Tally;
 use acceltrace_ring::record::GraphNode;
 
 use super::cupti::{self, Cupti};
 use super::hooks::{self, BY_CALLBACK, Hook};
 use super::route::RUNTIME_WRAPPED;
+use super::switches::Part;
 use super::{commands, cu, guests};
 use crate::guard::{guarded, lock};
-use crate::memory;
 use crate::plan::{Plan, Status};
 use crate::runtimes::fields::{Fields, MOST_FIELDS as MOST_PARAMS};
 use crate::thread::Thread;
+use crate::{memory, sites, subscribers};
 
 const RESOURCE_EVENTS: [u64; 5] = [
     cu::CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED,
@@ -62,6 +64,11 @@ impl Callback {
         cu::CALLBACKS.get(usize::from(*PLACES.get(domain as usize)?.get(id as usize)?))
     }
 
+    fn part(&self) -> Part {
+        let is_driver = u64::from(self.domain) == cu::CUPTI_CB_DOMAIN_DRIVER_API;
+        if is_driver { Part::DriverCallbacks } else { Part::RuntimeCallbacks }
+    }
+
     /// A callback costs ten times what a wrapper does, so queries use one only where they must.
     #[inline(always)]
     fn is_wanted(&self, plan: &Plan, all_calls: bool) -> bool {
@@ -105,7 +112,9 @@ struct Resource {
 
 thread_local! {
     /// The open call was captured into a graph, and so launched nothing.
-    static MADE_NODE: Cell<bool> = const { Cell::new(false) };
+    pub static MADE_NODE: Cell<bool> = const { Cell::new(false) };
+    /// The open call's work is being timed, and holds the device's records.
+    static TIMED: Cell<bool> = const { Cell::new(false) };
 }
 
 pub fn is_needed(domain: u32, id: u32, all_calls: bool) -> bool {
@@ -119,13 +128,21 @@ pub fn is_needed(domain: u32, id: u32, all_calls: bool) -> bool {
 }
 
 pub fn enable(cupti: &Cupti, all_calls: bool) {
-    let of_calls =
-        cu::CALLBACKS.iter().map(|callback| (callback.domain.into(), callback.id.into()));
-    let of_resources = RESOURCE_EVENTS.map(|id| (cu::CUPTI_CB_DOMAIN_RESOURCE as u32, id as u32));
-    for (domain, id) in of_calls.chain(of_resources) {
-        if is_needed(domain, id, all_calls) {
+    switch(cupti, cu::CUPTI_CB_DOMAIN_DRIVER_API, all_calls, true);
+    switch(cupti, cu::CUPTI_CB_DOMAIN_RUNTIME_API, all_calls, true);
+    for id in RESOURCE_EVENTS {
+        cupti.switch_callback(cu::CUPTI_CB_DOMAIN_RESOURCE as u32, id as u32, true);
+    }
+}
+
+/// The callbacks for one API's calls.
+pub fn switch(cupti: &Cupti, domain: u64, all_calls: bool, on: bool) {
+    for callback in cu::CALLBACKS.iter().filter(|it| u64::from(it.domain) == domain) {
+        let (domain, id) = (domain as u32, callback.id.into());
+        // Some that are on may no longer be needed, since a shared runtime has been loaded.
+        if if on { is_needed(domain, id, all_calls) } else { !guests::wants_callback(domain, id) } {
             // An older CUPTI refuses the numbers that it does not know.
-            cupti.switch_callback(domain, id, true);
+            cupti.switch_callback(domain, id, on);
         }
     }
 }
@@ -163,9 +180,16 @@ unsafe fn on_call(thread: &Thread, callback: &'static Callback, data: &Data) -> 
             let is_open = thread.innermost.get().0 == plan.function;
             if !is_open && !hooks::is_left_out(thread, plan, hook) {
                 hook.before();
-                let words = callback.words(plan, data.params);
-                let read = |given: &mut [u64]| given.copy_from_slice(&words[..plan.params]);
-                thread.open_calls.begin(plan, BY_CALLBACK, key, read);
+                let is_wanted = !thread.control.is_paused() || subscribers::are_possible();
+                // The hold keeps the callback for its exit switched on.
+                if is_wanted && !subscribers::are_calling() && callback.part().hold_if_on() {
+                    let words = callback.words(plan, data.params);
+                    let read = |given: &mut [u64]| given.copy_from_slice(&words[..plan.params]);
+                    thread.open_calls.begin(plan, BY_CALLBACK, key, read);
+                }
+            }
+            if matches!(hook, Hook::Command(_)) && thread.depth.get() != 0 && !TIMED.get() {
+                TIMED.set(thread.control.is_timing() && Part::Records.hold_if_on());
             }
             return Some(());
         }
@@ -175,14 +199,22 @@ unsafe fn on_call(thread: &Thread, callback: &'static Callback, data: &Data) -> 
             _ if plan.returns => memory::load(data.returned),
             _ => 0,
         };
-        if let Hook::Command(work) = hook
-            && returned == 0
-            && !MADE_NODE.get()
-        {
-            let words = callback.words(plan, data.params);
-            commands::record(thread, work, plan, &words, callback, data);
+        if let Hook::Command(work) = hook {
+            let (is_timed, words) = (TIMED.take(), callback.words(plan, data.params));
+            match returned == 0 && commands::launches(thread, work, &words) {
+                true if is_timed => {
+                    _ = commands::record(thread, work, plan, &words, callback, data)
+                }
+                true => thread.writer.count(Tally::Unsampled, 1),
+                false => {}
+            }
+            if is_timed {
+                Part::Records.release();
+            }
         }
-        thread.open_calls.end(key, returned, hooks::finish);
+        if thread.open_calls.end(key, returned, hooks::finish) {
+            callback.part().release();
+        }
     }
     Some(())
 }
@@ -198,7 +230,11 @@ unsafe fn on_resource(thread: &Thread, event: u64, data: &Resource) -> Option<()
         let (cupti, &[.., node, original]) =
             (cupti::current()?, unsafe { data.graphs_and_nodes.as_ref() }?);
         let original = if is_clone { cupti.node_id(original)? } else { 0 };
-        thread.writer.write_body(&GraphNode { node: cupti.node_id(node)?, original }, b"");
+        // A graph that is captured during a pause may be replayed after it.
+        let is_unplaced = !is_clone && thread.depth.get() == 0;
+        let stack = if is_unplaced { sites::take(thread).into() } else { 0 };
+        let (node, ticks) = (cupti.node_id(node)?, thread.clock.ticks());
+        thread.writer.write_body(&GraphNode { node, original, stack, ticks }, b"");
     } else if RESOURCE_EVENTS.contains(&event) {
         lock(&thread.process.runtimes.cuda.known)?.forget_addresses();
     }

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use acceltrace_ring::Tally;
 use acceltrace_ring::record::Launch;
 
-use super::callbacks::{Callback, Data};
+use super::callbacks::{Callback, Data, MADE_NODE};
 use super::queues;
 use crate::memory;
 use crate::plan::{Param, Plan};
@@ -58,6 +58,14 @@ pub fn operation(process: &Process, correlation: u32) -> u64 {
     reported::operation(process, widened(correlation))
 }
 
+/// Whether a call that the driver has accepted gave the device work, and is itself being recorded.
+#[inline(always)]
+pub fn launches(thread: &Thread, work: &Work, words: &[u64]) -> bool {
+    let is_empty =
+        matches!(*work, Work::Copy(Some(count)) | Work::Fill(count) if words[count] == 0);
+    thread.depth.get() != 0 && !is_empty && !MADE_NODE.get()
+}
+
 /// # Safety
 /// The driver has accepted the call, and the data is its callback's.
 #[inline(always)]
@@ -69,8 +77,6 @@ pub unsafe fn record(
     callback: &Callback,
     data: &Data,
 ) -> Option<()> {
-    // A filter left the call out.
-    (thread.depth.get() != 0).then_some(())?;
     let mut stream = plan.queue.map_or(0, |queue| words[queue]);
     let (kind, sizes) = match *work {
         Work::Kernel { sizes } => {
@@ -82,7 +88,6 @@ pub unsafe fn record(
             stream = config.stream;
             (Launch::KERNEL, Some(config.sizes))
         }
-        Work::Copy(Some(count)) | Work::Fill(count) if words[count] == 0 => return None,
         Work::Copy(_) => (Launch::COPY, None),
         Work::Fill(_) => (Launch::FILL, None),
         Work::Several => (Launch::OTHER, None),

@@ -17,12 +17,15 @@ mod records;
 mod route;
 mod search;
 mod session;
+mod switches;
 
 use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
 
 use generated as cu;
 pub use session::{attach, detach};
+/// For when this thread has resumed the recording, and its next call may pass no wrapper.
+pub use switches::follow as on_resumed;
 
 /// What the generated code names.
 mod prelude {
@@ -46,6 +49,8 @@ pub struct State {
     faulted: AtomicBool,
     /// The last records have been taken.
     ended: AtomicBool,
+    /// The program has called `cudaProfilerStart`, and not `cudaProfilerStop` since.
+    profiling: AtomicBool,
     known: Mutex<queues::Known>,
 }
 
