@@ -21,12 +21,14 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<()> {
     install::all(catalog::QUICK_TESTS)?;
+    catalog::HIP_HEADERS.install()?;
     if !args.large {
         cargo().args(quick_args(&args.cargo_args)).run()?;
     }
     if args.all || args.large {
         install::all(catalog::LARGE_TESTS)?;
         catalog::LARGE_CONDA.iter().try_for_each(Conda::install)?;
+        install::roctracer::install()?;
         cargo().args(large_args(&args.cargo_args)).run()?;
     }
     Ok(())

@@ -13,14 +13,23 @@ pub fn spawn(work: fn()) -> bool {
         guarded(unsafe { std::mem::transmute::<*mut c_void, fn()>(work) });
         std::ptr::null_mut()
     }
-    let (mut all, mut before, mut thread) = (MaybeUninit::uninit(), MaybeUninit::uninit(), 0);
-    // SAFETY: each set is written before it is read, and `run` has the signature that is asked for.
+    let mut thread = 0;
+    // SAFETY: `run` has the signature that is asked for.
+    without_signals(|| unsafe {
+        libc::pthread_create(&mut thread, std::ptr::null(), run, work as *mut c_void) == 0
+            && libc::pthread_detach(thread) == 0
+    })
+}
+
+/// Threads that `work` starts inherit the mask.
+pub fn without_signals<T>(work: impl FnOnce() -> T) -> T {
+    let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
+    // SAFETY: each set is written before it is read.
     unsafe {
         libc::sigfillset(all.as_mut_ptr());
         libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
-        let started =
-            libc::pthread_create(&mut thread, std::ptr::null(), run, work as *mut c_void) == 0;
+        let result = work();
         libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), std::ptr::null_mut());
-        started && libc::pthread_detach(thread) == 0
+        result
     }
 }

@@ -60,6 +60,12 @@ impl OpenCalls {
         }
     }
 
+    /// Shows the call that has just begun.
+    pub fn with_innermost(&self, look: impl FnOnce(&Call)) {
+        // SAFETY: as in `begin`.
+        unsafe { self.innermost.get().as_ref() }.and_then(|frame| frame.call.as_ref()).map(look);
+    }
+
     /// Gives `finish` the call that began with this key, if any did, for it to record the exit.
     #[inline(always)]
     pub fn end(&self, key: Key, returned: u64, finish: impl FnOnce(&mut Call)) {

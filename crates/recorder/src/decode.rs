@@ -375,6 +375,10 @@ impl Decoder {
                 self.reports.end(process, Ticks(record::AllReported::parse(head, words)?.0.ticks));
                 None
             }
+            record::Idle::KIND => {
+                self.reports.idle.push(record::Idle::parse(head, words)?.0.operation);
+                None
+            }
             record::Lend::KIND => {
                 let &record::Lend { loan, ticks } = record::Lend::parse(head, words)?.0;
                 let range =

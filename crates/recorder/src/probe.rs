@@ -1,6 +1,6 @@
 //! Looks for runtimes and their devices. It loads vendors' code, so run it in a process of its own.
 
-use std::ffi::CStr;
+use std::ffi::{CStr, CString};
 
 use serde::{Deserialize, Serialize};
 
@@ -18,8 +18,7 @@ pub struct Found {
 }
 
 pub fn probe() -> Vec<Found> {
-    let untraced =
-        [("HIP", c"libamdhip64.so"), ("Level Zero", c"libze_loader.so.1"), ("SYCL", c"libsycl.so")];
+    let untraced = [("Level Zero", c"libze_loader.so.1"), ("SYCL", c"libsycl.so")];
     let untraced = untraced.into_iter().filter_map(|(name, file)| {
         let (library, advice) = (
             Some(Library::open(file)?.path()),
@@ -27,22 +26,43 @@ pub fn probe() -> Vec<Found> {
         );
         Some(Found { name: name.into(), api: None, library, devices: Vec::new(), advice })
     });
-    [opencl()].into_iter().chain(cuda()).chain(untraced).collect()
+    [opencl()].into_iter().chain(cuda()).chain(hip()).chain(untraced).collect()
+}
+
+/// CUDA and HIP have the same two functions for this.
+fn gpus(library: &Library, [start, name_of]: [&CStr; 2]) -> Vec<String> {
+    let (mut name, mut devices) = ([0u8; 256], Vec::new());
+    // SAFETY: the array is longer than it is said to be.
+    while unsafe {
+        library.succeeds(start, [0; 5])
+            && library.succeeds(name_of, [name.as_mut_ptr() as usize, 255, devices.len(), 0, 0])
+    } {
+        devices
+            .push(CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into());
+    }
+    devices
+}
+
+fn hip() -> Option<Found> {
+    let root = std::env::var("ROCM_PATH").unwrap_or_else(|_| "/opt/rocm".into());
+    let files = ["", &format!("{root}/lib/")]
+        .map(|folder| ["", ".7", ".6"].map(|release| format!("{folder}libamdhip64.so{release}")));
+    let runtime =
+        files.into_iter().flatten().find_map(|file| Library::open(&CString::new(file).ok()?))?;
+    let devices = gpus(&runtime, [c"hipInit", c"hipDeviceGetName"]);
+    let advice = "the runtime finds no GPU. Check `rocminfo`, your access to /dev/kfd, and HIP_VISIBLE_DEVICES";
+    Some(Found {
+        name: "HIP".into(),
+        api: Some("hip".into()),
+        library: Some(runtime.path()),
+        advice: devices.is_empty().then(|| advice.into()),
+        devices,
+    })
 }
 
 fn cuda() -> Option<Found> {
-    let (driver, mut devices) = (Library::open(c"libcuda.so.1")?, Vec::new());
-    let mut name = [0u8; 256];
-    // SAFETY: the array is longer than it is said to be.
-    while unsafe {
-        driver.succeeds(c"cuInit", [0; 5])
-            && driver.succeeds(
-                c"cuDeviceGetName",
-                [name.as_mut_ptr() as usize, 255, devices.len(), 0, 0],
-            )
-    } {
-        devices.push(CStr::from_bytes_until_nul(&name).ok()?.to_string_lossy().into());
-    }
+    let driver = Library::open(c"libcuda.so.1")?;
+    let devices = gpus(&driver, [c"cuInit", c"cuDeviceGetName"]);
     let advice = "the driver finds no GPU. Check `nvidia-smi` and CUDA_VISIBLE_DEVICES";
     Some(Found {
         name: "CUDA".into(),

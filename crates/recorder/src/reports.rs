@@ -5,7 +5,7 @@
 
 use std::hash::Hash;
 
-use acceltrace_ring::record::{Executed, GraphNode};
+use acceltrace_ring::record::{Executed, GraphNode, Launch};
 use acceltrace_schema::FunctionId;
 use acceltrace_trace::{
     Call, DeviceNanos, DeviceTimes, HostMemory, OpKind, OpState, ProcessId, QueueId, RangeId,
@@ -52,6 +52,8 @@ pub struct Reports {
     reported: Recent<u64, RawOp, { 1 << 13 }>,
     captures: Recent<(ProcessId, u64), (StackId, RangeId), { 1 << 20 }>,
     copied_nodes: Vec<(ProcessId, GraphNode)>,
+    /// Launches that did nothing.
+    pub idle: Vec<u64>,
     all_reported: Vec<(ProcessId, Ticks)>,
     /// The ranges in which threads lent work to others.
     loans: Recent<(ProcessId, u64), RangeId, { 1 << 14 }>,
@@ -94,6 +96,10 @@ impl Decoder {
         let mut waiting = std::mem::take(&mut reports.waiting);
         let before = waiting.len();
         waiting.retain(|(process, report)| !self.join(*process, report, is_last(*process)));
+        // A report that comes after all still finds its launch.
+        for launch in self.reports.idle.drain(..).filter_map(|it| self.launches.take(it)) {
+            self.reports.reported.insert(launch.id, launch);
+        }
         for (process, ticks) in self.reports.all_reported.drain(..) {
             self.launches.drop_idle(process, ticks);
         }
@@ -106,7 +112,7 @@ impl Decoder {
         let ([start, end], seen) = (report.times.map(DeviceNanos), Ticks(report.seen));
         let is_over = start.0 != 0 && end.0 != 0;
         let first = self.launches.take(report.launch).inspect(|launch| {
-            if launch.kind != OpKind::Kernel {
+            if launch.kind != OpKind::Kernel || launch.id & Launch::MAY_HAVE_MORE != 0 {
                 self.reports.reported.insert(launch.id, *launch);
             }
         });

@@ -203,9 +203,14 @@ impl Control {
 
     #[inline(always)]
     pub fn skips(&self, function: u32) -> bool {
+        self.filters_out(function) || self.is_paused()
+    }
+
+    /// Unlike a pause, this is for good.
+    #[inline(always)]
+    pub fn filters_out(&self, function: u32) -> bool {
         self.skipped[function as usize % FUNCTION_IDS / 64].load(Relaxed) & 1 << (function % 64)
             != 0
-            || self.is_paused()
     }
 
     pub fn recorder_pid(&self) -> u32 {

@@ -273,6 +273,11 @@ bodies! {
         ticks: u64,
     }
 
+    /// A launch has had no report, long after its work would have been over, and so did nothing.
+    72 Idle {
+        operation: u64,
+    }
+
     /// Other threads are about to work for this one, inside its range.
     51 Lend {
         loan: u64,
@@ -314,6 +319,8 @@ impl Executed {
 impl Launch {
     /// Set in the `operation` of a launch that ends with [`Executed`], and not with [`Finish`].
     pub const REPORTED: u64 = 1 << 63;
+    /// Set there too if even a kernel's launch may have more than one report.
+    pub const MAY_HAVE_MORE: u64 = 1 << 62;
 
     pub const KERNEL: u8 = 0;
     pub const COPY: u8 = 1;

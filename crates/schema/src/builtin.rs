@@ -8,8 +8,9 @@ use crate::{Api, FunctionId};
 pub const API_NAMES: [&str; 6] =
     ["opencl", "level_zero", "ur", "hip", "cuda_driver", "cuda_runtime"];
 
-const GENERATED: [(usize, &str); 3] = [
+const GENERATED: [(usize, &str); 4] = [
     (0, include_str!("generated/opencl.json")),
+    (3, include_str!("generated/hip.json")),
     (4, include_str!("generated/cuda_driver.json")),
     (5, include_str!("generated/cuda_runtime.json")),
 ];

@@ -63,16 +63,18 @@ pub mod devices {
     use super::*;
 
     table! {
-        "devices", None, |id: u32, device: &Device|
+        "devices", None, |id: u32, device: &Device, number: Option<u32>|
         "device_id" Integer => id,
         "name" Text => device.name.as_str(),
         "kind" Text => device.kind.name(),
         "pci" Text => device.pci.as_deref(),
+        "number" Integer => number,
     }
 
     fn fill(part: &Part, _: &Request, batch: &mut Batch) {
         for (id, device) in by_id(&tables_of(part).devices) {
-            push(batch, id.0, device);
+            let number = tables_of(part).device_details.get(&id).and_then(|it| it.get("number"));
+            push(batch, id.0, device, number.and_then(|number| number.parse().ok()));
         }
     }
 }

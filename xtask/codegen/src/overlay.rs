@@ -43,6 +43,7 @@ pub struct Overlay {
     #[serde(default)]
     pub reserved: Names,
     pub callbacks: Option<Callbacks>,
+    pub arguments: Option<Arguments>,
     pub chains: Option<Chains>,
     /// Two suffixes: an integer type with the first holds flags of the enum with the second.
     pub flag_enums: Option<[String; 2]>,
@@ -128,6 +129,19 @@ pub struct Chains {
     pub tags: Names,
     /// The link's name. A parameter of that name starts a chain of the first enum.
     pub next: String,
+}
+
+/// A tool interface whose numbers are found by name, and that has all parameters in one union.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Arguments {
+    /// The struct that a callback gets, and its union of a struct for each function.
+    pub owner: String,
+    pub union: String,
+    /// Fields that are no parameters.
+    pub copies: Names,
+    /// Functions whose struct differs between releases.
+    pub unstable: Names,
 }
 
 pub fn first_match<'a, T>(table: &'a IndexMap<Names, T>, name: &str) -> Option<&'a T> {

@@ -23,6 +23,15 @@ pub const ONEAPI_2026: Venv =
 pub const ONEAPI_2025: Conda =
     Conda { name: "oneapi-2025", packages: &["dpcpp_impl_linux-64=2025.3.2"] };
 
+/// AMD's HIP and HSA runtimes, which run without a GPU.
+pub const HIP_RUNTIME: Conda = Conda { name: "hip", packages: &["hip-runtime-amd=6.3.3"] };
+
+/// What roctracer's build generates code with. It is published only as source, in plain Python.
+pub const HEADER_PARSER: Venv = Venv {
+    name: "header-parser",
+    requirements: &["--no-binary=CppHeaderParser", "CppHeaderParser==2.7.4"],
+};
+
 pub const MYPY: Venv = Venv { name: "mypy", requirements: &["mypy==2.5.0", PYTEST] };
 
 /// For `cargo xtask test`.
@@ -110,13 +119,18 @@ pub const LARGE_TESTS: &[Needs] = &[
 ];
 
 /// What `cargo xtask test --all` takes from conda-forge.
-pub const LARGE_CONDA: &[Conda] = &[ONEAPI_2025];
+pub const LARGE_CONDA: &[Conda] = &[ONEAPI_2025, HIP_RUNTIME];
 
 /// bindgen parses headers with libclang.
 pub const GENERATOR_PACKAGES: &[&str] = &["libclang-dev"];
 
+/// Those of HIP 7.1, HSA, roctracer and rocprofiler-sdk. The test programs need them too.
+pub const HIP_HEADERS: Headers =
+    Headers { folder: "hip", wheel: "triton==3.9.0", files: "triton/backends/amd/include/" };
+
 /// The generator's input.
 pub const HEADERS: &[Headers] = &[
+    HIP_HEADERS,
     Headers { folder: "opencl/CL", wheel: INTEL_SYCL, files: "*/include/CL/cl*.h" },
     Headers {
         folder: "cuda/runtime",

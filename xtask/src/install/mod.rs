@@ -5,6 +5,7 @@ pub mod catalog;
 mod conda;
 mod headers;
 pub mod npm;
+pub mod roctracer;
 mod stamp;
 mod venv;
 

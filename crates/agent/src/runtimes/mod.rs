@@ -2,6 +2,7 @@
 
 mod cuda;
 mod fields;
+mod hip;
 mod opencl;
 mod reported;
 mod sycl;
@@ -13,13 +14,13 @@ use crate::libraries;
 use crate::process::Process;
 
 /// Runtimes whose absence from a trace could be taken for an idle GPU.
-const UNTRACED: [(&str, &str); 3] =
-    [("libamdhip64.so", "HIP"), ("libze_loader.so", "Level Zero"), ("libsycl.so", "SYCL")];
+const UNTRACED: [(&str, &str); 2] = [("libze_loader.so", "Level Zero"), ("libsycl.so", "SYCL")];
 
 /// What the runtimes keep for each process.
 #[derive(Default)]
 pub struct State {
     cuda: cuda::State,
+    hip: hip::State,
     opencl: opencl::State,
 }
 
@@ -32,16 +33,19 @@ impl State {
 /// For a recording that starts while the program runs.
 pub fn attach(process: &'static Process) {
     cuda::attach(process);
+    hip::attach(process);
     opencl::attach(process);
 }
 
 pub fn detach(process: &Process) {
     cuda::detach(process);
+    hip::detach(process);
     opencl::detach();
 }
 
 pub fn on_libraries_loaded() {
     cuda::on_libraries_loaded();
+    hip::on_libraries_loaded();
     opencl::on_libraries_loaded();
     sycl::on_libraries_loaded();
     let mut loaded = Vec::new();

@@ -95,9 +95,11 @@ fn check_runtimes() -> Result<Vec<Check>> {
         let unseen = || {
             "a trial recording saw none of its calls. Check that nothing clears LD_PRELOAD, and report this".into()
         };
-        let lack =
-            tables.notes.iter().find(|note| note.missing && note.text.starts_with(&found.name));
+        let notes = || tables.notes.iter().filter(|note| note.text.starts_with(&found.name));
+        let lack = notes().find(|note| note.missing);
         let advice = found.advice.or(lack.map(|note| note.text.clone()));
+        let texts = notes().map(|note| note.text.clone());
+        details.extend(texts.filter(|text| Some(text) != advice.as_ref()));
         Check::new(&found.name, details, advice.or((!traced).then(unseen)))
     };
     Ok(serde_json::from_slice::<Vec<Found>>(&std::fs::read(findings)?)?

@@ -17,6 +17,7 @@ mod extensions;
 mod filters;
 mod format;
 mod gaps;
+mod hip;
 mod imports;
 mod injection;
 mod keeping;

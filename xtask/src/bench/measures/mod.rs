@@ -4,6 +4,7 @@ mod answers;
 mod breakdown;
 mod calls;
 mod exports;
+mod hip;
 mod idle;
 mod latency;
 mod launches;
@@ -41,6 +42,7 @@ pub const ALL: &[(&str, Measure)] = &[
     ("answers", answers::measure),
     ("viewer", viewer::measure),
     ("breakdown", breakdown::measure),
+    ("hip", hip::measure),
 ];
 
 pub fn names() -> impl Iterator<Item = &'static str> {

@@ -1,0 +1,307 @@
+//! Shares roctracer with a profiler in the program, such as `torch.profiler` or Proton.
+//!
+//! roctracer has room for one callback and one pool for each operation, and one switch for all.
+//! So the functions that set them are redirected. What the guest asks for is kept, and roctracer
+//! is set to what the two of them need together.
+
+use std::cell::Cell;
+use std::sync::Mutex;
+use std::sync::atomic::AtomicPtr;
+use std::sync::atomic::Ordering::{Acquire, Release};
+
+use super::callbacks::{self, Data, MOST_NUMBERS};
+use super::exports::place_in;
+use super::roctracer::{self, *};
+use super::route::HIP;
+use super::{hip, session, with_state};
+use crate::guard::{guarded, lock};
+
+/// What the agent itself needs.
+pub struct Needs {
+    /// The numbers of the calls.
+    pub calls: Vec<usize>,
+    pub kinds: [bool; KINDS],
+}
+
+impl Needs {
+    pub const NONE: Self = Self { calls: Vec::new(), kinds: [false; KINDS] };
+}
+
+/// One request of the guest's.
+#[derive(Clone, Copy)]
+struct Wish {
+    is_callback: bool,
+    domain: u64,
+    /// `None` for the whole domain.
+    id: Option<u64>,
+    /// A callback and its word, or a pool; zeros to disable.
+    target: [u64; 2],
+}
+
+struct Shared {
+    own: Needs,
+    /// Oldest first, less those that a later one has overridden.
+    wishes: Vec<Wish>,
+    /// The guest has stopped its tracing.
+    stopped: bool,
+    /// The guest's callbacks for its starts and its stops.
+    switch_callbacks: [u64; 2],
+    /// The calls that have the agent's callback.
+    enabled: [bool; MOST_NUMBERS],
+}
+
+static SHARED: Mutex<Shared> = Mutex::new(Shared {
+    own: Needs::NONE,
+    wishes: Vec::new(),
+    stopped: false,
+    switch_callbacks: [0; 2],
+    enabled: [false; _],
+});
+/// The guest's callback for each call, with its word. They are never freed.
+static FORWARDED: [AtomicPtr<[u64; 2]>; MOST_NUMBERS] =
+    [const { AtomicPtr::new(std::ptr::null_mut()) }; _];
+
+thread_local! {
+    /// The latest call whose entry the guest did not see, and whose exit it must not.
+    static UNANNOUNCED: Cell<u64> = const { Cell::new(0) };
+}
+
+impl Wish {
+    /// # Safety
+    /// The words are the function's arguments.
+    unsafe fn of(function: usize, [domain, words @ ..]: [u64; 4]) -> Self {
+        let is_one = matches!(
+            function,
+            ENABLE_CALLBACK
+                | DISABLE_CALLBACK
+                | ENABLE_ACTIVITY
+                | ENABLE_ACTIVITY_BY_DEFAULT
+                | DISABLE_ACTIVITY
+        );
+        let rest = &words[is_one.into()..];
+        // SAFETY: it takes nothing.
+        let default_pool = || unsafe { ROCTRACER.call(DEFAULT_POOL, []) };
+        Self {
+            is_callback: function <= DISABLE_CALLBACKS,
+            domain: (domain as u32).into(),
+            id: is_one.then_some((words[0] as u32).into()),
+            target: match function {
+                ENABLE_CALLBACK | ENABLE_CALLBACKS => [rest[0], rest[1]],
+                ENABLE_ACTIVITY | ENABLE_ACTIVITIES if rest[0] != 0 => [rest[0], 0],
+                ENABLE_ACTIVITY..=ENABLE_ACTIVITIES_BY_DEFAULT => [default_pool(), 0],
+                _ => [0; 2],
+            },
+        }
+    }
+
+    fn covers(&self, is_callback: bool, domain: u64, id: Option<u64>) -> bool {
+        (self.is_callback, self.domain) == (is_callback, domain)
+            && self.id.is_none_or(|own| Some(own) == id)
+    }
+
+    /// Whether it is about something that the agent uses too.
+    fn is_contested(&self) -> bool {
+        let (domain, count) =
+            if self.is_callback { (CALLS, callbacks::numbers()) } else { (OPERATIONS, KINDS) };
+        self.domain == domain && self.id.is_none_or(|id| id < count as u64)
+    }
+
+    /// Tells roctracer of it.
+    fn perform(&self) {
+        let [enable, disable] = match (self.is_callback, self.id) {
+            (true, Some(_)) => [ENABLE_CALLBACK, DISABLE_CALLBACK],
+            (true, None) => [ENABLE_CALLBACKS, DISABLE_CALLBACKS],
+            (false, Some(_)) => [ENABLE_ACTIVITY, DISABLE_ACTIVITY],
+            (false, None) => [ENABLE_ACTIVITIES, DISABLE_ACTIVITIES],
+        };
+        let (function, [first, second]) =
+            (if self.target[0] == 0 { disable } else { enable }, self.target);
+        let words =
+            self.id.map_or([self.domain, first, second, 0], |id| [self.domain, id, first, second]);
+        // SAFETY: these are the arguments that the guest gave, or the agent's own.
+        unsafe { ROCTRACER.call(function, words) };
+    }
+
+    /// roctracer's own switch leaves ROCTX alone.
+    fn is_stoppable(&self) -> bool {
+        self.domain != hip::ACTIVITY_DOMAIN_ROCTX
+    }
+}
+
+impl Shared {
+    fn target(&self, is_callback: bool, domain: u64, id: usize) -> [u64; 2] {
+        let mut wishes = self.wishes.iter().rev().filter(|_| !self.stopped);
+        wishes
+            .find(|wish| wish.covers(is_callback, domain, Some(id as u64)))
+            .map_or([0; 2], |wish| wish.target)
+    }
+
+    /// Sets what is contested.
+    fn apply(&mut self) {
+        let own = Wish {
+            is_callback: true,
+            domain: CALLS,
+            id: None,
+            target: [callbacks::on_call as *const () as u64, 0],
+        };
+        let mut wanted = vec![false; callbacks::numbers()];
+        self.own.calls.iter().for_each(|&id| wanted[id] = true);
+        let mut leaked: Option<*mut [u64; 2]> = None;
+        for (id, wanted) in wanted.iter_mut().enumerate().skip(1) {
+            let target = self.target(true, CALLS, id);
+            *wanted |= target[0] != 0;
+            // SAFETY: the pointers are null, or leaked.
+            let holds =
+                |place: &*mut [u64; 2]| unsafe { place.as_ref() }.unwrap_or(&[0; 2]) == &target;
+            let known = [FORWARDED[id].load(Acquire), std::ptr::null_mut()]
+                .into_iter()
+                .chain(leaked)
+                .find(holds);
+            let place = known.unwrap_or_else(|| *leaked.insert(Box::into_raw(Box::new(target))));
+            FORWARDED[id].store(place, Release);
+        }
+        // Where most are wanted, it is less to say which are not.
+        let added = wanted
+            .iter()
+            .zip(&self.enabled)
+            .filter(|(wanted, enabled)| **wanted && !**enabled)
+            .count();
+        if added > wanted.len() / 2 {
+            own.perform();
+            self.enabled.fill(true);
+        }
+        for (id, &wanted) in wanted.iter().enumerate().skip(1) {
+            if std::mem::replace(&mut self.enabled[id], wanted) != wanted {
+                Wish {
+                    id: Some(id as u64),
+                    target: if wanted { own.target } else { [0; 2] },
+                    ..own
+                }
+                .perform();
+            }
+        }
+        roctracer::direct_records(
+            std::array::from_fn(|kind| self.target(false, OPERATIONS, kind)[0]),
+            self.own.kinds,
+        );
+        // SAFETY: it takes nothing.
+        unsafe { ROCTRACER.call(START, []) };
+    }
+
+    /// Starts or stops what only the guest uses.
+    fn switch_the_rest(&self) {
+        for wish in self.wishes.iter().filter(|wish| !wish.is_contested() && wish.is_stoppable()) {
+            Wish { target: if self.stopped { [0; 2] } else { wish.target }, ..*wish }.perform();
+        }
+    }
+
+    /// Gives the status.
+    ///
+    /// # Safety
+    /// The words are the function's arguments.
+    unsafe fn request(&mut self, function: usize, words: [u64; 4]) -> u64 {
+        // SAFETY: the caller vouches for the arguments.
+        let (wish, pass_on) =
+            unsafe { (Wish::of(function, words), || ROCTRACER.call(function, words)) };
+        let disables = matches!(
+            function,
+            DISABLE_CALLBACK | DISABLE_CALLBACKS | DISABLE_ACTIVITY | DISABLE_ACTIVITIES
+        );
+        // roctracer has its own errors for a request that makes no sense.
+        if !wish.is_contested() || wish.target[0] == 0 && !disables {
+            let status = pass_on();
+            if status as u32 != 0 {
+                return status;
+            }
+        }
+        self.wishes.retain(|old| !wish.covers(old.is_callback, old.domain, old.id));
+        self.wishes.push(wish);
+        if self.stopped {
+            self.switch_the_rest();
+        }
+        self.apply();
+        0
+    }
+}
+
+pub fn set_own_needs(own: Needs) {
+    if let Some(mut shared) = lock(&SHARED) {
+        shared.own = own;
+        shared.apply();
+    }
+}
+
+/// Stops or starts roctracer for the agent's own sake, unless it has a guest.
+pub fn rest(resting: bool) -> bool {
+    let shared = lock(&SHARED).filter(|shared| !resting || shared.wishes.is_empty());
+    // SAFETY: both take nothing.
+    shared
+        .map(|_shared| unsafe { ROCTRACER.call(if resting { STOP } else { START }, []) })
+        .is_some()
+}
+
+/// # Safety
+/// The arguments are those of roctracer's callback.
+#[inline(always)]
+pub unsafe fn forward(domain: u32, id: u32, data: &Data, correlation: u64, is_exit: bool) {
+    type Callback = unsafe extern "C-unwind" fn(u32, u32, &Data, u64);
+    // SAFETY: the pointer is null or leaked, and the guest gave a callback with this signature.
+    unsafe {
+        match FORWARDED.get(id as usize).and_then(|place| place.load(Acquire).as_ref()) {
+            None if !is_exit => UNANNOUNCED.set(correlation),
+            Some(&[callback, word]) if UNANNOUNCED.get() != correlation => {
+                std::mem::transmute::<u64, Callback>(callback)(domain, id, data, word)
+            }
+            _ => {}
+        }
+    }
+}
+
+/// The guest's start or stop, and then its callback for that, if any.
+fn switch(stopped: bool) -> Option<u64> {
+    let mut shared = lock(&SHARED)?;
+    (std::mem::replace(&mut shared.stopped, stopped) != stopped).then_some(())?;
+    if is_engaged() {
+        shared.switch_the_rest();
+        shared.apply();
+    } else {
+        // SAFETY: both take nothing.
+        unsafe { ROCTRACER.call(if stopped { STOP } else { START }, []) };
+    }
+    Some(shared.switch_callbacks[usize::from(stopped)]).filter(|&callback| callback != 0)
+}
+
+/// None of these functions takes more than four words.
+unsafe extern "C-unwind" fn wrapper<const FUNCTION: usize>(a: u64, b: u64, c: u64, d: u64) -> u64 {
+    if HIP.is_loaded() {
+        with_state(|process, state| session::start(process, state, false));
+    }
+    // SAFETY: the guest passes what the function asks for.
+    unsafe {
+        let answered = match FUNCTION {
+            START | STOP => {
+                let callback = guarded(|| switch(FUNCTION == STOP)).flatten();
+                callback
+                    .inspect(|&it| std::mem::transmute::<u64, unsafe extern "C-unwind" fn()>(it)());
+                Some(0)
+            }
+            SET_PROPERTIES if u64::from(a as u32) == hip::ACTIVITY_DOMAIN_EXT_API => lock(&SHARED)
+                .map(|mut shared| shared.switch_callbacks = *(b as *const [u64; 2]))
+                .map(|()| 0),
+            SET_PROPERTIES => None,
+            _ if is_engaged() => {
+                guarded(|| Some(lock(&SHARED)?.request(FUNCTION, [a, b, c, d]))).flatten()
+            }
+            _ => None,
+        };
+        answered.unwrap_or_else(|| ROCTRACER.call(FUNCTION, [a, b, c, d]))
+    }
+}
+
+pub fn take_over() {
+    macro_rules! first {
+        ($($function:literal)*) => { [$(wrapper::<$function> as *const () as u64),*] };
+    }
+    let wrappers: [u64; SET_PROPERTIES + 1] = first!(0 1 2 3 4 5 6 7 8 9 10 11 12);
+    ROCTRACER.take_over(|name| place_in(NAMES, name), |function| wrappers.get(function).copied());
+}

@@ -1,0 +1,92 @@
+//! What the agent does around a call besides recording it. The overlay gives each function its hook.
+
+use std::cell::Cell;
+
+use super::commands::{self, Command, Work};
+use super::route::Route;
+use super::streams::{self, Change};
+use super::{hip, session, with_state};
+use crate::call::{Call, Scratch};
+use crate::guard::guarded;
+use crate::plan::Plan;
+use crate::thread::Thread;
+use crate::wrappers::Hooked;
+
+/// The ways in, which [`Call::enter`] tells apart.
+const BY_WRAPPER: u32 = 2;
+pub const BY_CALLBACK: u32 = 4;
+
+thread_local! {
+    static WAIT_BEGAN: Cell<u64> = const { Cell::new(0) };
+}
+
+pub enum Hook {
+    None,
+    /// It returns the thread's last error, and clears it.
+    TakesError,
+    Change(Change),
+    /// When it returns, all that its stream had is over; or with no stream, all that the device had.
+    Drain,
+    Command(Work),
+}
+
+/// Whether a call of HIP's is open on the thread, recorded or not.
+pub fn is_in_call(thread: &Thread) -> bool {
+    let first = const { hip::describe(0).unwrap().0.function };
+    (first..first + hip::FUNCTIONS as u32).contains(&thread.innermost.get().0)
+}
+
+impl Hook {
+    /// Gives the command that this call interrupts, for [`Self::finish`].
+    #[inline(always)]
+    pub fn begin(&self, call: &Call, per_thread: bool) -> Option<Command> {
+        match self {
+            Self::Command(work) => return guarded(|| commands::begin(call, work, per_thread))?,
+            Self::Drain => WAIT_BEGAN.set(Thread::current()?.clock.ticks()),
+            _ => {}
+        }
+        None
+    }
+
+    /// Ends a call that the runtime has answered.
+    #[inline(always)]
+    pub fn finish(&self, call: &mut Call, per_thread: bool, interrupted: Option<Command>) {
+        match self {
+            Self::Command(work) => _ = guarded(|| commands::finish(call, work, interrupted)),
+            Self::Change(change) => {
+                _ = with_state(|_, state| change.apply(state, call, per_thread))
+            }
+            Self::Drain if !call.failed() => {
+                with_state(|_, state| streams::drained(state, call, per_thread, WAIT_BEGAN.get()));
+            }
+            _ => {}
+        }
+        call.exit();
+        if call.blocks() && !call.failed() {
+            with_state(|_, state| session::flush_after_wait(state));
+        }
+    }
+}
+
+impl Hooked for Hook {
+    type Route = Route;
+
+    #[inline(always)]
+    fn trace(
+        &self,
+        plan: &Plan,
+        route: &'static Route,
+        given: &[u64],
+        passed: &mut [u64],
+        runtime: impl Fn(&[u64]) -> u64,
+    ) -> u64 {
+        let scratch = Scratch::default();
+        let Some(mut call) = Call::enter(plan, BY_WRAPPER, given, passed, &scratch) else {
+            return runtime(given);
+        };
+        let interrupted = self.begin(&call, route.is_second());
+        call.invoke(runtime);
+        self.finish(&mut call, route.is_second(), interrupted);
+        call.returned
+    }
+}

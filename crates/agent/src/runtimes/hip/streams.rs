@@ -1,0 +1,247 @@
+//! Follows devices, streams and kernels, and describes each to the trace on first use.
+//!
+//! It goes by the program's own calls, since one of the agent's would change the thread's last
+//! error and show in a profiler's result. No lock is held while HIP is called.
+
+use std::cell::Cell;
+use std::ffi::CStr;
+
+use acceltrace_ring::{Counted, record};
+use rustc_hash::FxHashMap;
+
+use super::commands::Work;
+use super::route::{self, HIP};
+use super::{State, hsa};
+use crate::call::Call;
+use crate::guard::lock;
+use crate::plan::Param;
+use crate::process::Process;
+use crate::runtimes::reported::KernelNames;
+use crate::thread::Thread;
+
+/// `hipStreamLegacy` and `hipStreamPerThread`
+const LEGACY: u64 = 1;
+const THE_THREADS_OWN: u64 = 2;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Stream {
+    /// HIP's number for it.
+    pub device: u32,
+    handle: u64,
+    /// Where the stream is a thread's own, that thread.
+    thread: u32,
+}
+
+/// A queue as a device's record names it: an HSA node, and a number.
+pub type Lane = (u32, u64);
+
+#[derive(Default)]
+pub struct Known {
+    /// By HSA node, or where that is not known by HIP's number.
+    devices: FxHashMap<Result<u32, u32>, u32>,
+    queues: FxHashMap<Stream, u32>,
+    lanes: FxHashMap<Lane, u32>,
+    devices_of_streams: FxHashMap<u64, u32>,
+    /// Streams that are being captured into a graph, and events that were recorded on them, each
+    /// with the stream where that capture began.
+    capturing: FxHashMap<Stream, Stream>,
+    captured_events: FxHashMap<u64, Stream>,
+    pub kernels: KernelNames,
+    kernels_by_address: FxHashMap<u64, u64>,
+}
+
+/// What a call that succeeds does to these.
+pub enum Change {
+    Device(Param),
+    /// It may choose another device for the thread.
+    SomeDevice,
+    NewStream(Param),
+    NoStream,
+    /// Kernels are gone, and their addresses may be used again.
+    Kernels,
+    CaptureBegins,
+    CaptureEnds,
+}
+
+thread_local! {
+    static DEVICE: Cell<Option<u32>> = const { Cell::new(None) };
+}
+
+/// HIP gives no device for a stream that it will refuse, or before the thread's first call.
+fn ask_device(handle: u64) -> Option<u32> {
+    // SAFETY: it looks the stream up before it uses it.
+    u32::try_from(unsafe { HIP.call(route::STREAMS_DEVICE, [handle]) } as i32).ok()
+}
+
+fn threads_device() -> u32 {
+    let device = DEVICE.get().or_else(|| ask_device(0)).unwrap_or(0);
+    DEVICE.set(Some(device));
+    device
+}
+
+fn stream(thread: &Thread, handle: u64, per_thread: bool) -> Option<Stream> {
+    let known = &thread.process.runtimes.hip.known;
+    Some(match handle {
+        0 | LEGACY if !per_thread => Stream { device: threads_device(), handle: 0, thread: 0 },
+        ..=THE_THREADS_OWN => {
+            Stream { device: threads_device(), handle: THE_THREADS_OWN, thread: thread.id() }
+        }
+        _ => {
+            let device = lock(known)?.devices_of_streams.get(&handle).copied();
+            let device = device.or_else(|| {
+                let device = ask_device(handle)?;
+                Some(*lock(known)?.devices_of_streams.entry(handle).or_insert(device))
+            });
+            Stream { device: device.unwrap_or(0), handle, thread: 0 }
+        }
+    })
+}
+
+fn stream_of(call: &Call, per_thread: bool) -> Option<Stream> {
+    stream(Thread::current()?, call.arg(call.plan.queue?), per_thread)
+}
+
+/// The stream of a command, unless that goes into a graph and so launches nothing.
+pub fn unless_capturing(
+    thread: &Thread,
+    handle: u64,
+    per_thread: bool,
+    work: &Work,
+    call: &Call,
+) -> Option<Stream> {
+    let stream = stream(thread, handle, per_thread)?;
+    let mut known = lock(&thread.process.runtimes.hip.known)?;
+    if known.capturing.is_empty() {
+        return Some(stream);
+    }
+    // A stream joins a capture by waiting for one of its events.
+    match (work, known.capturing.get(&stream).copied()) {
+        (Work::Signal(event), Some(origin)) => {
+            _ = known.captured_events.insert(call.arg(*event), origin)
+        }
+        (Work::Signal(event), None) => _ = known.captured_events.remove(&call.arg(*event)),
+        (Work::Await(event), None) => {
+            let origin = known.captured_events.get(&call.arg(*event)).copied();
+            known.capturing.extend(origin.map(|origin| (stream, origin)));
+        }
+        _ => {}
+    }
+    (!known.capturing.contains_key(&stream)).then_some(stream)
+}
+
+impl Change {
+    /// A capture that has gone wrong ends too, with an error.
+    pub fn apply(&self, state: &State, call: &Call, per_thread: bool) -> Option<()> {
+        match *self {
+            Self::CaptureEnds => {
+                let (origin, mut known) = (stream_of(call, per_thread)?, lock(&state.known)?);
+                known.capturing.retain(|_, it| *it != origin);
+                known.captured_events.retain(|_, it| *it != origin);
+            }
+            _ if call.failed() => {}
+            Self::CaptureBegins => {
+                let origin = stream_of(call, per_thread)?;
+                lock(&state.known)?.capturing.insert(origin, origin);
+            }
+            Self::Device(device) => DEVICE.set(Some(call.arg(device) as u32)),
+            Self::SomeDevice => DEVICE.set(None),
+            Self::NewStream(place) => {
+                let handle = u64::from_ne_bytes(Thread::current()?.read(call.arg(place))?);
+                let device = threads_device();
+                lock(&state.known)?.devices_of_streams.insert(handle, device);
+            }
+            Self::NoStream => {
+                let (handle, mut known) = (call.arg(call.plan.queue?), lock(&state.known)?);
+                known.devices_of_streams.remove(&handle);
+                known.capturing.retain(|stream, _| stream.handle != handle);
+            }
+            Self::Kernels => forget_kernels(state),
+        }
+        Some(())
+    }
+}
+
+/// A wait that began at these ticks has emptied the call's stream, or else the thread's device.
+pub fn drained(state: &State, call: &Call, per_thread: bool, began: u64) -> Option<()> {
+    if call.plan.queue.is_some() {
+        let stream = stream_of(call, per_thread)?;
+        return Some(lock(&state.outstanding)?.drained(stream, began));
+    }
+    let device = threads_device();
+    Some(lock(&state.outstanding)?.drained_device(device, began))
+}
+
+pub fn forget_kernels(state: &State) {
+    lock(&state.known).map(|mut known| known.kernels_by_address.clear());
+}
+
+/// A kernel's handle in the trace. `helper` is the function of HIP's that gives its name.
+///
+/// # Safety
+/// The address stands for a kernel.
+pub unsafe fn kernel(process: &'static Process, helper: usize, address: u64) -> Option<u64> {
+    let known = &process.runtimes.hip.known;
+    if let Some(&handle) = lock(known)?.kernels_by_address.get(&address) {
+        return Some(handle);
+    }
+    // SAFETY: the caller vouches for the kernel, and the answer is null or a C string.
+    let name = unsafe {
+        let name =
+            Some(HIP.call(helper, [address, 0])).filter(|name| !matches!(*name, 0 | u64::MAX));
+        name.map(|name| CStr::from_ptr(name as *const _).to_bytes())
+    };
+    let mut known = lock(known)?;
+    let handle = name.map_or(0, |name| known.kernels.handle(process, name));
+    Some(*known.kernels_by_address.entry(address).or_insert(handle))
+}
+
+pub fn queue(process: &'static Process, stream: Stream) -> Option<u32> {
+    let state = &process.runtimes.hip;
+    if let Some(&queue) = lock(&state.known)?.queues.get(&stream) {
+        return Some(queue);
+    }
+    let gpu = hsa::gpus(state).iter().find(|gpu| gpu.number == Some(stream.device));
+    let (mut known, place) = (lock(&state.known)?, gpu.map(|gpu| gpu.node).ok_or(stream.device));
+    if !known.queues.contains_key(&stream) {
+        let queue = known.new_queue(process, place, gpu, stream.handle)?;
+        known.queues.insert(stream, queue);
+    }
+    known.queues.get(&stream).copied()
+}
+
+/// The queue of a record that its launch does not place: that of the stream which last used the lane.
+pub fn queue_of_lane(process: &'static Process, lane: Lane) -> Option<u32> {
+    let state = &process.runtimes.hip;
+    let gpu = hsa::gpus(state).iter().find(|gpu| gpu.node == lane.0);
+    let mut known = lock(&state.known)?;
+    if !known.lanes.contains_key(&lane) {
+        let queue = known.new_queue(process, Ok(lane.0), gpu, lane.1)?;
+        known.lanes.insert(lane, queue);
+    }
+    known.lanes.get(&lane).copied()
+}
+
+impl Known {
+    pub fn saw(&mut self, lane: Lane, queue: u32) {
+        self.lanes.insert(lane, queue);
+    }
+
+    #[cold]
+    fn new_queue(
+        &mut self,
+        process: &'static Process,
+        place: Result<u32, u32>,
+        gpu: Option<&hsa::Gpu>,
+        handle: u64,
+    ) -> Option<u32> {
+        let control = process.control()?;
+        if !self.devices.contains_key(&place) {
+            let (description, text) = hsa::describe(control.new_id(Counted::Device), place, gpu);
+            process.define(&description, text.as_bytes()).then_some(())?;
+            self.devices.insert(place, description.id);
+        }
+        let (id, device) = (control.new_id(Counted::Queue), *self.devices.get(&place)?);
+        let description = record::Queue { id, device, handle, context: device.into(), in_order: 1 };
+        process.define(&description, b"").then_some(id)
+    }
+}
