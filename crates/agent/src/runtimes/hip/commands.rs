@@ -205,7 +205,8 @@ pub fn take_number(thread: &Thread, number: u64) -> Option<()> {
     command.number = number;
     OPEN.set(Some(command));
     session::read_clock(thread);
-    Some(lock(&state.outstanding)?.expect(number, command.awaited))
+    lock(&state.outstanding)?.expect(number, command.awaited);
+    Some(())
 }
 
 /// rocprofiler-sdk is about to time an operation for the open call, and asks for its number.
@@ -231,7 +232,8 @@ pub fn finish(call: &Call, work: &Work, interrupted: Option<Command>) -> Option<
     let (process, state) = (thread.process, &thread.process.runtimes.hip);
     state.launching.fetch_sub(1, SeqCst);
     if call.failed() {
-        return Some(lock(&state.outstanding)?.forget(command.number));
+        lock(&state.outstanding)?.forget(command.number);
+        return None;
     }
     if command.number == 0 {
         // The host does some copies itself, and a graph may be empty.

@@ -43,8 +43,9 @@ pub fn take_over() {
 unsafe extern "C-unwind" fn init() -> u64 {
     if super::route::HIP.is_loaded() {
         with_state(|process, state| {
-            if Thread::current().is_some_and(hooks::is_in_call) {
-                lock(&CHOICE).map(|mut choice| _ = choice.get_or_insert_with(choice_now));
+            let is_for_hip = Thread::current().is_some_and(hooks::is_in_call);
+            if let Some(mut choice) = lock(&CHOICE).filter(|_| is_for_hip) {
+                choice.get_or_insert_with(choice_now);
             }
             session::start(process, state, false);
         });

@@ -187,7 +187,8 @@ fn engage() -> Result<(), String> {
         Err("is from another release of ROCm than HIP's runtime".into())
     } else {
         // SAFETY: it takes a callback with the tap's signature.
-        Ok(_ = unsafe { HIP.call(route::REGISTER_TRACER, [tap as *const () as u64]) })
+        unsafe { HIP.call(route::REGISTER_TRACER, [tap as *const () as u64]) };
+        Ok(())
     };
     if outcome.is_err() {
         let _ = switch(DISABLE_CALLBACK, NO_CALL);
@@ -253,7 +254,7 @@ pub fn direct_records(theirs: [u64; KINDS], needed: [bool; KINDS]) {
         0 if needed[kind] => POOL.load(Relaxed),
         pool => pool,
     });
-    let mut pools = lock(&POOLS);
+    let pools = lock(&POOLS);
     // SAFETY: each takes a domain, and then a kind or a pool, or both.
     unsafe {
         match wanted {
@@ -269,7 +270,9 @@ pub fn direct_records(theirs: [u64; KINDS], needed: [bool; KINDS]) {
             }
         }
     }
-    pools.as_mut().map(|pools| **pools = wanted);
+    if let Some(mut pools) = pools {
+        *pools = wanted;
+    }
 }
 
 pub fn flush() {

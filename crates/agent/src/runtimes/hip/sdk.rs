@@ -162,7 +162,13 @@ unsafe extern "C-unwind" fn force_configure(theirs: u64) -> u64 {
         return 0;
     }
     // SAFETY: the call is passed on as it came.
-    unsafe { SDK.call(CONFIGURE, [theirs]) }
+    let status = unsafe { SDK.call(CONFIGURE, [theirs]) };
+    if status as u32 != 0 && SET_UP.get().is_some() {
+        with_state(|process, _| {
+            process.note("rocprofiler-sdk had started, and refused a profiler in the program. Load that before HIP's first call")
+        });
+    }
+    status
 }
 
 /// ROCm starts the library this way, when it finds a tool such as PyTorch's profiler.
@@ -197,7 +203,7 @@ pub fn start(is_starting: bool) -> Result<(), String> {
         Some(Err((function, status))) => {
             Err(format!("gave error {status} in {}", NAMES[*function]))
         }
-        Some(Ok(())) => Ok(_ = rest(false)),
+        Some(Ok(())) => rest(false).then_some(()).ok_or("has been shut down".into()),
     }
 }
 
@@ -245,7 +251,12 @@ unsafe extern "C-unwind" fn initialize(finalizer: u64, theirs: u64) -> i32 {
 unsafe extern "C-unwind" fn finalize(theirs: u64) {
     guarded(|| Process::existing().map(session::detach));
     // SAFETY: as in `initialize`.
-    unsafe { (theirs as *const Tool).as_ref().and_then(|tool| Some(tool.finalize?(tool.data))) };
+    unsafe {
+        if let Some(Tool { finalize: Some(finalize), data, .. }) = (theirs as *const Tool).as_ref()
+        {
+            finalize(*data);
+        }
+    }
 }
 
 /// Kernels' names have a context of their own, which goes on while the other rests.
@@ -338,7 +349,8 @@ unsafe extern "C" fn on_symbol(Event(words): Event, _: u64, _: u64) {
             (!symbol.name.is_null()).then(|| unsafe { CStr::from_ptr(symbol.name) }.to_bytes())?;
         let name = name.strip_suffix(b".kd").unwrap_or(name).into();
         let registers = symbol.vector_registers[0].saturating_add(symbol.vector_registers[1]);
-        Some(_ = kernels.insert(symbol.kernel, Kernel { name, registers, unloaded: false }))
+        kernels.insert(symbol.kernel, Kernel { name, registers, unloaded: false });
+        Some(())
     });
 }
 

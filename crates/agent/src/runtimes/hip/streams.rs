@@ -4,6 +4,7 @@
 //! error and show in a profiler's result. No lock is held while HIP is called.
 
 use std::cell::Cell;
+use std::collections::hash_map::Entry;
 use std::ffi::CStr;
 
 use acceltrace_ring::{Counted, record};
@@ -163,16 +164,19 @@ impl Change {
 
 /// A wait that began at these ticks has emptied the call's stream, or else the thread's device.
 pub fn drained(state: &State, call: &Call, per_thread: bool, began: u64) -> Option<()> {
-    if call.plan.queue.is_some() {
-        let stream = stream_of(call, per_thread)?;
-        return Some(lock(&state.outstanding)?.drained(stream, began));
+    let (stream, device) = (stream_of(call, per_thread), threads_device());
+    let mut outstanding = lock(&state.outstanding)?;
+    match call.plan.queue {
+        Some(_) => outstanding.drained(stream?, began),
+        None => outstanding.drained_device(device, began),
     }
-    let device = threads_device();
-    Some(lock(&state.outstanding)?.drained_device(device, began))
+    Some(())
 }
 
 pub fn forget_kernels(state: &State) {
-    lock(&state.known).map(|mut known| known.kernels_by_address.clear());
+    if let Some(mut known) = lock(&state.known) {
+        known.kernels_by_address.clear();
+    }
 }
 
 /// A kernel's handle in the trace. `helper` is the function of HIP's that gives its name.
@@ -235,10 +239,10 @@ impl Known {
         handle: u64,
     ) -> Option<u32> {
         let control = process.control()?;
-        if !self.devices.contains_key(&place) {
+        if let Entry::Vacant(entry) = self.devices.entry(place) {
             let (description, text) = hsa::describe(control.new_id(Counted::Device), place, gpu);
             process.define(&description, text.as_bytes()).then_some(())?;
-            self.devices.insert(place, description.id);
+            entry.insert(description.id);
         }
         let (id, device) = (control.new_id(Counted::Queue), *self.devices.get(&place)?);
         let description = record::Queue { id, device, handle, context: device.into(), in_order: 1 };

@@ -82,8 +82,8 @@ pub fn roctracer() -> Option<String> {
     };
     let test = std::thread::current().name().unwrap_or("a test").to_owned();
     // Past the harness, which shows nothing of a test that passes.
-    writeln!(std::io::stderr(), "\nSKIPPED {test}: ROCTRACER'S SOURCE CANNOT BE HAD HERE: {why}")
-        .unwrap();
+    let notice = format!("\nSKIPPED {test}: ROCTRACER'S SOURCE CANNOT BE HAD HERE: {why}\n");
+    std::io::stderr().write_all(notice.as_bytes()).unwrap();
     None
 }
 
