@@ -233,6 +233,11 @@ bodies! {
         stack: u32,
     }
 
+    /// The text is the name of the function that a spare one stands for.
+    56 FunctionName {
+        id: u64,
+    }
+
     /// The text is the name that the program gave the thread.
     20 ThreadName {
         tid: u64,
@@ -266,6 +271,9 @@ bodies! {
     49 GraphNode {
         node: u64,
         original: u64,
+        /// Where and when it was made, if no recorded call is open.
+        stack: u64,
+        ticks: u64,
     }
 
     /// Copies and graphs that were launched by these ticks, and have had no report, did nothing.

@@ -14,7 +14,7 @@ use crate::libraries;
 use crate::process::Process;
 
 /// Runtimes whose absence from a trace could be taken for an idle GPU.
-const UNTRACED: [(&str, &str); 2] = [("libze_loader.so", "Level Zero"), ("libsycl.so", "SYCL")];
+const UNTRACED: [(&str, &str); 1] = [("libze_loader.so", "Level Zero")];
 
 /// What the runtimes keep for each process.
 #[derive(Default)]
@@ -22,6 +22,7 @@ pub struct State {
     cuda: cuda::State,
     hip: hip::State,
     opencl: opencl::State,
+    sycl: sycl::State,
 }
 
 impl State {
@@ -37,10 +38,17 @@ pub fn attach(process: &'static Process) {
     opencl::attach(process);
 }
 
-pub fn detach(process: &Process) {
+pub use cuda::on_resumed;
+
+pub fn detach(process: &'static Process) {
+    sycl::detach(process);
     cuda::detach(process);
     hip::detach(process);
     opencl::detach();
+}
+
+pub fn at_exit(process: &'static Process) {
+    sycl::at_exit(process);
 }
 
 pub fn on_libraries_loaded() {

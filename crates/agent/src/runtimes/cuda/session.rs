@@ -11,7 +11,7 @@ use super::cupti::{self, Cupti};
 use super::hooks::{unseen, with_state};
 use super::records::KINDS;
 use super::route::call_driver;
-use super::{State, activity, callbacks, cu, guests, search};
+use super::{State, activity, callbacks, cu, guests, search, switches};
 use crate::guard::lock;
 use crate::process::Process;
 use crate::thread::Thread;
@@ -103,6 +103,7 @@ fn subscribe(process: &'static Process, cupti: &'static Cupti) -> Result<(), i32
         return Err(status);
     }
     callbacks::enable(cupti, settings.all_calls);
+    switches::reset();
     guests::unite_copies();
     Ok(())
 }
@@ -164,6 +165,7 @@ fn watch() {
         }
         let Some(control) = process.control() else { return stop(state) };
         flush(state, false);
+        switches::follow_in_background(process);
         control.wake_recorder();
     }
 }
@@ -189,15 +191,7 @@ fn conclude(state: &State) {
 
 /// The subscription stays, since a profiler in the program may be sharing it.
 fn stop(state: &State) {
-    if let Some(cupti) = cupti::current().filter(|_| state.active.swap(false, Relaxed)) {
-        KINDS
-            .into_iter()
-            .filter(|&kind| !guests::wants(kind))
-            .for_each(|it| _ = cupti.switch(it, false));
-        if !guests::is_subscribed() {
-            cupti.disable_callbacks();
-        }
-    }
+    switches::all_off(|| state.active.swap(false, Relaxed));
 }
 
 extern "C" fn at_exit() {
@@ -214,6 +208,7 @@ pub fn attach(process: &'static Process) {
     let mut count = 0;
     // SAFETY: it takes the place for an integer, and fails until the driver has been started.
     if unsafe { call_driver(cu::cuDeviceGetCount, [&raw mut count as u64, 0, 0]) } {
+        switches::keep_driver_callbacks();
         start(process, &process.runtimes.cuda, None);
     }
 }
