@@ -58,7 +58,10 @@ fn monotonic_ns() -> u64 {
 /// Loom cannot see into a mapping, so each record has a cell that is touched whenever its words are.
 /// Loom then fails a read that is not ordered after the write, or an overwrite before the read.
 #[derive(Default)]
-struct Shadows(Mutex<Vec<(u32, Range<usize>, UnsafeCell<()>)>>);
+struct Shadows(Mutex<Vec<Shadow>>);
+
+/// With the record's number and addresses.
+type Shadow = (u32, Range<usize>, UnsafeCell<()>);
 
 impl Shadows {
     fn write(&self, number: u32, place: Range<usize>) {
