@@ -32,12 +32,15 @@ TOOLS = [
     "all-calls",
     "sampled",
     "paused",
+    "stopped",
     "proton",
     "torch.profiler",
     "nsys",
 ]
 RECORD_OPTIONS = {
     "acceltrace": [],
+    # Its worker pauses it after warming up, where a paused one has never been started.
+    "stopped": [],
     "sampled": ["--device-sample=10%"],
     **{it: [f"--{it}"] for it in ("all-calls", "paused", "torch-ops", "stacks=none")},
 }
@@ -85,6 +88,7 @@ class Worker:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
+            env=os.environ | {"PYTHONPATH": str(HERE.parents[1] / "python")},
             start_new_session=True,
         )
 

@@ -107,6 +107,10 @@ def main() -> None:
     steps = {name: globals()[name]() for name in names}
     for step in steps.values():
         burst(step, 5)
+    if tool == "stopped":
+        import acceltrace
+
+        acceltrace.stop()
     pin()
     print("@", 0, flush=True)
     for line in sys.stdin:

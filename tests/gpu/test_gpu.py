@@ -340,12 +340,11 @@ def test_profiler_calls_open_a_paused_recording() -> None:
 
 
 def test_pytorch_opens_windows_by_calls_and_by_a_range() -> None:
-    whole, paused = unnoticed("windowed"), unnoticed("windowed", "--paused")
-    triggered = unnoticed("windowed", "--trigger=gradients")
-    each = len(whole.at("frameworks.py", "backward")) // 5
+    paused, triggered = unnoticed("windowed", "--paused"), unnoticed("train", "--trigger=gradients")
+    each = len(unnoticed("train").at("frameworks.py", "backward")) // 20
     assert each > 5, each
     equal(len(paused.at("frameworks.py", "backward")), 2 * each)
-    equal((len(triggered.at("frameworks.py", "backward")), len(triggered.ops)), (5 * each,) * 2)
+    equal((len(triggered.at("frameworks.py", "backward")), len(triggered.ops)), (20 * each,) * 2)
 
 
 def test_torch_profiler_is_undisturbed_by_pauses_and_sampling() -> None:

@@ -59,6 +59,8 @@ static int launch_until(int switched_on) {
 
 // Two windows, with 5 and 2 kernels. If it `waits`, CUPTI is off before each.
 static void profile_twice(int waits) {
+    // Records slow a real context down for good, so they must not be on before they are needed.
+    CHECK(waits && stand_in_tool->switched_on() & RECORDS);
     CHECK(cuProfilerStop());
     waits ? launch_until(0) : launch(1);
     CUgraphExec runnable = capture();

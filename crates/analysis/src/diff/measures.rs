@@ -220,7 +220,9 @@ fn tally_operations(
             if op.state != OpState::Unfinished && selection.keeps_op(timed) {
                 let sizes = op.global_size.iter().chain([&op.bytes]);
                 let size = sizes.map(|size| size.checked_ilog2().unwrap_or(0)).sum();
-                let key = (op.kind, op.kernel, op.function, op.direction, op.stack, op.range, size);
+                // A line's work is still its own once it has been captured into a graph.
+                let stack = if op.capture_stack.0 == 0 { op.stack } else { op.capture_stack };
+                let key = (op.kind, op.kernel, op.function, op.direction, stack, op.range, size);
                 let tally = some.entry(key).or_default();
                 tally.durations.add(times.map_or(0, |times| times.end.since(times.start)));
                 tally.add_bytes(op.bytes);

@@ -109,10 +109,10 @@ impl Gaps {
         let devices = hardware.hosts_and_devices().zip(states).map(|((host, device), state)| {
             let stalls = stalls_of(&state, readers);
             let causes = largest_first(stalls.iter().map(|stall| (stall.cause, stall.total_ns)));
-            let total = |(cause, total_ns): (Cause, u64)| CauseTotal {
+            let total = |(cause, total_ns)| CauseTotal {
                 cause,
                 total_ns,
-                advice: cause.advice(),
+                advice: advice(cause, total_ns, &stalls),
             };
             let causes = causes.into_iter().map(total).collect();
             DeviceGaps { host, device, split: state.splitter.split(), causes, stalls }
@@ -120,6 +120,20 @@ impl Gaps {
         let devices: Vec<_> = devices.filter(|device| device.split.span_ns != 0).collect();
         let scope = if health.device_sample.is_some() { "In the timed windows: " } else { "" };
         Self { headline: format!("{scope}{}", headline(&devices)), devices, health }
+    }
+}
+
+/// Where the host's time lies in slivers between launches, there is no work of its own to move.
+fn advice(cause: Cause, total_ns: u64, stalls: &[Stall]) -> &'static str {
+    const SLIVER_NS: u64 = 100_000;
+    const FEWEST_SLIVERS: u64 = 100;
+    let slivers = stalls.iter().filter(|it| {
+        it.cause == Cause::Host && it.count >= FEWEST_SLIVERS && it.total_ns / it.count < SLIVER_NS
+    });
+    if cause == Cause::Host && slivers.map(|stall| stall.total_ns).sum::<u64>() > total_ns / 2 {
+        "make fewer launches, which the host cannot keep up with: fuse them, or replay them as a graph"
+    } else {
+        cause.advice()
     }
 }
 

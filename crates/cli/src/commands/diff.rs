@@ -5,6 +5,7 @@ use std::process::ExitCode;
 use acceltrace_analysis::diff::{Change, Diff, Excess, Gate, Group, Outcome, Row, Verdict};
 use acceltrace_export::units::{Bytes, Count, Time};
 use acceltrace_schema::printable;
+use acceltrace_trace::short_kernel_name;
 use anyhow::{Result, ensure};
 use serde::Serialize;
 
@@ -33,6 +34,9 @@ pub struct Args {
     /// The most rows in each table
     #[arg(long, value_name = "N", default_value_t = 10)]
     top: usize,
+    /// Show kernels' names in full
+    #[arg(long)]
+    full_names: bool,
     #[command(flatten)]
     scope: Scope,
 }
@@ -71,7 +75,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let written = if args.json {
         print_json(&report)
     } else {
-        write_report(&mut io::stdout().lock(), &report, args.top).map_err(Into::into)
+        write_report(&mut io::stdout().lock(), &report, args.top, args.full_names)
+            .map_err(Into::into)
     };
     for (side, health) in [("before", &diff.before.health), ("after", &diff.after.health)] {
         health::notices(health).iter().for_each(|notice| say(format_args!("{side}: {notice}")));
@@ -117,7 +122,12 @@ fn word(verdict: Verdict) -> &'static str {
     }
 }
 
-fn write_report(out: &mut impl Write, report: &Report, top: usize) -> io::Result<()> {
+fn write_report(
+    out: &mut impl Write,
+    report: &Report,
+    top: usize,
+    full_names: bool,
+) -> io::Result<()> {
     let diff = report.diff;
     writeln!(out, "{}", bold(&report.headline))?;
     if diff.is_sampled() {
@@ -153,12 +163,12 @@ fn write_report(out: &mut impl Write, report: &Report, top: usize) -> io::Result
     }
     totals.write(out)?;
     for rows in diff.rows.chunk_by(|one, other| one.group == other.group) {
-        write_group(out, rows, top)?;
+        write_group(out, rows, top, full_names)?;
     }
     report.gate.as_ref().map_or(Ok(()), |gate| write_gate(out, gate, top))
 }
 
-fn write_group(out: &mut impl Write, rows: &[Row], top: usize) -> io::Result<()> {
+fn write_group(out: &mut impl Write, rows: &[Row], top: usize, full_names: bool) -> io::Result<()> {
     let heading = match rows[0].group {
         Group::Kernel => "Kernel",
         Group::Command => "Copy, fill or other command",
@@ -182,8 +192,9 @@ fn write_group(out: &mut impl Write, rows: &[Row], top: usize) -> io::Result<()>
             0 => String::new(),
             _ => spell(before),
         };
+        let is_shortened = rows[0].group == Group::Kernel && !full_names;
         table.row(&[
-            name,
+            &if is_shortened { short_kernel_name(name) } else { name.clone() },
             &percent(time),
             &word(time.verdict),
             &Time(time.before_ns),

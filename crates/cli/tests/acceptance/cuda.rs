@@ -146,6 +146,16 @@ fn a_graphs_nodes_have_their_replay_and_their_capture() {
             assert_has(op, json!({"site": site("on_stand_ins.c", "replay"), "captured": {}}));
         }
         assert_has(&last_named(&ops, TICK)["captured"]["site"], site("on_stand_ins.c", "tick"));
+
+        // `diff` follows a line's work into a graph, and names kernels as `summary` does.
+        let plain = Recording::of(&scenario("each", release));
+        let diff = plain.trace.command(&["diff", "--json", &trace.path]).succeed().json();
+        let line = format!("on_stand_ins.c:{} launch", site("on_stand_ins.c", "tick")["line"]);
+        let rows = named(diff.list("rows"), &line);
+        let row = rows.iter().find(|row| row["group"] == "line_on_device").unwrap();
+        assert_eq!(row["before"].int("count") + row["after"].int("count"), 1 + 2);
+        let text = plain.trace.output(&["diff", &trace.path]);
+        assert!(text.contains("\ntick ") && !text.contains(TICK), "{text}");
     }
 }
 

@@ -134,6 +134,28 @@ fn an_imported_trace_is_split_and_explained_exactly() {
 }
 
 #[test]
+fn many_short_gaps_are_put_down_to_launching_and_long_ones_to_the_hosts_work() {
+    for (apart_us, advice) in [(30, "fewer launches"), (3000, "make the host's faster")] {
+        let events = (1..200).flat_map(|launch| {
+            let at = f64::from(launch * apart_us);
+            let on_device = json!({"device": 0, "stream": 1, "correlation": launch});
+            [
+                event(
+                    "cuda_runtime",
+                    "cudaLaunchKernel",
+                    [at, 2.0],
+                    json!({"correlation": launch}),
+                ),
+                event("kernel", "tiny", [at + 3.0, 1.0], on_device),
+            ]
+        });
+        let (folder, file) = (Folder::new(), kineto_file(&events.collect::<Vec<_>>()));
+        let trace = Trace::at(&folder.write("steps.json", file.to_string()));
+        assert_mentions(&trace.output(&["gaps"]), &[advice]);
+    }
+}
+
+#[test]
 fn real_imported_traces_add_up_to_their_known_idle_time() {
     for (name, busy, span) in [
         ("kineto-h100-bert.json.gz", 309_437, 3_907_825),

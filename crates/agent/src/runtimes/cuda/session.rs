@@ -9,7 +9,6 @@ use acceltrace_ring::record::AllReported;
 
 use super::cupti::{self, Cupti};
 use super::hooks::{unseen, with_state};
-use super::records::KINDS;
 use super::route::call_driver;
 use super::{State, activity, callbacks, cu, guests, search, switches};
 use crate::guard::lock;
@@ -76,20 +75,26 @@ fn begin(process: &'static Process, state: &State, chosen: Option<&'static Cupti
                 "another profiler had CUPTI first. Start recording before it, or run without it"
                     .into()
             }
-            Some((cupti, status)) => format!(
-                "CUPTI answered {}. Name one that fits the driver in {}",
-                cupti.name_of(status),
-                search::VARIABLE
-            ),
+            Some((cupti, status)) => refused(cupti, status),
         };
-        process.note_missing(&format!("CUDA's kernels and copies are not recorded: {why}"));
+        note_no_records(process, &why);
     }
     active
 }
 
+pub fn refused(cupti: &Cupti, status: i32) -> String {
+    let (answer, variable) = (cupti.name_of(status), search::VARIABLE);
+    format!("CUPTI answered {answer}. Name one that fits the driver in {variable}")
+}
+
+pub fn note_no_records(process: &'static Process, why: &str) {
+    process.note_missing(&format!("CUDA's kernels and copies are not recorded: {why}"));
+}
+
 fn subscribe(process: &'static Process, cupti: &'static Cupti) -> Result<(), i32> {
     let check = |status| if status == cu::CUPTI_SUCCESS { Ok(()) } else { Err(status) };
-    let Some(settings) = process.control().map(|control| control.settings()) else { return Ok(()) };
+    let Some(control) = process.control() else { return Ok(()) };
+    let settings = control.settings();
     if cupti.subscriber.load(Relaxed) == 0 {
         let words = [cupti.subscriber.as_ptr() as u64, callbacks::on_callback as *const () as u64];
         // SAFETY: it takes the place for the subscription, a callback, and a word for that.
@@ -97,13 +102,11 @@ fn subscribe(process: &'static Process, cupti: &'static Cupti) -> Result<(), i32
         cupti::set_current(Some(cupti));
         activity::register(cupti, settings.clock);
     }
-    // Only kernels are sure to be supported.
-    if let Err(status) = check(KINDS.map(|kind| cupti.switch(kind, true))[0]) {
+    if let Err(status) = check(switches::begin(cupti, control)) {
         leave(cupti);
         return Err(status);
     }
     callbacks::enable(cupti, settings.all_calls);
-    switches::reset();
     guests::unite_copies();
     Ok(())
 }

@@ -13,7 +13,7 @@ use acceltrace_ring::{Control, Tally};
 use super::cupti::{self, Cupti};
 use super::hooks::unseen;
 use super::records::KINDS;
-use super::{callbacks, cu, guests};
+use super::{callbacks, cu, guests, session};
 use crate::guard::{guarded, lock};
 use crate::process::Process;
 use crate::subscribers;
@@ -88,9 +88,16 @@ impl Part {
 
     fn switch(self, cupti: &Cupti, all_calls: bool, on: bool) {
         let domain = match self {
+            Self::Records if on => {
+                let refusal = Some(take_records(cupti)).filter(|&it| it != cu::CUPTI_SUCCESS);
+                if let Some((status, process)) = refusal.zip(Process::existing()) {
+                    session::note_no_records(process, &session::refused(cupti, status));
+                }
+                return;
+            }
             Self::Records => {
-                let kinds = KINDS.into_iter().filter(|&kind| on || !guests::wants(kind));
-                return kinds.for_each(|kind| _ = cupti.switch(kind, on));
+                let kinds = KINDS.into_iter().filter(|&kind| !guests::wants(kind));
+                return kinds.for_each(|kind| _ = cupti.switch(kind, false));
             }
             Self::DriverCallbacks => cu::CUPTI_CB_DOMAIN_DRIVER_API,
             Self::RuntimeCallbacks => cu::CUPTI_CB_DOMAIN_RUNTIME_API,
@@ -126,9 +133,19 @@ pub fn keep_driver_callbacks() {
     SWITCHES.indispensable.store(Part::DriverCallbacks.bit(), Relaxed);
 }
 
-/// For when all of CUPTI has been switched on.
-pub fn reset() {
-    SWITCHES.off.store(0, SeqCst);
+/// For a recording's start, at which all callbacks go on. Gives CUPTI's status.
+///
+/// Records stay off until they are needed: once a context has had them, each launch is slower for
+/// good. Only `cuptiFinalize` undoes that, and it needs an idle device, which a job may never have.
+pub fn begin(cupti: &Cupti, control: &Control) -> i32 {
+    let off = unused(control) & Part::Records.bit();
+    SWITCHES.off.store(off, SeqCst);
+    if off == 0 { take_records(cupti) } else { cu::CUPTI_SUCCESS }
+}
+
+/// Only kernels are sure to be supported, so the status is theirs.
+fn take_records(cupti: &Cupti) -> i32 {
+    KINDS.map(|kind| cupti.switch(kind, true))[0]
 }
 
 #[inline(always)]
