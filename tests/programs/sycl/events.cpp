@@ -100,7 +100,7 @@ static void mistakes() {
     AddOne add(queue);
     int *data = sycl::malloc_shared<int>(COUNT, queue);
     try {
-        queue.submit([&](sycl::handler &group) { add(group, data, 1 << 20); }); // [huge groups]
+        queue.submit([&](sycl::handler &group) { add(group, data, 1 << 16); }); // [huge groups]
     } catch (const sycl::exception &) {
         std::puts("too large");
     }
@@ -132,6 +132,11 @@ static void threads(int rounds) {
     for (std::thread &worker : workers) worker.join();
 }
 
+static void leak() {
+    sycl::queue queue;
+    std::printf("%d\n", sycl::malloc_shared<int>(COUNT, queue) != nullptr); // [leaked]
+}
+
 // It waits for ever.
 static void stuck() {
     sycl::queue queue;
@@ -151,6 +156,7 @@ int main(int count, char **words) {
     else if (what == "held") held();
     else if (what == "mistakes") mistakes();
     else if (what == "threads") threads(count > 2 ? std::stoi(words[2]) : 200);
+    else if (what == "leak") leak();
     else if (what == "stuck") stuck();
     else return 2;
 }

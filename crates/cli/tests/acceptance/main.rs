@@ -38,6 +38,7 @@ mod steering;
 mod summary;
 mod support;
 mod sycl_events;
+mod sycl_trace;
 mod synthetic;
 mod timeline;
 mod transparency;
