@@ -148,3 +148,14 @@ fn overlapping_kernels_get_lanes_samples_keep_their_values_and_each_trace_has_it
         assert_eq!(samples, (0..made_up::STEPS).map(|step| step as f64 + 0.5).collect::<Vec<_>>());
     }
 }
+
+#[test]
+fn a_runtime_event_is_found_by_its_kind_and_shows_its_fields() {
+    let folder = Folder::new();
+    let view = View::of(&made_up::trace(&folder, "made-up.actrace"));
+    let task = view.get("find?text=task&start=3500&row=0&backward=false");
+    assert_has(&task, json!({"start": 3800, "length": 50}));
+    let detail = view.get(&format!("detail?start=3800&row={}&length=50", task["row"]));
+    let fields = json!({"title": "Fields", "fields": [["node", {"text": "2"}]]});
+    assert_has(&detail["sections"], json!([{"title": "Runtime event"}, fields]));
+}
