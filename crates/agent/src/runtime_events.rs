@@ -5,8 +5,8 @@ use std::cell::RefCell;
 use acceltrace_ring::record::RuntimeEvent;
 use acceltrace_ring::{EventField, EventKind, EventPhase, encode_fields};
 
-use crate::sites;
 use crate::thread::Thread;
+use crate::{sites, subscribers};
 
 /// Where a thread puts an event's fields together.
 pub type Scratch = RefCell<Vec<u8>>;
@@ -16,7 +16,8 @@ pub type Scratch = RefCell<Vec<u8>>;
 /// `name` is what the event is about. `file`, `line` and `function` are where the runtime says that
 /// it comes from. An end has the fields of its begin without repeating them.
 pub fn report(kind: EventKind, fields: &[EventField]) {
-    let Some(thread) = Thread::current() else { return };
+    subscribers::on_event(kind, fields);
+    let Some(thread) = Thread::current().filter(|_| !subscribers::are_calling()) else { return };
     // Its begin may have come before the pause.
     let is_paused = thread.control.is_paused() && kind.phase() != EventPhase::End;
     let is_chosen = thread.control.runtime_events() & kind.group().bit() != 0;

@@ -1,16 +1,20 @@
 //! What `record` and `trace` share: running a program under the agent.
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use acceltrace_recorder::{
-    Agent, COUNTERS, Error, EventGroup, LONGEST_TRIGGER, Options, RecordingWindow, StackMode,
+    Agent, COUNTERS, Error, EventGroup, Interference, LONGEST_TRIGGER, Options, RecordingWindow,
+    StackMode,
 };
 use anyhow::Result;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use crate::filters::Filters;
+use crate::injections::{self, Injections};
 use crate::inputs::parse_time;
+use crate::subscribers;
 
 /// As `env` and `timeout` have it, to tell it from the program's own statuses.
 pub const OWN_FAILURE: u8 = 125;
@@ -62,6 +66,12 @@ pub struct Launch {
     /// Record every call, but time the device only for this share of the run (such as 10%)
     #[arg(long, value_name = "PERCENT", value_parser = percentage)]
     device_sample: Option<f64>,
+    /// Run this library's callbacks around the calls that it chooses. Several run in the order given
+    #[arg(long = "subscriber", value_name = "LIBRARY")]
+    subscribers: Vec<PathBuf>,
+    /// Make calls fail or wait: clCreateBuffer:error=CL_OUT_OF_RESOURCES:when=3, clFinish:delay=5ms
+    #[arg(long = "inject", value_name = "FAULT", value_parser = injections::parse)]
+    injections: Vec<Injections>,
     #[command(flatten)]
     filters: Filters,
 }
@@ -105,7 +115,15 @@ fn percentage(text: &str) -> Result<f64, &'static str> {
 
 impl Launch {
     pub fn options(&self, interval: Duration) -> Result<Options> {
+        let faults = self.injections.iter().map(|it| format!("ran with --inject {}", it.text));
+        let subscribers =
+            self.subscribers.iter().map(|path| format!("ran with --subscriber {}", path.display()));
         Ok(Options {
+            interference: Interference {
+                subscribers: subscribers::checked(&self.subscribers)?,
+                injections: self.injections.iter().flat_map(|it| it.each.clone()).collect(),
+            },
+            notes: subscribers.chain(faults).collect(),
             command: self.command.clone(),
             agent: AGENT,
             filter: self.filters.checked([])?,
@@ -146,6 +164,8 @@ pub fn usual_options(command: Vec<OsString>, interval: Duration) -> Options {
         stacks: StackMode::Site,
         counters: 0,
         runtime_events: 0,
+        interference: Interference::default(),
+        notes: Vec::new(),
         interval,
     }
 }

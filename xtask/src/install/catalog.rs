@@ -6,6 +6,7 @@ pub const POCL: &str = "pocl-opencl-icd";
 
 /// Intel's SYCL runtime, which also carries current OpenCL headers.
 const INTEL_SYCL: &str = "intel-sycl-rt==2026.2.0";
+const PYTEST: &str = "pytest==9.2.0";
 const CUDA_RUNTIME: &str = "nvidia-cuda-runtime==13.0.96";
 const CUDA_CRT: &str = "nvidia-cuda-crt==13.0.88";
 const CUPTI: &str = "nvidia-cuda-cupti==13.0.85";
@@ -22,7 +23,7 @@ pub const ONEAPI_2026: Venv =
 pub const ONEAPI_2025: Conda =
     Conda { name: "oneapi-2025", packages: &["dpcpp_impl_linux-64=2025.3.2"] };
 
-pub const MYPY: Venv = Venv { name: "mypy", requirements: &["mypy==2.5.0"] };
+pub const MYPY: Venv = Venv { name: "mypy", requirements: &["mypy==2.5.0", PYTEST] };
 
 /// For `cargo xtask test`.
 pub const QUICK_TESTS: &[Needs] = &[
@@ -54,6 +55,7 @@ pub const QUICK_TESTS: &[Needs] = &[
             ],
         }],
     },
+    Needs { packages: &[], venvs: &[Venv { name: "pytest", requirements: &[PYTEST] }] },
     // CUDA: headers for the stand-ins, with those of CUPTI's oldest supported release.
     Needs {
         packages: &[],
