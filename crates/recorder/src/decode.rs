@@ -177,7 +177,10 @@ impl Decoder {
                 self.writer.new.sets.entry(set.id).or_insert_with(|| set.clone());
             }
         }
-        self.writer.new.functions.insert(id, function.clone());
+        // A spare function is there already, under its real name.
+        if !self.writer.written().functions.contains_key(&id) {
+            self.writer.new.functions.entry(id).or_insert_with(|| function.clone());
+        }
         self.known.resize(self.known.len().max(id.0 as usize + 1), None);
         Some(
             *self.known[id.0 as usize]
@@ -367,8 +370,20 @@ impl Decoder {
                 None
             }
             record::GraphNode::KIND => {
-                let call = open.calls.last().map(|(call, _)| call);
-                self.reports.add_node(process, *record::GraphNode::parse(head, words)?.0, call);
+                let node = *record::GraphNode::parse(head, words)?.0;
+                let place = match open.calls.last() {
+                    Some((call, _)) => (call.stack, call.range),
+                    None => (
+                        StackId(node.stack as u32),
+                        open.ranges.at(
+                            Ticks(node.ticks),
+                            process,
+                            &self.free_ranges,
+                            &mut self.writer,
+                        ),
+                    ),
+                };
+                self.reports.add_node(process, node, place);
                 None
             }
             record::AllReported::KIND => {

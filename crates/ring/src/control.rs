@@ -92,6 +92,8 @@ pub struct Control {
     pub(crate) ring_bytes: AtomicU64,
     /// Records of threads that could get no ring.
     ringless: AtomicU64,
+    /// The hash of the name that has taken each, or zero.
+    spare_functions: [AtomicU64; 64],
     pub(crate) questions: Questions,
     pub(crate) switch: Switch,
 }
@@ -191,6 +193,14 @@ impl Control {
         self.runtime_events.load(Relaxed)
     }
 
+    /// A place for a function that the schema lacks, which is the same in every process.
+    pub fn spare_function(&self, hash_of_name: u64) -> Option<usize> {
+        let hash = hash_of_name | 1;
+        self.spare_functions.iter().position(|place| {
+            place.compare_exchange(0, hash, Relaxed, Relaxed).map_or_else(|it| it == hash, |_| true)
+        })
+    }
+
     pub fn skip_only(&self, functions: &[u32]) {
         let mut bits = [0; FUNCTION_IDS / 64];
         functions.iter().for_each(|&id| bits[id as usize % FUNCTION_IDS / 64] |= 1 << (id % 64));
@@ -281,7 +291,7 @@ impl Control {
 
     /// Waits until `has_room`, for as long as the recorder makes progress.
     pub(crate) fn wait_for_recorder(&self, mut has_room: impl FnMut() -> bool) -> bool {
-        let mut last_sign: Option<(u32, u64)> = None;
+        let (mut last_beat, mut last_look, mut waited) = (None, 0, Duration::ZERO);
         loop {
             let heartbeat = self.heartbeat.load(SeqCst);
             if has_room() {
@@ -291,15 +301,13 @@ impl Control {
                 return false;
             }
             let now = monotonic_ns();
-            match last_sign {
-                Some((seen, since)) if seen == heartbeat => {
-                    let waited = Duration::from_nanos(now - since);
-                    if waited > PATIENCE && waited > self.patience() {
-                        self.given_up.store(u64::from(heartbeat) + 1, Relaxed);
-                        return false;
-                    }
-                }
-                _ => last_sign = Some((heartbeat, now)),
+            // Time in which this thread was stopped too, as after Ctrl-Z, is not the recorder's fault.
+            let slept = Duration::from_nanos(now - last_look).min(PATIENCE / 5);
+            waited = if last_beat == Some(heartbeat) { waited + slept } else { Duration::ZERO };
+            (last_beat, last_look) = (Some(heartbeat), now);
+            if waited > PATIENCE && waited > self.patience() {
+                self.given_up.store(u64::from(heartbeat) + 1, Relaxed);
+                return false;
             }
             self.wake_recorder();
             self.waiters.fetch_add(1, SeqCst);

@@ -18,7 +18,15 @@ struct work {
 struct tool {
     void (*callback)(CUpti_CallbackDomain domain, CUpti_CallbackId id, const void *data);
     void (*executed)(const struct work *work);
+    // What is switched on, as the bits below.
+    int (*switched_on)(void);
 };
+
+enum { DRIVER_CALLBACKS = 1, RUNTIME_CALLBACKS = 2, RECORDS = 4 };
+
+// Their header is in a package of its own.
+CUresult cuProfilerStart(void);
+CUresult cuProfilerStop(void);
 
 extern struct tool *stand_in_tool;
 

@@ -44,7 +44,6 @@ functions! {
     unsubscribe c"cuptiUnsubscribe",
     finalize c"cuptiFinalize",
     enable_callback c"cuptiEnableCallback",
-    enable_all_domains c"cuptiEnableAllDomains",
     enable c"cuptiActivityEnable",
     disable c"cuptiActivityDisable",
     register_buffers c"cuptiActivityRegisterCallbacks",
@@ -109,11 +108,6 @@ impl Cupti {
         let words = [on.into(), self.subscriber.load(Relaxed), domain.into(), id.into()];
         // SAFETY: it takes a flag, the subscription and two numbers.
         unsafe { call(self.enable_callback, words) };
-    }
-
-    pub fn disable_callbacks(&self) {
-        // SAFETY: it takes a flag and the subscription.
-        unsafe { call(self.enable_all_domains, [0, self.subscriber.load(Relaxed)]) };
     }
 
     pub fn switch(&self, kind: u32, on: bool) -> i32 {
