@@ -307,6 +307,13 @@ impl<'a> Call<'a> {
             {
                 self.record_target(thread, param, extent, true);
             });
+        } else if crate::runtimes::is_ur(self.plan.function) {
+            unrolled!(
+                self.plan.outputs,
+                |param, extent| if let Some(length) = self.length(extent) {
+                    record_unwritten(thread, self.given[param], length);
+                }
+            );
         }
         self.open.recorder = None;
         let outcome = if failed { record::FAILED } else { record::SUCCEEDED };
@@ -350,6 +357,23 @@ impl Drop for Open {
         if let Some((thread, outer)) = self.owner {
             thread.innermost.set(outer);
         }
+    }
+}
+
+/// A small output of a call that failed, which sycl-trace's formats show. It is kept by its address,
+/// where nothing else takes it for a result.
+#[cold]
+fn record_unwritten(thread: &Thread, address: u64, length: u64) {
+    if address != 0 && length <= 8 {
+        let linked = || {
+            Some(
+                [address.to_ne_bytes().into(), memory::read_bytes(address, length as usize)?]
+                    .concat(),
+            )
+        };
+        guarded(|| {
+            linked().map(|bytes| record_bytes(thread, record::LINKED.into(), &bytes, false))
+        });
     }
 }
 

@@ -143,7 +143,7 @@ impl<'a, S: Style> Speller<'a, S> {
             if bit.is_power_of_two() && unnamed & bit != 0 {
                 unnamed &= !bit;
                 S::escape(self.out, &constant.name);
-                self.out.push_str(if unnamed == 0 { "" } else { "|" });
+                self.out.push_str(if unnamed == 0 { "" } else { S::OR });
             }
         }
         match (value, unnamed) {
@@ -154,7 +154,7 @@ impl<'a, S: Style> Speller<'a, S> {
         self.out.push_str(S::QUOTE);
     }
 
-    fn value(&mut self, ty: &Type, bytes: &[u8], cut: bool) {
+    pub fn value(&mut self, ty: &Type, bytes: &[u8], cut: bool) {
         self.depth += 1;
         match ty {
             _ if self.depth > DEEPEST => self.bytes(bytes, cut),
@@ -175,10 +175,10 @@ impl<'a, S: Style> Speller<'a, S> {
             // Runtimes do answer with another width than the specification's.
             _ if ty.size() != Some(bytes.len()) => self.bytes(bytes, cut),
             Type::Struct(_, fields) => {
-                self.out.push('{');
+                S::open_struct(self.out, fields);
                 for (index, field) in fields.iter().filter(|it| it.is_in(bytes)).enumerate() {
                     self.out.push_str(if index == 0 { "" } else { S::COMMA });
-                    S::key(self.out, &field.name);
+                    S::field_key(self.out, field, fields);
                     let from = bytes.get(field.offset as usize..).unwrap_or_default();
                     self.value(
                         &field.ty,
@@ -186,7 +186,7 @@ impl<'a, S: Style> Speller<'a, S> {
                         false,
                     );
                 }
-                self.out.push('}');
+                S::close_struct(self.out, fields, bytes);
             }
             Type::Pointer(target) => self.follow(target, little_endian(bytes)),
             _ => self.scalar(ty, little_endian(bytes)),
@@ -206,7 +206,9 @@ impl<'a, S: Style> Speller<'a, S> {
         self.followed += 1;
         self.chain.push(address);
         let depth = std::mem::take(&mut self.depth);
+        let closing = S::open_target(self.out, address);
         self.value(target, bytes, false);
+        self.out.push_str(closing);
         self.depth = depth;
         self.chain.pop();
     }
@@ -226,7 +228,8 @@ impl<'a, S: Style> Speller<'a, S> {
         self.out.push('}');
     }
 
-    fn chosen(&self, selector: u8) -> Option<&'a Type> {
+    /// The type that belongs to the constant in that parameter.
+    pub fn chosen(&self, selector: u8) -> Option<&'a Type> {
         let selector = usize::from(selector);
         let Type::Enum(set, width) = self.arguments.function.params.get(selector)?.ty else {
             return None;
@@ -235,7 +238,7 @@ impl<'a, S: Style> Speller<'a, S> {
     }
 
     fn array<'b>(&mut self, element: &Type, items: impl Iterator<Item = &'b [u8]>, cut: bool) {
-        self.out.push('[');
+        self.out.push(S::ARRAY[0]);
         let mut comma = "";
         for item in items {
             self.out.push_str(std::mem::replace(&mut comma, S::COMMA));
@@ -245,7 +248,7 @@ impl<'a, S: Style> Speller<'a, S> {
             self.out.push_str(comma);
             S::name(self.out, "...");
         }
-        self.out.push(']');
+        self.out.push(S::ARRAY[1]);
     }
 
     fn properties(&mut self, set: SetId, bytes: &[u8]) {

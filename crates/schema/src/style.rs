@@ -5,6 +5,8 @@
 use std::borrow::Cow;
 use std::fmt::Write;
 
+use crate::Field;
+
 pub trait Style {
     const NULL: &str;
     /// Goes around names and hexadecimal numbers.
@@ -13,6 +15,9 @@ pub trait Style {
     /// Stands between a key and its value.
     const IS: &str;
     const BOOLS: [&str; 2] = ["false", "true"];
+    /// Stands between flags.
+    const OR: &str = "|";
+    const ARRAY: [char; 2] = ['[', ']'];
 
     /// Writes `text` with no quotes around it.
     fn escape(out: &mut String, text: &str);
@@ -38,6 +43,23 @@ pub trait Style {
         out.push_str(Self::QUOTE);
         push_hex(out, value);
         out.push_str(Self::QUOTE);
+    }
+
+    /// Comes before what a pointer in a struct points to, and gives what comes after.
+    fn open_target(_out: &mut String, _address: u64) -> &'static str {
+        ""
+    }
+
+    fn open_struct(out: &mut String, _fields: &[Field]) {
+        out.push('{');
+    }
+
+    fn field_key(out: &mut String, field: &Field, _fields: &[Field]) {
+        Self::key(out, &field.name);
+    }
+
+    fn close_struct(out: &mut String, _fields: &[Field], _bytes: &[u8]) {
+        out.push('}');
     }
 
     fn address(out: &mut String, value: u64) {

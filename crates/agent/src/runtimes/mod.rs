@@ -7,7 +7,7 @@ mod reported;
 mod sycl;
 mod vendor_clock;
 
-pub use sycl::with_location;
+pub use sycl::{is_ur, with_location};
 
 use crate::libraries;
 use crate::process::Process;

@@ -37,6 +37,12 @@ pub struct State {
 /// All that listens to XPTI's streams.
 const LISTENERS: &[xpti::Listener] = &[call_stream::LISTENER, events::LISTENER];
 
+/// UR has the third block of function ids.
+#[inline(always)]
+pub const fn is_ur(function: u32) -> bool {
+    function / 2048 == 2
+}
+
 /// Wheels put a hash in the names of the libraries that they carry, and there is a preview build.
 fn is_sycl(library: &Library) -> bool {
     let file = library.file_name();
