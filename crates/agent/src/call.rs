@@ -364,7 +364,7 @@ impl Drop for Open {
 /// where nothing else takes it for a result.
 #[cold]
 fn record_unwritten(thread: &Thread, address: u64, length: u64) {
-    if address != 0 && length <= 8 {
+    if address != 0 && length <= 64 {
         let linked = || {
             Some(
                 [address.to_ne_bytes().into(), memory::read_bytes(address, length as usize)?]

@@ -93,15 +93,17 @@ fn all_three_formats_match_intels_tool_on_2026() {
 #[test]
 #[ignore = "needs cargo xtask test --all"]
 fn in_one_run_under_both_tools_even_the_addresses_match() {
-    for release in OneApi::BOTH {
+    // On 2026.2, that tool would take the stream of UR's calls for itself.
+    for (release, mode) in [(OneApi::V2025, "--ur.call"), (OneApi::V2026, "--sycl")] {
         let folder = Folder::new();
-        let flags = ["--ur.call", "--sycl", "--print-format=verbose"];
+        let flags = [mode, "--sycl", "--print-format=verbose"];
         let inner = real_sycl_trace(&flags, &release.program("events").arg("buffers"));
         let outer = acceltrace(&[
             "trace",
             "--sycl-events",
             "--format",
             "verbose",
+            if mode == "--sycl" { "--api=level_zero" } else { "--api=ur" },
             "-o",
             &folder.path("out"),
             "--",
