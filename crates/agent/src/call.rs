@@ -51,10 +51,10 @@ struct Open {
     recorder: Option<&'static Thread>,
 }
 
-/// A loop that is sure to be unrolled, over the at most eight pointers of a plan.
+/// A loop that is sure to be unrolled, over the at most nine pointers of a plan.
 macro_rules! unrolled {
     ($pointers:expr, |$param:ident, $extent:ident| $body:expr) => {
-        unrolled!($pointers, |$param, $extent| $body, 0 1 2 3 4 5 6 7)
+        unrolled!($pointers, |$param, $extent| $body, 0 1 2 3 4 5 6 7 8)
     };
     ($pointers:expr, |$param:ident, $extent:ident| $body:expr, $($index:literal)*) => {{
         $(if let Some(&($param, $extent)) = $pointers.get($index) { $body })*
@@ -307,6 +307,13 @@ impl<'a> Call<'a> {
             {
                 self.record_target(thread, param, extent, true);
             });
+        } else if crate::runtimes::is_ur(self.plan.function) {
+            unrolled!(
+                self.plan.outputs,
+                |param, extent| if let Some(length) = self.length(extent) {
+                    record_unwritten(thread, self.given[param], length);
+                }
+            );
         }
         self.open.recorder = None;
         let outcome = if failed { record::FAILED } else { record::SUCCEEDED };
@@ -350,6 +357,23 @@ impl Drop for Open {
         if let Some((thread, outer)) = self.owner {
             thread.innermost.set(outer);
         }
+    }
+}
+
+/// A small output of a call that failed, which sycl-trace's formats show. It is kept by its address,
+/// where nothing else takes it for a result.
+#[cold]
+fn record_unwritten(thread: &Thread, address: u64, length: u64) {
+    if address != 0 && length <= 64 {
+        let linked = || {
+            Some(
+                [address.to_ne_bytes().into(), memory::read_bytes(address, length as usize)?]
+                    .concat(),
+            )
+        };
+        guarded(|| {
+            linked().map(|bytes| record_bytes(thread, record::LINKED.into(), &bytes, false))
+        });
     }
 }
 

@@ -26,7 +26,31 @@ impl Names {
 #[serde(deny_unknown_fields)]
 pub struct Overlay {
     pub api: String,
+    /// Where an API has several, each has an `[[apis]]` table and a folder of headers by this name.
+    pub release: Option<String>,
+    /// The start of the names of the queries that help tell releases apart.
+    #[serde(default)]
+    pub telling: String,
+    /// In the last release: how many names that no release has can still be traced.
+    #[serde(default)]
+    pub spare_functions: usize,
+    /// How many the earlier releases have.
+    #[serde(skip)]
+    pub functions_before: u32,
+    #[serde(skip)]
+    pub sets_before: u32,
     pub headers: Vec<String>,
+    #[serde(default)]
+    pub is_cpp: bool,
+    /// Enums of queries, whose constants' comments start with their types in brackets.
+    #[serde(default)]
+    pub typed_in_comments: Names,
+    /// Structs carry their names, for a format that prints them.
+    #[serde(default)]
+    pub names_structs: bool,
+    /// For a union in a struct: the member that counts when an earlier field has this constant.
+    #[serde(default)]
+    pub members: IndexMap<String, String>,
     pub defines: Vec<String>,
     /// C text for what the headers lack.
     #[serde(default)]
@@ -43,6 +67,7 @@ pub struct Overlay {
     #[serde(default)]
     pub reserved: Names,
     pub callbacks: Option<Callbacks>,
+    pub arguments: Option<Arguments>,
     pub chains: Option<Chains>,
     /// Two suffixes: an integer type with the first holds flags of the enum with the second.
     pub flag_enums: Option<[String; 2]>,
@@ -128,6 +153,19 @@ pub struct Chains {
     pub tags: Names,
     /// The link's name. A parameter of that name starts a chain of the first enum.
     pub next: String,
+}
+
+/// A tool interface whose numbers are found by name, and that has all parameters in one union.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Arguments {
+    /// The struct that a callback gets, and its union of a struct for each function.
+    pub owner: String,
+    pub union: String,
+    /// Fields that are no parameters.
+    pub copies: Names,
+    /// Functions whose struct differs between releases.
+    pub unstable: Names,
 }
 
 pub fn first_match<'a, T>(table: &'a IndexMap<Names, T>, name: &str) -> Option<&'a T> {

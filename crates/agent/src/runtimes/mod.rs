@@ -2,25 +2,27 @@
 
 mod cuda;
 mod fields;
+mod hip;
 mod opencl;
 mod reported;
 mod sycl;
 mod vendor_clock;
 
-pub use sycl::with_location;
+pub use sycl::{is_ur, with_location};
 
 use crate::libraries;
 use crate::process::Process;
 
 /// Runtimes whose absence from a trace could be taken for an idle GPU.
-const UNTRACED: [(&str, &str); 3] =
-    [("libamdhip64.so", "HIP"), ("libze_loader.so", "Level Zero"), ("libsycl.so", "SYCL")];
+const UNTRACED: [(&str, &str); 1] = [("libze_loader.so", "Level Zero")];
 
 /// What the runtimes keep for each process.
 #[derive(Default)]
 pub struct State {
     cuda: cuda::State,
+    hip: hip::State,
     opencl: opencl::State,
+    sycl: sycl::State,
 }
 
 impl State {
@@ -32,18 +34,26 @@ impl State {
 /// For a recording that starts while the program runs.
 pub fn attach(process: &'static Process) {
     cuda::attach(process);
+    hip::attach(process);
     opencl::attach(process);
 }
 
 pub use cuda::on_resumed;
 
-pub fn detach(process: &Process) {
+pub fn detach(process: &'static Process) {
+    sycl::detach(process);
     cuda::detach(process);
+    hip::detach(process);
     opencl::detach();
+}
+
+pub fn at_exit(process: &'static Process) {
+    sycl::at_exit(process);
 }
 
 pub fn on_libraries_loaded() {
     cuda::on_libraries_loaded();
+    hip::on_libraries_loaded();
     opencl::on_libraries_loaded();
     sycl::on_libraries_loaded();
     let mut loaded = Vec::new();
