@@ -16,6 +16,7 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<()> {
     apt::install(catalog::GENERATOR_PACKAGES)?;
     catalog::HEADERS.iter().try_for_each(Headers::install)?;
+    crate::install::level_zero::for_generator()?;
     cargo()
         .args(["run", "--package", "acceltrace-codegen", "--"])
         .arg(Headers::root())

@@ -21,6 +21,7 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<()> {
     install::all(catalog::QUICK_TESTS)?;
+    install::level_zero::for_programs()?;
     if !args.large {
         cargo().args(quick_args(&args.cargo_args)).run()?;
     }

@@ -44,6 +44,8 @@ pub const QUICK_TESTS: &[Needs] = &[
             ],
         }],
     },
+    // Level Zero's loader.
+    Needs { packages: &["libze1"], venvs: &[] },
     // CUDA: headers for the stand-ins, with those of CUPTI's oldest supported release.
     Needs {
         packages: &[],

@@ -2,7 +2,9 @@
 
 pub mod apt;
 pub mod catalog;
+mod deb;
 mod headers;
+pub mod level_zero;
 pub mod npm;
 mod stamp;
 mod venv;

@@ -18,6 +18,7 @@ mod gaps;
 mod imports;
 mod keeping;
 mod launching;
+mod level_zero;
 mod live;
 mod loaders;
 mod loss;

@@ -5,6 +5,7 @@ mod compile;
 mod counting_layer;
 pub mod foreign;
 mod json;
+pub mod level_zero;
 mod marks;
 mod places;
 mod program;

@@ -21,7 +21,7 @@ fn installed(folder: impl AsRef<Path>, name_starts: &str) -> PathBuf {
     })
 }
 
-fn environment(name: &str) -> PathBuf {
+pub fn environment(name: &str) -> PathBuf {
     installed(format!("{WORKSPACE}/target/runtimes"), name)
 }
 

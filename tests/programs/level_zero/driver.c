@@ -1,0 +1,24 @@
+// A Level Zero driver that stands in for a GPU, under the real loader (ZE_ENABLE_ALT_DRIVERS).
+//
+// Each queue and immediate list is a thread, which does real copies and fills. Its timer is narrow
+// and soon wraps. What the specification forbids is refused, with a line on standard error.
+// With TEST_DRIVER_LOG=FILE, each kernel, copy and fill is logged there with its true times.
+//
+// Any bytes make a module, unless they start with "error". A kernel's name says what it does:
+//   add(int *values, int amount)   adds to one value for each work item
+//   report(uint32_t *six)          writes the group size and then the group count that it got
+//   sleep(uint32_t microseconds)
+//   past_wrap()                    lasts until the timer has wrapped
+// Kernels with other names do nothing.
+
+#include "driver/objects.h"
+
+#include "driver/device.h"
+#include "driver/engine.h"
+#include "driver/events.h"
+#include "driver/kernels.h"
+#include "driver/memory.h"
+
+#include "driver/lists.h"
+
+#include "driver/tables.h"
