@@ -9,12 +9,13 @@ use std::sync::atomic::AtomicI32;
 use std::sync::atomic::Ordering::Relaxed;
 
 use acceltrace_ring::{
-    COUNTERS, Clock, Control, Counted, CounterGroup, Owner, StackMode, Tally, Writer, monotonic_ns,
-    record,
+    COUNTERS, Clock, Control, Counted, CounterGroup, EventGroup, Owner, StackMode, Tally, Writer,
+    monotonic_ns, record,
 };
 use acceltrace_stacks::Walker;
 
 use crate::guard::{guarded, lock};
+use crate::open_calls::OpenCalls;
 use crate::process::Process;
 use crate::{arch, memory};
 
@@ -32,13 +33,17 @@ pub struct Thread {
     /// On one of autograd's threads, the `backward()` that it last worked for.
     pub borrowed: Cell<Option<u64>>,
     pub has_counters: bool,
+    /// Its calls are recorded with host counters, or with the place that a runtime gives.
+    pub has_extras: bool,
     counters: RefCell<Option<CounterGroup>>,
     pub walker: RefCell<Walker>,
+    pub event_fields: crate::runtime_events::Scratch,
     stack: Cell<(u64, u64)>,
     /// How many recorded calls are open.
     pub depth: Cell<u32>,
     /// The innermost open call's function and way in, or zeros.
     pub innermost: Cell<(u32, u32)>,
+    pub open_calls: OpenCalls,
     last_operation: Cell<u64>,
     tid: AtomicI32,
 }
@@ -93,6 +98,7 @@ impl Thread {
             thread.counters.replace(CounterGroup::open(thread.control.settings().counters).ok());
         }
         thread.innermost.set((0, 0));
+        thread.open_calls.forget();
         thread.last_operation.set(u64::from(id) << 40);
         let name = rustix::thread::name().unwrap_or_default();
         thread.borrowed.set(crate::autograd::is_worker(name.as_bytes()).then_some(0));
@@ -132,11 +138,15 @@ impl Thread {
             all_calls: control.settings().all_calls,
             borrowed: Cell::default(),
             has_counters: control.settings().counters != 0,
+            has_extras: control.settings().counters != 0
+                || control.runtime_events() & EventGroup::Location.bit() != 0,
             counters: RefCell::default(),
             walker: RefCell::default(),
+            event_fields: RefCell::default(),
             stack: Cell::default(),
             depth: Cell::default(),
             innermost: Cell::default(),
+            open_calls: OpenCalls::default(),
             last_operation: Cell::default(),
             tid: tid.into(),
         }));

@@ -3,6 +3,7 @@
 pub mod apt;
 pub mod catalog;
 mod deb;
+mod conda;
 mod headers;
 pub mod level_zero;
 pub mod npm;
@@ -11,6 +12,7 @@ mod venv;
 
 use anyhow::Result;
 
+pub use conda::Conda;
 pub use headers::Headers;
 pub use venv::Venv;
 

@@ -4,7 +4,10 @@ mod cuda;
 mod fields;
 mod opencl;
 mod reported;
+mod sycl;
 mod vendor_clock;
+
+pub use sycl::with_location;
 
 use crate::libraries;
 use crate::process::Process;
@@ -40,6 +43,7 @@ pub fn detach(process: &Process) {
 pub fn on_libraries_loaded() {
     cuda::on_libraries_loaded();
     opencl::on_libraries_loaded();
+    sycl::on_libraries_loaded();
     let mut loaded = Vec::new();
     libraries::each(|library| {
         loaded.extend(

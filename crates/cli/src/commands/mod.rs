@@ -1,6 +1,7 @@
 //! One file for each command.
 
 pub mod check;
+pub mod completions;
 pub mod diff;
 pub mod doctor;
 pub mod export;
@@ -13,6 +14,7 @@ pub mod snapshot;
 pub mod status;
 pub mod summary;
 pub mod switch;
+pub mod sycl_trace;
 pub mod trace;
 pub mod tree;
 pub mod view;

@@ -4,6 +4,7 @@
 
 mod arguments;
 mod check;
+mod completions;
 mod cuda;
 mod damage;
 mod death;
@@ -37,6 +38,7 @@ mod sites;
 mod steering;
 mod summary;
 mod support;
+mod sycl_events;
 mod synthetic;
 mod timeline;
 mod transparency;

@@ -1,6 +1,8 @@
 //! Draws slices on a thread's track or beside it, and names tracks and slices.
 
-use acceltrace_trace::{DeviceId, QueueId, RangeId, RangeKind, SeriesId, Tables, ThreadId};
+use acceltrace_trace::{
+    DeviceId, QueueId, RangeId, RangeKind, RuntimeEvent, SeriesId, Tables, ThreadId,
+};
 use rustc_hash::FxHashMap;
 
 use super::lanes::Lanes;
@@ -159,9 +161,12 @@ impl<F: Format> Canvas<'_, F> {
             self.tables.threads.get(&thread).and_then(|it| self.tables.processes.get(&it.process));
         let (pid, name) = process.map_or((0, "devices"), |process| (process.pid, &process.name));
         *self.processes.entry(pid).or_insert_with(|| {
-            let rank =
-                if self.is_one_of_many { format!(" (rank {})", self.rank) } else { String::new() };
-            self.tracks.process(pid, &format!("{name}{rank}"))
+            let whose = match self.tables.rank_of_thread(thread) {
+                Some(rank) => format!(" (rank {rank})"),
+                None if self.is_one_of_many => format!(" (trace {})", self.rank),
+                None => String::new(),
+            };
+            self.tracks.process(pid, &format!("{name}{whose}"))
         })
     }
 
@@ -231,6 +236,7 @@ fn label<F: Format>(tracks: &mut Tracks<F>, rank: usize, tables: &Tables, name: 
         Name::Range(id, RangeKind::Mark) => ("mark", range(id)),
         Name::Range(id, _) => ("range", range(id)),
         Name::OnDevice(id) => ("device_range", range(id)),
+        Name::Runtime(kind, name) => ("runtime_event", RuntimeEvent::title(kind, name, tables)),
         Name::Series(id) => ("counter", series_name(tables, id)),
     };
     tracks.format.label(&mut tracks.out, category, or_unnamed(&text), call)

@@ -14,7 +14,7 @@ pub fn build(name: &str) -> Build {
     own.sort();
     let own = own.iter().map(|path| fs::read_to_string(path).unwrap()).collect();
     let vendors = runtimes::environment("ze-headers");
-    Build::new(&format!("../level_zero/{name}"))
+    Build::new(name).in_folder("level_zero")
         .header("unused.h", own)
         .flags(&["-I", vendors.to_str().unwrap()])
 }

@@ -7,6 +7,8 @@ pub mod foreign;
 mod json;
 pub mod level_zero;
 mod marks;
+#[allow(dead_code)]
+pub mod oneapi;
 mod places;
 mod program;
 mod random;
