@@ -20,6 +20,7 @@ mod shape;
 mod step;
 mod summary;
 mod tree;
+mod unreleased;
 
 pub use breakdown::{Breakdown, ContextRow, Transfer, Work};
 pub use busy::Busy;
@@ -34,3 +35,4 @@ pub use overview::{Overview, Total};
 pub use ranks::Ranks;
 pub use summary::{CallRow, DeviceRow, OpRow, Run, Summary, run_of};
 pub use tree::{Branches, Grouping, Label, Node};
+pub use unreleased::Unreleased;

@@ -8,6 +8,7 @@ mod clock;
 mod control;
 mod counters;
 mod events;
+mod interference;
 mod layout;
 mod mapping;
 mod questions;
@@ -24,6 +25,7 @@ pub use counters::{COUNTERS, Counter, CounterGroup, counters_in};
 pub use events::{
     EventField, EventGroup, EventKind, EventPhase, EventValue, decode_fields, encode_fields,
 };
+pub use interference::{Injection, Interference};
 pub use layout::{Owner, RingName, Tally};
 pub use rank::own_rank;
 pub use reader::{Corrupt, Reader, Records};

@@ -21,6 +21,8 @@ pub const EXIT: u8 = 3;
 /// `value` is the id of the open call's stack.
 pub const SITE: u8 = 13;
 
+/// The parameter index of the text that names an injected fault.
+pub const INJECTED: u8 = 251;
 /// The parameter index of what a struct points to: its address, and then its bytes.
 pub const LINKED: u8 = 253;
 /// The parameter index under which the runtime's own `FILE:LINE` of a call stands as a pointee.
@@ -280,6 +282,12 @@ bodies! {
     /// From here on, this thread works inside the range of the loan.
     52 Borrow {
         loan: u64,
+    }
+
+    /// The open call runs a command that the call of a [`GraphNode`] had put in a list.
+    68 Replay {
+        launch: Launch,
+        node: u64,
     }
 }
 

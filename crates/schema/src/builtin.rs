@@ -8,8 +8,9 @@ use crate::{Api, FunctionId};
 pub const API_NAMES: [&str; 6] =
     ["opencl", "level_zero", "ur", "hip", "cuda_driver", "cuda_runtime"];
 
-const GENERATED: [(usize, &str); 3] = [
+const GENERATED: [(usize, &str); 4] = [
     (0, include_str!("generated/opencl.json")),
+    (1, include_str!("generated/level_zero.json")),
     (4, include_str!("generated/cuda_driver.json")),
     (5, include_str!("generated/cuda_runtime.json")),
 ];
@@ -26,6 +27,12 @@ fn parsed(block: usize) -> Option<&'static Api> {
 
 pub fn api_of(function: FunctionId) -> Option<&'static Api> {
     parsed((function.0 / Api::IDS) as usize)
+}
+
+/// The names of the roles that functions have, in order.
+pub fn role_names() -> Vec<String> {
+    let roles = builtin_apis().flat_map(|api| &api.functions).map(|function| function.role);
+    roles.collect::<std::collections::BTreeSet<_>>().into_iter().map(crate::Role::name).collect()
 }
 
 pub fn builtin_apis() -> impl Iterator<Item = &'static Api> {

@@ -55,3 +55,29 @@ static inline void *host_memory(size_t size) {
     CHECK(zeMemAllocHost(context, &(ze_host_mem_alloc_desc_t){ZE_STRUCTURE_TYPE_HOST_MEM_ALLOC_DESC}, size, 0, &start));
     return memset(start, 0, size);
 }
+
+static inline ze_command_list_handle_t regular_list(uint32_t group, ze_command_list_flags_t flags) {
+    ze_command_list_handle_t list;
+    ze_command_list_desc_t desc = {ZE_STRUCTURE_TYPE_COMMAND_LIST_DESC, NULL, group, flags};
+    CHECK(zeCommandListCreate(context, device, &desc, &list));
+    return list;
+}
+
+static inline ze_command_queue_handle_t queue_of(uint32_t group) {
+    ze_command_queue_handle_t queue;
+    ze_command_queue_desc_t desc = {ZE_STRUCTURE_TYPE_COMMAND_QUEUE_DESC, .ordinal = group};
+    CHECK(zeCommandQueueCreate(context, device, &desc, &queue));
+    return queue;
+}
+
+// Runs the function that the program's argument names.
+struct scenario {
+    const char *name;
+    void (*run)(void);
+};
+#define SCENARIO(name) {#name, name}
+
+static inline void run_scenario(const struct scenario *all, const char *name) {
+    while (strcmp(all->name, name)) all++;
+    all->run();
+}

@@ -6,6 +6,7 @@ pub const POCL: &str = "pocl-opencl-icd";
 
 /// Intel's SYCL runtime, which also carries current OpenCL headers.
 const INTEL_SYCL: &str = "intel-sycl-rt==2026.2.0";
+const PYTEST: &str = "pytest==9.2.0";
 const CUDA_RUNTIME: &str = "nvidia-cuda-runtime==13.0.96";
 const CUDA_CRT: &str = "nvidia-cuda-crt==13.0.88";
 const CUPTI: &str = "nvidia-cuda-cupti==13.0.85";
@@ -22,7 +23,10 @@ pub const ONEAPI_2026: Venv =
 pub const ONEAPI_2025: Conda =
     Conda { name: "oneapi-2025", packages: &["dpcpp_impl_linux-64=2025.3.2"] };
 
-pub const MYPY: Venv = Venv { name: "mypy", requirements: &["mypy==2.5.0"] };
+/// A current Level Zero loader, with its tracing and validation layers.
+pub const LEVEL_ZERO_LOADER: Conda = Conda { name: "ze-loader", packages: &["level-zero=1.33.1"] };
+
+pub const MYPY: Venv = Venv { name: "mypy", requirements: &["mypy==2.5.0", PYTEST] };
 
 /// For `cargo xtask test`.
 pub const QUICK_TESTS: &[Needs] = &[
@@ -56,6 +60,7 @@ pub const QUICK_TESTS: &[Needs] = &[
     },
     // Level Zero's loader.
     Needs { packages: &["libze1"], venvs: &[] },
+    Needs { packages: &[], venvs: &[Venv { name: "pytest", requirements: &[PYTEST] }] },
     // CUDA: headers for the stand-ins, with those of CUPTI's oldest supported release.
     Needs {
         packages: &[],
@@ -110,7 +115,7 @@ pub const LARGE_TESTS: &[Needs] = &[
 ];
 
 /// What `cargo xtask test --all` takes from conda-forge.
-pub const LARGE_CONDA: &[Conda] = &[ONEAPI_2025];
+pub const LARGE_CONDA: &[Conda] = &[LEVEL_ZERO_LOADER, ONEAPI_2025];
 
 /// bindgen parses headers with libclang.
 pub const GENERATOR_PACKAGES: &[&str] = &["libclang-dev"];

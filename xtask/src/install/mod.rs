@@ -2,8 +2,8 @@
 
 pub mod apt;
 pub mod catalog;
-mod deb;
 mod conda;
+mod deb;
 mod headers;
 pub mod level_zero;
 pub mod npm;

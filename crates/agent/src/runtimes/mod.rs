@@ -1,7 +1,9 @@
 //! One folder for each runtime: its overlay, its generated wrappers, its way in and its device timing.
 
+mod allocations;
 mod cuda;
 mod fields;
+mod level_zero;
 mod opencl;
 mod reported;
 mod sycl;
@@ -13,13 +15,13 @@ use crate::libraries;
 use crate::process::Process;
 
 /// Runtimes whose absence from a trace could be taken for an idle GPU.
-const UNTRACED: [(&str, &str); 3] =
-    [("libamdhip64.so", "HIP"), ("libze_loader.so", "Level Zero"), ("libsycl.so", "SYCL")];
+const UNTRACED: [(&str, &str); 2] = [("libamdhip64.so", "HIP"), ("libsycl.so", "SYCL")];
 
 /// What the runtimes keep for each process.
 #[derive(Default)]
 pub struct State {
     cuda: cuda::State,
+    level_zero: level_zero::State,
     opencl: opencl::State,
 }
 
@@ -32,16 +34,19 @@ impl State {
 /// For a recording that starts while the program runs.
 pub fn attach(process: &'static Process) {
     cuda::attach(process);
+    level_zero::attach(process);
     opencl::attach(process);
 }
 
 pub fn detach(process: &Process) {
     cuda::detach(process);
+    level_zero::detach();
     opencl::detach();
 }
 
 pub fn on_libraries_loaded() {
     cuda::on_libraries_loaded();
+    level_zero::on_libraries_loaded();
     opencl::on_libraries_loaded();
     sycl::on_libraries_loaded();
     let mut loaded = Vec::new();

@@ -13,6 +13,7 @@ mod reading;
 mod sites;
 mod size;
 mod startup;
+mod subscribers;
 mod threads;
 mod viewer;
 
@@ -26,6 +27,7 @@ type Measure = fn(&Harness) -> Result<Table>;
 pub const ALL: &[(&str, Measure)] = &[
     ("calls", calls::measure),
     ("paused", paused::measure),
+    ("subscribers", subscribers::measure),
     ("latency", latency::measure),
     ("launches", launches::measure),
     ("sites", sites::measure),

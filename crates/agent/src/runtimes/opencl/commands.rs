@@ -169,7 +169,7 @@ fn describe(thread: &Thread, state: &State, route: &Route, call: &Call, work: &W
         Work::Copy(direction, size) => moving(Launch::COPY, direction, size),
         Work::PointerCopy { from, to, size } => moving(
             Launch::COPY,
-            state.allocations.direction(call.arg(from), call.arg(to)),
+            state.allocations.direction(Some(call.arg(from)), Some(call.arg(to))),
             Size::Bytes(size),
         ),
         Work::Fill(size) => moving(Launch::FILL, Launch::NO_DIRECTION, size),

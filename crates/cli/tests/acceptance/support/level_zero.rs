@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use super::oneapi::OneApi;
 use super::runtimes::{self, WORKSPACE};
 use super::{Build, Program};
 
@@ -14,7 +15,8 @@ pub fn build(name: &str) -> Build {
     own.sort();
     let own = own.iter().map(|path| fs::read_to_string(path).unwrap()).collect();
     let vendors = runtimes::environment("ze-headers");
-    Build::new(name).in_folder("level_zero")
+    Build::new(name)
+        .in_folder("level_zero")
         .header("unused.h", own)
         .flags(&["-I", vendors.to_str().unwrap()])
 }
@@ -39,4 +41,32 @@ pub fn program(name: &str) -> Program {
 /// The folder of loader 1.33, for `LD_LIBRARY_PATH`. It needs `cargo xtask test --all`.
 pub fn new_loader() -> String {
     runtimes::environment("ze-loader").join("lib").display().to_string()
+}
+
+/// Unified Runtime's two Level Zero adapters, of oneAPI 2026.2.
+#[derive(Clone, Copy, Debug)]
+pub enum Adapter {
+    First,
+    Second,
+}
+
+impl Adapter {
+    pub const ALL: [Self; 2] = [Self::First, Self::Second];
+
+    /// A C program that calls Unified Runtime.
+    pub fn program(self, name: &str) -> Program {
+        let [include, lib] = ["include/unified-runtime", "lib"].map(|it| OneApi::V2026.path(it));
+        let flags = ["-I", &include, "-L", &lib, &format!("-Wl,-rpath-link,{lib}"), "-lur_loader"];
+        self.running(build(name).flags(&flags).program())
+    }
+
+    /// Makes this adapter the only one, over loader 1.33 and the test driver.
+    pub fn running(self, program: Program) -> Program {
+        let (suffix, is_second) = if let Self::First = self { ("", "0") } else { ("_v2", "1") };
+        let lib = OneApi::V2026.path("lib");
+        on_test_driver(program)
+            .env("LD_LIBRARY_PATH", &format!("{lib}:{}", new_loader()))
+            .env("UR_ADAPTERS_FORCE_LOAD", &format!("{lib}/libur_adapter_level_zero{suffix}.so.0"))
+            .env("UR_LOADER_USE_LEVEL_ZERO_V2", is_second)
+    }
 }

@@ -15,6 +15,7 @@ mod random;
 mod recording;
 pub mod runtimes;
 mod steered;
+pub mod subscribers;
 mod trace;
 
 use std::collections::BTreeMap;

@@ -14,8 +14,12 @@ use super::xpti::{IS_FINISHING, Listener, Stream};
 use crate::guard::guarded;
 use crate::process::Process;
 use crate::runtime_events::report;
+use crate::subscribers;
 
-pub const LISTENER: Listener = Listener { is_wanted: |process| chosen(process) != 0, on_stream };
+pub const LISTENER: Listener = Listener {
+    is_wanted: |process| chosen(process) != 0 || subscribers::are_configured(),
+    on_stream,
+};
 
 /// XPTI's number for each kind.
 const TRACE_TYPES: [(u16, EventKind); 13] = [
@@ -42,7 +46,8 @@ fn on_stream(process: &'static Process, stream: &Stream) {
     if Reader::find().is_none() {
         return process.note_missing("SYCL's own events are missing: its XPTI is too old to read");
     }
-    let has = |group: EventGroup| chosen(process) & group.bit() != 0;
+    let groups = chosen(process) | subscribers::event_groups();
+    let has = |group: EventGroup| groups & group.bit() != 0;
     let follows_nodes = [EventGroup::Node, EventGroup::Edge, EventGroup::Task].into_iter().any(has);
     let subscribe = |stream: &Stream, allocations: bool| {
         for (trace_type, kind) in TRACE_TYPES {

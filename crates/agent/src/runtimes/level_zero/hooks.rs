@@ -1,0 +1,112 @@
+//! What the agent does around a call besides recording it. The overlay gives each function its hook.
+
+use super::route::Route;
+use super::structs::made;
+use super::timing::{self, Object, Waited};
+use super::work::Work;
+use super::{State, kernels, loader};
+use crate::call::{Call, Scratch};
+use crate::guard::guarded;
+use crate::plan::{Param, Plan};
+use crate::process::Process;
+use crate::wrappers::Hooked;
+
+/// The loader's own function.
+pub type Runtime<'a> = &'a dyn Fn(&[u64]) -> u64;
+
+#[derive(Clone, Copy)]
+pub enum Hook {
+    None,
+    Lookup,
+    CreateModule,
+    CreateKernel,
+    DestroyKernel,
+    SetGroupSize,
+    Allocate {
+        size: Param,
+        start: Param,
+    },
+    Free {
+        start: Param,
+    },
+    CreatePool,
+    Object(Object),
+    /// A command with no work may still signal an event.
+    Append(Option<Work>),
+    AppendReset,
+    Execute,
+    Wait(Waited),
+}
+
+/// Runs the agent's own work on its state.
+#[inline]
+pub fn with_state<T>(work: impl FnOnce(&'static Process, &'static State) -> T) -> Option<T> {
+    guarded(|| Process::get().map(|process| work(process, &process.runtimes.level_zero))).flatten()
+}
+
+impl Hooked for Hook {
+    type Route = Route;
+
+    #[inline(always)]
+    fn can_be_bypassed(&self) -> bool {
+        matches!(self, Self::None)
+    }
+
+    #[inline(always)]
+    fn trace(
+        &self,
+        plan: &Plan,
+        route: &'static Route,
+        given: &[u64],
+        passed: &mut [u64],
+        runtime: impl Fn(&[u64]) -> u64,
+    ) -> u64 {
+        let (scratch, way) = (Scratch::default(), std::ptr::from_ref(route) as u32 | 1);
+        let Some(mut call) = Call::enter(plan, way, given, passed, &scratch) else {
+            return runtime(given);
+        };
+        match self {
+            Self::None | Self::Wait(_) | Self::SetGroupSize => call.invoke(runtime),
+            _ => self.run(route, &mut call, &runtime),
+        }
+        call.exit();
+        match *self {
+            _ if call.failed() => {}
+            Self::Wait(waited) => timing::after_wait(waited, call.arg(0)),
+            Self::SetGroupSize => {
+                let (kernel, size) = (call.arg(0), [1, 2, 3].map(|param| call.arg(param) as u32));
+                with_state(|_, state| state.group_sizes.set(kernel, size));
+            }
+            _ => {}
+        }
+        call.returned
+    }
+}
+
+impl Hook {
+    /// Calls the runtime.
+    fn run(&self, route: &'static Route, call: &mut Call, runtime: Runtime) {
+        match *self {
+            Self::CreateModule => return kernels::create_module(route, call, runtime),
+            Self::CreatePool => return timing::create_pool(call, runtime),
+            Self::Object(object) => return object.follow(route, call, runtime),
+            Self::Append(work) => return timing::append(call, work, runtime),
+            Self::Execute => return timing::execute(call, runtime),
+            Self::AppendReset => timing::before_reset(call.arg(0), call.arg(1)),
+            // Before the call, since afterwards another thread may get the same handle or address.
+            Self::DestroyKernel => _ = with_state(|_, it| it.group_sizes.forget(call.arg(0))),
+            Self::Free { start } => _ = with_state(|_, it| it.allocations.remove(call.arg(start))),
+            _ => {}
+        }
+        call.invoke(runtime);
+        with_state(|process, state| match *self {
+            _ if call.failed() => None,
+            Self::Lookup => loader::wrap_looked_up(process, call),
+            Self::CreateKernel => kernels::name(process, call),
+            Self::Allocate { size, start } => {
+                made(call.arg(start)).map(|start| state.allocations.add(start, call.arg(size)))
+            }
+            _ => None,
+        });
+    }
+}
