@@ -61,13 +61,14 @@ impl OpenCalls {
     }
 
     /// Gives `finish` the call that began with this key, if any did, for it to record the exit.
+    /// Says whether one did.
     #[inline(always)]
-    pub fn end(&self, key: Key, returned: u64, finish: impl FnOnce(&mut Call)) {
+    pub fn end(&self, key: Key, returned: u64, finish: impl FnOnce(&mut Call)) -> bool {
         let frame = self.innermost.get();
         // SAFETY: as in `begin`.
         unsafe {
             if frame.is_null() || (*frame).key != key || subscribers::are_calling() {
-                return;
+                return false;
             }
             self.innermost.set((*frame).next);
             if let Some(call) = &mut (*frame).call {
@@ -80,6 +81,7 @@ impl OpenCalls {
             }
             (*frame).next = self.spare.replace(frame);
         }
+        true
     }
 
     /// For a new thread: those that a dead one left open are not its own.

@@ -370,8 +370,20 @@ impl Decoder {
                 None
             }
             record::GraphNode::KIND => {
-                let call = open.calls.last().map(|(call, _)| call);
-                self.reports.add_node(process, *record::GraphNode::parse(head, words)?.0, call);
+                let node = *record::GraphNode::parse(head, words)?.0;
+                let place = match open.calls.last() {
+                    Some((call, _)) => (call.stack, call.range),
+                    None => (
+                        StackId(node.stack as u32),
+                        open.ranges.at(
+                            Ticks(node.ticks),
+                            process,
+                            &self.free_ranges,
+                            &mut self.writer,
+                        ),
+                    ),
+                };
+                self.reports.add_node(process, node, place);
                 None
             }
             record::AllReported::KIND => {

@@ -266,6 +266,9 @@ bodies! {
     49 GraphNode {
         node: u64,
         original: u64,
+        /// Where and when it was made, if no recorded call is open.
+        stack: u64,
+        ticks: u64,
     }
 
     /// Copies and graphs that were launched by these ticks, and have had no report, did nothing.

@@ -2,6 +2,7 @@
 #include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "stand_in.h"
 
@@ -62,6 +63,16 @@ CUresult cuDeviceGetName(char *name, int size, CUdevice device) { return snprint
 CUresult cuDeviceGetPCIBusId(char *id, int size, CUdevice device) { return snprintf(id, size, "FFFF:1B:00.0"), device; }
 CUresult cuCtxGetDevice(CUdevice *device) { return *device = 0, CUDA_SUCCESS; }
 CUresult cuCtxSynchronize(void) { return faulted ? CUDA_ERROR_ILLEGAL_ADDRESS : CUDA_SUCCESS; }
+
+// It takes long, and fails if callbacks go off meanwhile, which confuses the real CUPTI for good.
+CUresult cuStreamSynchronize(CUstream stream) {
+    int before = stand_in_tool->switched_on();
+    usleep(300000);
+    return (before & ~stand_in_tool->switched_on() & DRIVER_CALLBACKS) != 0;
+}
+
+CUresult cuProfilerStart(void) { return CUDA_SUCCESS; }
+CUresult cuProfilerStop(void) { return CUDA_SUCCESS; }
 CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode) { return capturing = 1, CUDA_SUCCESS; }
 CUresult cuStreamEndCapture(CUstream stream, CUgraph *made) { return *made = NULL, capturing = 0, CUDA_SUCCESS; }
 

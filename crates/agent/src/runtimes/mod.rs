@@ -38,6 +38,8 @@ pub fn attach(process: &'static Process) {
     opencl::attach(process);
 }
 
+pub use cuda::on_resumed;
+
 pub fn detach(process: &Process) {
     cuda::detach(process);
     level_zero::detach();

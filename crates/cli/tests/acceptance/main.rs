@@ -35,6 +35,7 @@ mod reading;
 mod real_programs;
 mod refused;
 mod released;
+mod sampling;
 mod signals;
 mod sites;
 mod steering;
