@@ -2,7 +2,8 @@
 //
 // Each queue and immediate list is a thread, which does real copies and fills. Its timer is narrow
 // and soon wraps. What the specification forbids is refused, with a line on standard error.
-// With TEST_DRIVER_LOG=FILE, each kernel, copy and fill is logged there with its true times.
+// With TEST_DRIVER_LOG=FILE, each kernel, copy and fill is logged there with its true duration;
+// but none of 32 bytes, which is a tracer moving a timestamp.
 //
 // Any bytes make a module, unless they start with "error". A kernel's name says what it does:
 //   add(int *values, int amount)   adds to one value for each work item

@@ -189,6 +189,9 @@ static void overlapping_runs(void) {
     CHECK(zeCommandListAppendEventReset(list, reset_after));
     CHECK(zeCommandListClose(list));
     for (int round = 0; round < ROUNDS; round++) execute(queue, 1 + round % 2, (ze_command_list_handle_t[]){list, list});
+    // Each of these has the tracer look, at whatever point the device has reached.
+    CHECK(zeEventHostSignal(gate));
+    while (zeCommandQueueSynchronize(queue, 20000)) CHECK(zeEventQueryStatus(gate));
     finish_queue(queue, 1, &list);
 }
 
@@ -292,6 +295,10 @@ static void killed(void) {
 }
 
 // What loader 1.8 lacks.
+#pragma weak zeCommandListAppendLaunchKernelWithArguments
+#pragma weak zeCommandListHostSynchronize
+#pragma weak zeCommandListImmediateAppendCommandListsExp
+#pragma weak zeEventPoolGetFlags
 static void newer_functions(void) {
     ze_command_list_handle_t list = in_order_list();
     ze_command_list_handle_t immediate = immediate_list(COMPUTE_GROUP, ZE_COMMAND_QUEUE_FLAG_IN_ORDER, ASYNCHRONOUS);

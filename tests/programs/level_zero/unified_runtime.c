@@ -1,6 +1,7 @@
 // Fills, adds to and reads back device memory through Unified Runtime, in a queue whose flags the
 // argument gives as a number.
 
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <ur_api.h>
@@ -28,7 +29,8 @@ int main(int count, char **words) {
     CHECK(urContextCreate(1, &device, NULL, &context));
     ur_queue_properties_t properties = {UR_STRUCTURE_TYPE_QUEUE_PROPERTIES, NULL, count > 1 ? atoi(words[1]) : 0};
     CHECK(urQueueCreate(context, device, &properties, &queue));
-    CHECK(urProgramCreateWithIL(context, "module", 6, NULL, &program));
+    const uint32_t spirv_header[] = {0x07230203, 0x10000, 0, 1, 0};
+    CHECK(urProgramCreateWithIL(context, spirv_header, sizeof spirv_header, NULL, &program));
     CHECK(urProgramBuild(context, program, ""));
     CHECK(urKernelCreate(program, "add", &kernel));
 
@@ -40,9 +42,9 @@ int main(int count, char **words) {
     ur_exp_kernel_arg_properties_t arguments[] = {
         {UR_STRUCTURE_TYPE_EXP_KERNEL_ARG_PROPERTIES, NULL, UR_EXP_KERNEL_ARG_TYPE_POINTER, 0, sizeof memory, {memory}},
         {UR_STRUCTURE_TYPE_EXP_KERNEL_ARG_PROPERTIES, NULL, UR_EXP_KERNEL_ARG_TYPE_VALUE, 1, sizeof(int), {&(int){3}}}};
-    size_t zero = 0, items = ITEMS;
+    size_t items = ITEMS;
     for (int launch = 0; launch < LAUNCHES; launch++, last = next) {
-        CHECK(urEnqueueKernelLaunchWithArgsExp(queue, kernel, 1, &zero, &items, NULL, 2, arguments, NULL, 1, &last, &next)); // [launch]
+        CHECK(urEnqueueKernelLaunchWithArgsExp(queue, kernel, 1, NULL, &items, NULL, 2, arguments, NULL, 1, &last, &next)); // [launch]
         CHECK(urEventRelease(last));
     }
     CHECK(urEnqueueUSMMemcpy(queue, true, values, memory, sizeof values, 1, &last, NULL));

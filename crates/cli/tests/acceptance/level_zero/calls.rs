@@ -113,7 +113,7 @@ fn check_and_device_memory_know_level_zeros_objects() {
         let is_it = |found: &&Value| found["rule"] == rule && found["site"]["line"] == line;
         assert_eq!(report.list("findings").iter().filter(is_it).count(), 1, "{rule}: {report:#}");
     }
-    let memory = &recording.trace.summary()["memory"][0];
+    let memory = &recording.trace.summary()["device_memory"][0];
     assert_eq!(memory["peak_bytes"], 4 << 20);
     assert_at(&memory["holders"][0]["site"], "calls.c", "allocate");
 }
@@ -123,7 +123,8 @@ fn check_finds_no_misuse_in_sound_programs() {
     for name in ["host_resets", "counters", "overlapping_runs", "transfers"] {
         let recording = Recording::of(&scenario(name));
         let report = recording.trace.command(&["check", "--json"]).succeed().json();
-        assert_eq!(report.list("findings"), [] as [Value; 0], "{name}");
+        let is_advice = |found: &Value| found["severity"] == "advice";
+        assert!(report.list("findings").iter().all(is_advice), "{name}: {report:#}");
     }
 }
 

@@ -57,7 +57,8 @@ fn the_new_loader_is_traced_with_its_newer_functions() {
 #[test]
 #[ignore = "needs cargo xtask test --all"]
 fn intels_validation_layer_accepts_what_the_agent_adds() {
-    for name in ["no_events", "device_resets", "overlapping_runs"] {
+    // It takes every immediate list to be closed, so these have none.
+    for name in ["one_run_at_a_time", "overlapping_runs", "reset_by_another_list"] {
         let mut program = on_new_loader(scenario(name));
         for check in ["VALIDATION_LAYER", "PARAMETER_VALIDATION", "HANDLE_LIFETIME"] {
             program = program.env(&format!("ZE_ENABLE_{check}"), "1");
@@ -70,9 +71,11 @@ fn intels_validation_layer_accepts_what_the_agent_adds() {
 #[test]
 #[ignore = "needs cargo xtask test --all"]
 fn unified_runtimes_adapters_are_traced_down_to_the_device() {
-    for adapter in level_zero::Adapter::ALL {
-        eprintln!("{adapter:?}");
-        let (recording, log) = record_with_log(&[], &adapter.program("unified_runtime"));
+    let [in_order, out_of_order, profiling] = ["0", "1", "2"];
+    let queues = |adapter| [in_order, out_of_order, profiling].map(|flags| (adapter, flags));
+    for (adapter, flags) in level_zero::Adapter::ALL.into_iter().flat_map(queues) {
+        eprintln!("{adapter:?} {flags}");
+        let (recording, log) = record_with_log(&[], &adapter.program("unified_runtime").arg(flags));
         assert_eq!(recording.run.shown("sum"), 1024 * (7 + 3 * 5));
         assert_eq!(recording.trace.kernel_counts(), counts([("add", 5)]));
         let mut ops = recording.trace.device_ops();

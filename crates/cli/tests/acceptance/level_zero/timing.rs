@@ -29,7 +29,7 @@ fn every_kind_of_list_and_event_is_timed_without_waiting_for_the_device() {
 
 #[test]
 fn a_launch_has_its_sizes_its_device_and_its_line() {
-    let trace = Recording::of(&scenario("no_events")).trace;
+    let Recording { trace, .. } = &Recording::of(&scenario("no_events"));
     let op = &trace.device_ops()[0];
     assert_has(op, json!({"name": "sleep", "global_size": [128, 4, 1], "local_size": [32, 2, 1]}));
     assert_at(&op["site"], "timing.c", "launch");
@@ -42,7 +42,7 @@ fn a_command_of_a_regular_list_has_the_lines_that_appended_and_executed_it() {
     let recording = Recording::of(&scenario("in_order_runs"));
     for op in recording.trace.device_ops() {
         assert_at(&op["site"], "timing.c", "execute");
-        assert_at(&op["capture"]["site"], "timing.c", "launch");
+        assert_at(&op["captured"]["site"], "timing.c", "launch");
     }
     assert_eq!(recording.trace.kernel_counts(), counts([("sleep", 24)]));
 }

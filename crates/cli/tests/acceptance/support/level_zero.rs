@@ -31,11 +31,9 @@ pub fn on_test_driver(program: Program) -> Program {
     program.env("ZE_ENABLE_ALT_DRIVERS", &driver())
 }
 
-/// Linked to the system's loader, and run on the test driver. It may name functions that only a
-/// newer loader has.
+/// Linked to the system's loader, and run on the test driver.
 pub fn program(name: &str) -> Program {
-    let flags = ["-l:libze_loader.so.1", "-Wl,--unresolved-symbols=ignore-all,-z,lazy"];
-    on_test_driver(build(name).flags(&flags).program())
+    on_test_driver(build(name).flags(&["-l:libze_loader.so.1"]).program())
 }
 
 /// The folder of loader 1.33, for `LD_LIBRARY_PATH`. It needs `cargo xtask test --all`.

@@ -188,7 +188,7 @@ struct Execution {
 }
 
 fn pending(operation: u64, lane: u32) -> Pending {
-    Pending { serial: 0, operation, lane, queued_ns: monotonic_ns(), slot: 0, is_single_use: false }
+    Pending { operation, lane, queued_ns: monotonic_ns(), ..Pending::default() }
 }
 
 impl Timing {
@@ -271,8 +271,7 @@ impl Timing {
             let is_own = matches!(step, Step::Command { is_own: true, .. });
             let is_live = event != 0 && (is_own || self.events.events.contains_key(&event));
             let slot = if let Step::Save { slot, .. } = step { slot } else { 0 };
-            let at_risk = self.flight.endangered(lane, event, slot, self.is_counter(event));
-            endangered.extend(at_risk);
+            endangered.extend(self.flight.endangered(lane, event, slot, self.is_counter(event)));
             match step {
                 Step::Command { work, .. } => {
                     let operation = work.map_or(0, |_| new_operation(thread));
@@ -286,11 +285,13 @@ impl Timing {
                     }
                 }
                 Step::Save { .. } => {
-                    if at_risk.is_none() {
+                    if self.flight.last_in(event, slot).is_none() {
                         // SAFETY: the slot is the list's own.
                         unsafe { memory::store(slot, UNWRITTEN) };
                     }
-                    self.flight.last_in(event, 0).into_iter().for_each(|last| last.slot = slot);
+                    if let Some(last) = self.flight.last_in(event, 0) {
+                        (last.slot, last.shares_slot) = (slot, true);
+                    }
                 }
                 Step::Reset { .. } => {}
             }

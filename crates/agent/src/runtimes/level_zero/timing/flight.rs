@@ -21,7 +21,7 @@ use crate::thread::Thread;
 const COLLECT_EVERY: u32 = 256;
 
 /// One signal of an event.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Pending {
     pub serial: u64,
     /// Zero for one that is not in the trace, and only has its turn.
@@ -30,12 +30,18 @@ pub struct Pending {
     pub queued_ns: u64,
     /// Where the device puts its times before it overwrites the event, or zero.
     pub slot: u64,
+    /// The slot is a regular list's, and its next run writes there again.
+    pub shares_slot: bool,
+    /// Where the device copies the slot before that, or zero.
+    pub copy: u64,
     /// The event goes back to the stock afterwards.
     pub is_single_use: bool,
 }
 
 pub struct Turns {
     before: Option<Span>,
+    /// What each list's slot was last known to be given.
+    in_slots: FxHashMap<u64, Span>,
     pub waiting: VecDeque<Pending>,
 }
 
@@ -85,18 +91,24 @@ fn query(engine: &Engine, event: u64) -> Reading {
 }
 
 impl Turns {
-    fn read(&self, engine: &Engine, event: u64, slot: u64) -> Reading {
+    fn read(&self, engine: &Engine, event: u64, pending: &Pending) -> Reading {
         // A command overwrites the start long before the end.
-        let is_new = |[start, end]: Span| {
-            self.before.is_none_or(|[first, last]| start != first && end != last)
+        let differs = |[start, end]: Span, old: Option<&Span>| {
+            old.is_none_or(|&[first, last]| start != first && end != last)
         };
-        // The event first: while the slot is still unwritten, nothing has overwritten the event.
-        let reading = query(engine, event);
-        // SAFETY: a slot is given back only when no command has it.
-        let saved = (slot != 0).then(|| unsafe { [memory::load(slot), memory::load(slot + 8)] });
+        let is_new = |span| differs(span, self.before.as_ref());
         // Intel's driver leaves ones in an event that is not signalled.
         let is_written = |span: Span| span.iter().all(|&ticks| ticks != u64::MAX && ticks != 1);
-        match (saved.filter(|&span| is_written(span) && is_new(span)), reading) {
+        let saved = |slot: u64| {
+            // SAFETY: slots stay allocated for as long as the context, and so the command.
+            let span = (slot != 0).then(|| unsafe { [memory::load(slot), memory::load(slot + 8)] });
+            let old = self.in_slots.get(&pending.slot);
+            span.filter(|&span| is_written(span) && is_new(span) && differs(span, old))
+        };
+        // In this order, since each is overwritten only after the next has been written.
+        let (reading, slot, copy) =
+            (query(engine, event), saved(pending.slot), saved(pending.copy));
+        match (copy.or(slot), reading) {
             (Some(span), _) => Reading::Over(Some(span)),
             (None, Reading::Over(Some(span))) if !is_new(span) => Reading::NotYet,
             (None, reading) => reading,
@@ -156,7 +168,7 @@ impl Flight {
                 Some(Reading::Over(span)) => span,
                 _ => None,
             };
-            Turns { before, waiting: VecDeque::with_capacity(1) }
+            Turns { before, in_slots: FxHashMap::default(), waiting: VecDeque::with_capacity(1) }
         });
         turns.waiting.push_back(pending);
         Some(pending.serial)
@@ -178,7 +190,7 @@ impl Flight {
             };
             let Some(lane) = self.lanes.get_mut(&pending.lane) else { break };
             let engine = lane.engine;
-            let (ticks, status) = match turns.read(&engine, event, pending.slot) {
+            let (ticks, status) = match turns.read(&engine, event, &pending) {
                 Reading::NotYet if !is_last_chance => return false,
                 Reading::NotYet => (None, 0),
                 Reading::Over(ticks) => (ticks, 0),
@@ -186,6 +198,9 @@ impl Flight {
                 Reading::Failed(status) => (None, -status),
             };
             turns.before = ticks.or(turns.before);
+            turns
+                .in_slots
+                .extend(ticks.filter(|_| pending.shares_slot).map(|it| (pending.slot, it)));
             turns.waiting.pop_front();
             if turns.waiting.is_empty() {
                 self.turns.remove(&event);

@@ -62,7 +62,7 @@ pub fn append_save(
 }
 
 impl Flight {
-    /// The last command of an event that has this slot, or none. Call it once the event is settled.
+    /// The last command of an event that has this slot, or none.
     pub fn last_in(&mut self, event: u64, slot: u64) -> Option<&mut Pending> {
         // A list's slot is used again by its next run, so its holder is never far from the end.
         let recent = self.turns.get_mut(&event)?.waiting.iter_mut().rev();
@@ -78,7 +78,8 @@ impl Flight {
         is_counter: bool,
     ) -> Option<Endangered> {
         self.settle(event, u64::MAX, false);
-        let &mut Pending { serial, lane: own_lane, .. } = self.last_in(event, slot)?;
+        let &mut Pending { serial, lane: own_lane, .. } =
+            self.last_in(event, slot).filter(|last| last.copy == 0)?;
         // The program need not have put this lane behind the other.
         if is_counter && own_lane != lane {
             self.settle(event, serial, true);
@@ -109,7 +110,8 @@ impl Flight {
                 .into_iter()
                 .flat_map(|it| it.waiting.iter_mut().rev());
             if let Some(pending) = waiting.find(|pending| pending.serial == it.serial) {
-                pending.slot = slots + index * SLOT_BYTES;
+                let place = if it.slot == 0 { &mut pending.slot } else { &mut pending.copy };
+                *place = slots + index * SLOT_BYTES;
             }
         }
         self.lanes.get_mut(&lane)?.saves.push_back(Save { saved, slots, done, list });
