@@ -7,6 +7,7 @@ mod exports;
 mod idle;
 mod latency;
 mod launches;
+mod level_zero;
 mod memory;
 mod paused;
 mod reading;
@@ -39,6 +40,7 @@ pub const ALL: &[(&str, Measure)] = &[
     ("reading", reading::measure),
     ("exports", exports::measure),
     ("answers", answers::measure),
+    ("level-zero", level_zero::measure),
     ("viewer", viewer::measure),
     ("breakdown", breakdown::measure),
 ];
