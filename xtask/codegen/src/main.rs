@@ -8,6 +8,7 @@ mod functions;
 mod headers;
 mod layouts;
 mod overlay;
+mod releases;
 mod sets;
 mod types;
 
@@ -64,19 +65,24 @@ fn generate(root: &Path, runtime: &Path, headers: &Path) -> Result<Vec<(PathBuf,
     let overlays = overlay::parse(&fs::read_to_string(runtime.join("overlay.toml"))?)?;
     let first = overlays.first().context("the overlay names no API")?;
     let name = runtime.file_name().context("a runtime's folder has a name")?;
+    let hand_written = hand_written(runtime)?;
+    let tables_of = |api: &str| root.join(format!("crates/schema/src/generated/{api}.json"));
+    if first.release.is_some() {
+        let path = tables_of(&first.api);
+        let (tables, code) = releases::generate(&headers.join(name), overlays, &hand_written)?;
+        return Ok(vec![(path, tables), (runtime.join("generated/mod.rs"), code)]);
+    }
     let headers = Headers::read(&headers.join(name), first)?;
     let (mut files, mut functions, mut callbacks) = (Vec::new(), Vec::new(), Vec::new());
     let mut chain_tables = String::new();
     for (place, overlay) in overlays.iter().enumerate() {
         let types = Types::new(&headers, overlay)?;
         let own = functions::describe_all(&headers, overlay, &types)?;
-        let tables = root.join(format!("crates/schema/src/generated/{}.json", overlay.api));
-        files.push((tables, emit::tables(&own, &types)?));
+        files.push((tables_of(&overlay.api), emit::tables(&own, &types.enum_sets()?)?));
         callbacks.extend(callbacks::entries(place, &own, &headers, overlay, &types)?);
         chain_tables += &chains::tables(&types)?;
         functions.extend(own);
     }
-    let hand_written = hand_written(runtime)?;
     chain_tables += &layouts::constants(&hand_written, &headers, &Types::new(&headers, first)?)?;
     let code = emit::capture_code(&functions, &headers, first, &callbacks, &hand_written)?;
     files.push((runtime.join("generated/mod.rs"), code + &chain_tables));

@@ -15,7 +15,7 @@ use crate::libraries;
 use crate::process::Process;
 
 /// Runtimes whose absence from a trace could be taken for an idle GPU.
-const UNTRACED: [(&str, &str); 2] = [("libamdhip64.so", "HIP"), ("libsycl.so", "SYCL")];
+const UNTRACED: [(&str, &str); 1] = [("libamdhip64.so", "HIP")];
 
 /// What the runtimes keep for each process.
 #[derive(Default)]
@@ -23,6 +23,7 @@ pub struct State {
     cuda: cuda::State,
     level_zero: level_zero::State,
     opencl: opencl::State,
+    sycl: sycl::State,
 }
 
 impl State {
@@ -40,10 +41,15 @@ pub fn attach(process: &'static Process) {
 
 pub use cuda::on_resumed;
 
-pub fn detach(process: &Process) {
+pub fn detach(process: &'static Process) {
+    sycl::detach(process);
     cuda::detach(process);
     level_zero::detach();
     opencl::detach();
+}
+
+pub fn at_exit(process: &'static Process) {
+    sycl::at_exit(process);
 }
 
 pub fn on_libraries_loaded() {

@@ -90,7 +90,7 @@ pub fn append(call: &mut Call, work: Option<Work>, runtime: Runtime) {
         None => {
             let node = call.recorder().filter(|_| work.is_some()).map_or(0, |thread| {
                 let node = thread.new_operation();
-                thread.writer.write_body(&GraphNode { node, original: 0 }, b"");
+                thread.writer.write_body(&GraphNode { node, ..GraphNode::default() }, b"");
                 node
             });
             let work = work.map(|work| Launch { operation: node, ..work });
