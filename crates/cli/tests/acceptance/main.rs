@@ -22,6 +22,7 @@ mod injection;
 mod keeping;
 mod launching;
 mod level_zero;
+mod limits;
 mod live;
 mod loaders;
 mod loss;

@@ -5,11 +5,13 @@ mod breakdown;
 mod calls;
 mod exports;
 mod idle;
+mod keeping;
 mod latency;
 mod launches;
 mod level_zero;
 mod memory;
 mod paused;
+mod ranks;
 mod reading;
 mod sites;
 mod size;
@@ -38,6 +40,8 @@ pub const ALL: &[(&str, Measure)] = &[
     ("idle", idle::measure),
     ("startup", startup::measure),
     ("reading", reading::measure),
+    ("ranks", ranks::measure),
+    ("keeping", keeping::measure),
     ("exports", exports::measure),
     ("answers", answers::measure),
     ("level-zero", level_zero::measure),

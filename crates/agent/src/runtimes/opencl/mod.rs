@@ -10,6 +10,7 @@ mod hooks;
 mod layer;
 mod layerless;
 mod lookup;
+mod mappings;
 mod programs;
 mod queues;
 mod route;
@@ -32,6 +33,7 @@ pub struct State {
     allocations: super::allocations::Allocations,
     devices: devices::Devices,
     events: events::Events,
+    mappings: mappings::Mappings,
     queues: queues::Queues,
 }
 
