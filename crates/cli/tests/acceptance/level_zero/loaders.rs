@@ -82,7 +82,13 @@ fn unified_runtimes_adapters_are_traced_down_to_the_device() {
         ops.sort_by_key(|op| op.int("start_ns"));
         assert_eq!(ops.len(), log.len());
         ops.iter().zip(&log).for_each(|(op, logged)| super::assert_lasted(op, logged));
-        super::assert_at(&last_named(&ops, "add")["site"], "unified_runtime.c", "launch");
+        // The first adapter gathers commands in a regular list, and executes that later.
+        let add = last_named(&ops, "add");
+        super::assert_at(
+            &add.get("captured").unwrap_or(add)["site"],
+            "unified_runtime.c",
+            "launch",
+        );
         recording.trace.assert_complete();
     }
 }

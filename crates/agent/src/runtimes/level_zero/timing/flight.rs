@@ -110,6 +110,10 @@ impl Turns {
             (query(engine, event), saved(pending.slot), saved(pending.copy));
         match (copy.or(slot), reading) {
             (Some(span), _) => Reading::Over(Some(span)),
+            // Its slot still holds an earlier run's times, which the next command would take for new.
+            (None, Reading::Over(Some(_))) if pending.shares_slot && self.waiting.len() > 1 => {
+                Reading::NotYet
+            }
             (None, Reading::Over(Some(span))) if !is_new(span) => Reading::NotYet,
             (None, reading) => reading,
         }
