@@ -12,6 +12,7 @@ const GENERATED: [(usize, &str); 5] = [
     (0, include_str!("generated/opencl.json")),
     (1, include_str!("generated/level_zero.json")),
     (2, include_str!("generated/ur.json")),
+    (3, include_str!("generated/hip.json")),
     (4, include_str!("generated/cuda_driver.json")),
     (5, include_str!("generated/cuda_runtime.json")),
 ];

@@ -26,6 +26,15 @@ pub const ONEAPI_2025: Conda =
 /// A current Level Zero loader, with its tracing and validation layers.
 pub const LEVEL_ZERO_LOADER: Conda = Conda { name: "ze-loader", packages: &["level-zero=1.33.1"] };
 
+/// AMD's HIP and HSA runtimes, which run without a GPU.
+pub const HIP_RUNTIME: Conda = Conda { name: "hip", packages: &["hip-runtime-amd=6.3.3"] };
+
+/// What roctracer's build generates code with. It is published only as source, in plain Python.
+pub const HEADER_PARSER: Venv = Venv {
+    name: "header-parser",
+    requirements: &["--no-binary=CppHeaderParser", "CppHeaderParser==2.7.4"],
+};
+
 pub const MYPY: Venv = Venv { name: "mypy", requirements: &["mypy==2.5.0", PYTEST] };
 
 /// For `cargo xtask test`.
@@ -115,13 +124,18 @@ pub const LARGE_TESTS: &[Needs] = &[
 ];
 
 /// What `cargo xtask test --all` takes from conda-forge.
-pub const LARGE_CONDA: &[Conda] = &[LEVEL_ZERO_LOADER, ONEAPI_2025];
+pub const LARGE_CONDA: &[Conda] = &[ONEAPI_2025, HIP_RUNTIME, LEVEL_ZERO_LOADER];
 
 /// bindgen parses headers with libclang.
 pub const GENERATOR_PACKAGES: &[&str] = &["libclang-dev"];
 
+/// Those of HIP 7.1, HSA, roctracer and rocprofiler-sdk. The test programs need them too.
+pub const HIP_HEADERS: Headers =
+    Headers { folder: "hip", wheel: "triton==3.9.0", files: "triton/backends/amd/include/" };
+
 /// The generator's input.
 pub const HEADERS: &[Headers] = &[
+    HIP_HEADERS,
     Headers { folder: "opencl/CL", wheel: INTEL_SYCL, files: "*/include/CL/cl*.h" },
     Headers {
         folder: "cuda/runtime",

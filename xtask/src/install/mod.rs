@@ -7,6 +7,7 @@ mod deb;
 mod headers;
 pub mod level_zero;
 pub mod npm;
+pub mod roctracer;
 mod stamp;
 mod venv;
 

@@ -4,6 +4,7 @@ mod answers;
 mod breakdown;
 mod calls;
 mod exports;
+mod hip;
 mod idle;
 mod keeping;
 mod latency;
@@ -47,6 +48,7 @@ pub const ALL: &[(&str, Measure)] = &[
     ("level-zero", level_zero::measure),
     ("viewer", viewer::measure),
     ("breakdown", breakdown::measure),
+    ("hip", hip::measure),
 ];
 
 pub fn names() -> impl Iterator<Item = &'static str> {
