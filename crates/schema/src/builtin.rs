@@ -8,7 +8,7 @@ use crate::{Api, FunctionId};
 pub const API_NAMES: [&str; 6] =
     ["opencl", "level_zero", "ur", "hip", "cuda_driver", "cuda_runtime"];
 
-const GENERATED: [(usize, &str); 5] = [
+const GENERATED: [(usize, &str); 6] = [
     (0, include_str!("generated/opencl.json")),
     (1, include_str!("generated/level_zero.json")),
     (2, include_str!("generated/ur.json")),
