@@ -9,6 +9,7 @@ mod idle;
 mod keeping;
 mod latency;
 mod launches;
+mod level_zero;
 mod memory;
 mod paused;
 mod ranks;
@@ -44,6 +45,7 @@ pub const ALL: &[(&str, Measure)] = &[
     ("keeping", keeping::measure),
     ("exports", exports::measure),
     ("answers", answers::measure),
+    ("level-zero", level_zero::measure),
     ("viewer", viewer::measure),
     ("breakdown", breakdown::measure),
     ("hip", hip::measure),
