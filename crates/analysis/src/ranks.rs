@@ -108,6 +108,8 @@ fn times_of(selection: &Selection) -> Times {
     let frames = |kind| selection.chunks(kind).map(|(_, frame)| frame).collect::<Vec<_>>();
     let (trace, tables) = (selection.trace, &selection.trace.catalog.tables);
     let communication = tables.communication_kernels();
+    // Ranks with a recorder each have had different shares of their work timed.
+    let scale = crate::sampling::Scale::of(selection);
     let on_device = |frame: &Frame| {
         let rank = tables.rank_of_device(DeviceId(frame.header.source()))?;
         let mut sums = [0u64; 2];
@@ -119,6 +121,7 @@ fn times_of(selection: &Selection) -> Times {
                 }
             })
         });
+        let sums = sums.map(|sum| scale.up(sum));
         Some([(Measure::Device, rank, sums[0]), (Measure::Communication, rank, sums[1])])
     };
     let mut times: Times =

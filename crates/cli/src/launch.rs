@@ -19,7 +19,8 @@ use crate::subscribers;
 /// As `env` and `timeout` have it, to tell it from the program's own statuses.
 pub const OWN_FAILURE: u8 = 125;
 
-pub const AGENT: Agent = Agent {
+/// A `const` would put a copy of the library wherever it is used.
+pub static AGENT: Agent = Agent {
     bytes: include_bytes!(concat!(env!("OUT_DIR"), "/agent.so")),
     hash: env!("AGENT_HASH"),
 };

@@ -118,7 +118,7 @@ pub fn summary(viewer: &Viewer) -> Value {
     let title = |title| summary.health.marking_estimates(title);
     json!({
         "health": health(viewer, &summary.health),
-        "top": Table::new(&title("Top kernels"), ["name", "count", "total", "share", "median", "p99", "distribution"], top),
+        "top": Table::new(title("Top kernels"), ["name", "count", "total", "share", "median", "p99", "distribution"], top),
         "calls": [Table::new("Calls", call_columns, calls)],
         "kernels": [op_table(&title("Kernels"), of_kinds(&[OpKind::Kernel]), device_ns)],
         "transfers": [
