@@ -30,6 +30,9 @@ pub struct Scope {
     /// Only the processes with these ranks, separated by commas
     #[arg(long = "rank", value_name = "N", value_delimiter = ',')]
     ranks: Vec<u32>,
+    /// Show call sites within this package or library, in place of your own line that called it
+    #[arg(long, value_name = "NAME")]
+    inside: Option<String>,
     #[command(flatten)]
     filters: Filters,
 }
@@ -56,6 +59,14 @@ impl Scope {
             );
         }
         traces.retain_mut(|trace| self.ranks.is_empty() || trace.keep_ranks(&self.ranks));
+        if let Some(name) = &self.inside {
+            let moved = traces.iter_mut().map(|it| it.catalog.tables.move_sites_inside(name));
+            ensure!(
+                moved.fold(false, |any, moved| any | moved),
+                "no stack passes through a folder or library called `{name}`. `acceltrace print \
+                 --stacks` shows them; `record --stacks full` keeps system libraries' frames too"
+            );
+        }
         Ok(traces)
     }
 

@@ -79,6 +79,27 @@ impl Tables {
         self.frames.get(stack.frames.get(stack.site as usize)?)
     }
 
+    /// Makes each stack's site its innermost frame in a package or library, if it has one there.
+    /// Says whether any has.
+    pub fn move_sites_inside(&mut self, name: &str) -> bool {
+        // A folder or a file: `torch`, `solver.py`, `libclblast` or `libclblast.so.1`.
+        let is_named = |part: &str| {
+            part.strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+        };
+        let is_inside = |id: &FrameId| {
+            let paths =
+                self.frames.get(id).into_iter().flat_map(|it| it.file.iter().chain(&it.module));
+            paths.flat_map(|path| path.split('/')).any(is_named)
+        };
+        let mut found = false;
+        for stack in self.stacks.values_mut() {
+            if let Some(place) = stack.frames.iter().position(is_inside) {
+                (stack.site, found) = (place as u32, true);
+            }
+        }
+        found
+    }
+
     /// Innermost first.
     pub fn frames_of(&self, stack: StackId) -> impl DoubleEndedIterator<Item = &StackFrame> {
         let ids = self.stacks.get(&stack).map_or(&[][..], |stack| &stack.frames);

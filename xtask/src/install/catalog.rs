@@ -85,6 +85,14 @@ pub const LARGE_TESTS: &[Needs] = &[
         packages: &[],
         venvs: &[Venv { name: "hatchet", requirements: &["llnl-hatchet==2026.2.0"] }],
     },
+    // The tutorial's program. reikna, which is plain Python, has no wheel.
+    Needs {
+        packages: &[],
+        venvs: &[Venv {
+            name: "tutorial",
+            requirements: &["gputools==0.3.1", "pyopencl==2026.1.5", "--no-binary=reikna"],
+        }],
+    },
     // The viewer's page, in a browser.
     Needs {
         packages: &["chromium"],

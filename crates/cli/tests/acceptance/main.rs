@@ -24,6 +24,7 @@ mod launching;
 mod live;
 mod loaders;
 mod loss;
+mod manual;
 mod memory;
 mod mutation;
 mod privacy;

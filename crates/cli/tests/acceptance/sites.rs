@@ -104,6 +104,18 @@ fn pyopencl_calls_on_a_second_thread_have_the_stack_that_python_reports() {
 }
 
 #[test]
+fn inside_moves_sites_into_a_package_and_refuses_one_that_no_stack_has() {
+    let Recording { trace, .. } = &Recording::of(&python_script("sites"));
+    let calls = trace.with(&["--inside", "pyopencl"]).calls();
+    assert_eq!(last_named(&calls, "clEnqueueReadBuffer")["site"]["function"], "enqueue_copy");
+    // It is called straight from the script.
+    assert_at_mark(&last_named(&calls, "clFinish")["site"], "sites.py", "wait");
+    let refused = trace.command(&["summary", "--inside", "pyopen"]).run();
+    refused.assert_exit(2);
+    assert_mentions(&refused.stderr, &["no stack passes through"]);
+}
+
+#[test]
 fn a_full_stack_has_python_and_native_frames_in_order() {
     let Recording { trace, run, .. } =
         &Recording::with(&["--stacks", "full"], &python_script("sites"));

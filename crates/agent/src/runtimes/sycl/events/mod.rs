@@ -16,7 +16,10 @@ use crate::process::Process;
 use crate::runtime_events::report;
 use crate::subscribers;
 
-pub const LISTENER: Listener = Listener { is_wanted: |process| chosen(process) != 0 || subscribers::are_configured(), on_stream };
+pub const LISTENER: Listener = Listener {
+    is_wanted: |process| chosen(process) != 0 || subscribers::are_configured(),
+    on_stream,
+};
 
 /// XPTI's number for each kind.
 const TRACE_TYPES: [(u16, EventKind); 13] = [
