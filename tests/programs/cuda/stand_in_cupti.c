@@ -69,7 +69,13 @@ static void executed(const struct work *work) {
     pthread_mutex_unlock(&lock);
 }
 
-static struct tool tool = {callback, executed};
+static int switched_on(void) {
+#define ANY(flags) (memchr(flags, 1, sizeof flags) != NULL)
+    return ANY(callbacks[CUPTI_CB_DOMAIN_DRIVER_API]) * DRIVER_CALLBACKS |
+           ANY(callbacks[CUPTI_CB_DOMAIN_RUNTIME_API]) * RUNTIME_CALLBACKS | ANY(kinds) * RECORDS;
+}
+
+static struct tool tool = {callback, executed, switched_on};
 
 CUptiResult cuptiSubscribe(CUpti_SubscriberHandle *handle, CUpti_CallbackFunc function, void *data) {
     if (subscriber || (stand_in_tool && stand_in_tool != &tool)) return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;

@@ -44,19 +44,21 @@ impl KernelNames {
 /// though, so a program that waits all the time leaves most of them to the background.
 #[derive(Default)]
 pub struct FlushBudget {
-    /// When the waits that have flushed so far are paid for, at one a second.
-    paid_ns: AtomicU64,
+    flushes: AtomicU64,
+    last_ns: AtomicU64,
 }
 
 impl FlushBudget {
     /// Flushes if that can be afforded, and books the time as the tracer's cost.
     pub fn spend(&self, thread: &Thread, flush: impl FnOnce()) {
         const SECOND: u64 = 1_000_000_000;
-        /// How many waits in a row may flush.
-        const IN_HAND: u64 = 32;
-        let (now, paid) = (monotonic_ns(), self.paid_ns.load(Relaxed));
-        if paid < now + IN_HAND * SECOND {
-            self.paid_ns.store(paid.max(now) + SECOND, Relaxed);
+        /// These all flush, and then one a second does. Idle time earns no more, or a job that
+        /// works in bursts would flush at every wait.
+        const FIRST_WAITS: u64 = 32;
+        let now = monotonic_ns();
+        if self.flushes.load(Relaxed) < FIRST_WAITS || now >= self.last_ns.load(Relaxed) + SECOND {
+            self.flushes.fetch_add(1, Relaxed);
+            self.last_ns.store(now, Relaxed);
             let began = thread.clock.ticks();
             flush();
             thread.writer.count(Tally::Collecting, thread.clock.ticks().saturating_sub(began));
