@@ -1,5 +1,6 @@
-"""Tests that need an NVIDIA GPU, nvcc, PyTorch, Triton, JAX and CuPy: `cargo xtask test-gpu`.
+"""Tests that need an NVIDIA GPU, nvcc, PyTorch, Triton, JAX, CuPy and pytest.
 
+`cargo xtask test-gpu` runs them.
 ACCELTRACE names the command under test. Arguments pick tests by a part of their names.
 """
 
@@ -326,6 +327,26 @@ def test_recording_from_inside_a_running_process() -> None:
         equal({op["ranges"][0] for op in trace.ops}, {"cell"})
         assert trace.at("frameworks.py", "backward")
     equal(first.kernels + first.kernels, second.kernels)
+
+
+def test_a_subscriber_sees_each_launch_and_faults_reach_the_program() -> None:
+    subscriber = ROOT / "crates/subscriber"
+    log, source = f"{new_folder()}/liblog.so", subscriber / "examples/launch_log.c"
+    run(["cc", "-shared", "-fPIC", f"-I{subscriber}/include", "-o", log, source], SCRATCH.name, {})
+    for runtime in "static", "shared":
+        program = ["sh", "-c", '"$0" plain 5 2>&1', built("counted.cu", f"-cudart={runtime}")]
+        recording = Recording(program, "--subscriber", log)
+        equal(recording.output.count("launch: cuda_runtime"), 5)
+        equal(recording.kernels, {TICK: 5})
+    script = "import torch\ntry: torch.ones(4, device='cuda')\nexcept Exception as e: print(e)"
+    fault = "--inject=cudaMalloc:error=cudaErrorMemoryAllocation"
+    assert "out of memory" in Recording([sys.executable, "-c", script], fault).output
+
+
+def test_the_pytest_fixture_captures_pytorch() -> None:
+    pytest = [sys.executable, "-m", "pytest", "-p", "acceltrace.testing", "--acceltrace"]
+    status, output = run([*pytest, PROGRAMS / "captured.py"], new_folder(), {})
+    assert status == 0 and "1 passed" in output, output[-1500:]
 
 
 def test_profiler_calls_open_a_paused_recording() -> None:

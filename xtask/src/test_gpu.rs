@@ -12,8 +12,14 @@ use crate::workspace;
 
 const TESTS: &str = "tests/gpu/test_gpu.py";
 const COMPARISON: &str = "bench/cuda/compare.py";
-const PACKED: [&str; 5] =
-    ["tests/gpu", "tests/programs/cuda", "bench/cuda", "python", "target/headers/opencl/CL"];
+const PACKED: [&str; 6] = [
+    "tests/gpu",
+    "crates/subscriber",
+    "tests/programs/cuda",
+    "bench/cuda",
+    "python",
+    "target/headers/opencl/CL",
+];
 
 #[derive(clap::Args)]
 pub struct Args {

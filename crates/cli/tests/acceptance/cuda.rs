@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 
 use serde_json::{Value, json};
 
+use crate::subscribers::showing;
 use crate::support::runtimes::{self, WORKSPACE};
 use crate::support::{
     Fields, Folder, Program, Recording, Trace, assert_has, assert_mentions, counts, last_named,
@@ -252,4 +253,27 @@ fn a_trace_from_an_h100_reads_as_its_program_ran() {
     let energy = &summary["energy"][0];
     let watts = energy["joules"].as_f64().unwrap() / (energy.int("sampled_ns") as f64 / 1e9);
     assert!((0.7..1.4).contains(&(watts / energy["mean_watts"].as_f64().unwrap())), "{energy}");
+}
+
+#[test]
+fn subscribers_see_each_call_once_and_change_all_but_a_static_runtimes() {
+    let program = scenario("runtime", "13").env("SET", "8");
+    let Recording { run, trace, folder: _folder } =
+        showing(program.clone(), "cuLaunchKernel", "blockDimX");
+    assert_eq!(
+        [run.all_shown("cuLaunchKernel"), run.all_shown("failure")],
+        [[json!(32)], [json!("none")]]
+    );
+    assert_eq!(trace.device_ops()[0]["local_size"], json!([8, 1, 1]));
+
+    let Recording { run, trace, folder: _folder } =
+        showing(program, "cudaLaunchKernel", "blockDim.x");
+    assert_eq!(run.all_shown("cudaLaunchKernel"), [32]);
+    for said in [run.stdout, trace.notes()] {
+        assert_mentions(&said, &["linked statically"]);
+    }
+    // A query, which is left out of the trace.
+    let queried = showing(scenario("runtime", "13"), "cuCtxGetDevice", "device");
+    assert_eq!(queried.run.all_shown("cuCtxGetDevice").len(), 1);
+    assert!(named(&queried.trace.calls(), "cuCtxGetDevice").is_empty());
 }

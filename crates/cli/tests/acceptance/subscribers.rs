@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::support::oneapi::OneApi;
 use crate::support::subscribers::{examples, for_tests, in_rust};
 use crate::support::*;
 
@@ -172,5 +173,90 @@ fn what_is_wrong_with_a_subscriber_is_said_before_the_program_starts() {
         assert_mentions(&recording.run.stderr, &[reason]);
         assert_eq!(recording.run.stdout, "");
         assert!(!std::path::Path::new(&recording.trace.path).exists());
+    }
+}
+
+#[test]
+fn changing_what_is_only_reported_is_refused_before_the_program_starts() {
+    let program = Program::shell("echo started").env("SCENARIO", "chosen");
+    let program = program.env("ROLES", "launch").env("SET", "1");
+    let fault = ["--inject", "urQueueFinish:error=UR_RESULT_ERROR_DEVICE_LOST"];
+    for options in [["--subscriber", &for_tests(&[])], fault] {
+        let run = Recording::however_it_ends(&options, &program).run;
+        run.assert_exit(125);
+        assert_mentions(&run.stderr, &["XPTI only reports"]);
+        assert_eq!(run.stdout, "");
+    }
+}
+
+/// With the subscriber that shows, and perhaps sets, one argument of chosen calls.
+pub fn showing(program: Program, functions: &str, argument: &str) -> Recording {
+    let program = program.env("SCENARIO", "chosen").env("FUNCTIONS", functions);
+    Recording::with(&["--subscriber", &for_tests(&[])], &program.env("READ", argument))
+}
+
+#[test]
+fn the_examples_work_on_level_zero() {
+    let (folder, program) = (Folder::new(), level_zero::program("report").env("GROUP_SIZE", "16"));
+    for library in examples("group_size", &folder) {
+        let recording = Recording::with(&["--subscriber", &library], &program);
+        assert_eq!(recording.run.stdout, "16 2 1 in 3 4 5\n");
+        assert_eq!(recording.trace.device_ops()[0]["local_size"], json!([16, 2, 1]));
+    }
+    for library in examples("launch_log", &folder) {
+        let run = Recording::with(&["--subscriber", &library], &program).run;
+        let line = "launch: level_zero zeCommandListAppendLaunchKernel ZE_RESULT_SUCCESS";
+        assert_eq!(run.stderr.matches(line).count(), 1, "{}", run.stderr);
+    }
+}
+
+#[test]
+fn a_field_of_a_struct_is_read_and_changed_by_its_path() {
+    let (program, launch) = (level_zero::program("report"), "zeCommandListAppendLaunchKernel");
+    let run = showing(program.env("SET", "7"), launch, "pLaunchFuncArgs.groupCountY").run;
+    assert_eq!(run.shown(launch), 4);
+    assert_mentions(&run.stdout, &["in 3 7 5"]);
+}
+
+#[test]
+#[ignore = "needs cargo xtask test --all"]
+fn the_examples_work_on_sycl() {
+    let (resizing, logging) = (Folder::new(), Folder::new());
+    let libraries =
+        examples("group_size", &resizing).into_iter().zip(examples("launch_log", &logging));
+    for (resize, log) in libraries {
+        for release in OneApi::BOTH {
+            let program = release.program("subscribed").env("GROUP_SIZE", "16");
+            let recording =
+                Recording::with(&["--subscriber", &resize, "--subscriber", &log], &program);
+            let said = |start| recording.run.stderr.matches(start).count();
+            let counts =
+                ["launch: ur urEnqueueKernelLaunch", "launch: opencl", "task: queue"].map(said);
+            assert_eq!(counts, [2; 3], "{release:?}: {}", recording.run.stderr);
+            assert_eq!(recording.run.shown("seen"), 16);
+            // Only `--sycl-events` puts them in the trace.
+            assert_eq!(recording.trace.output(&["print", "--events"]), "");
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs cargo xtask test --all"]
+fn ur_calls_are_read_and_delayed_and_an_error_below_them_reaches_sycl() {
+    for release in OneApi::BOTH {
+        let program = release.program("subscribed");
+        let run = showing(program.clone(), "urEnqueueKernelLaunch*", "pLocalWorkSize[0]").run;
+        assert_eq!(run.stdout.matches("=64\n").count(), 3, "{}", run.stdout);
+        let faults = [
+            "--inject=urEnqueueKernelLaunch*:delay=1ms",
+            "--inject=clEnqueueNDRangeKernel:error=CL_OUT_OF_RESOURCES:when=2",
+        ];
+        let recording = Recording::with(&faults, &program);
+        assert_mentions(recording.run.shown("refused").as_str().unwrap(), &["OUT_OF_RESOURCES"]);
+        let marked = recording.trace.calls().into_iter().filter(|it| it.get("injected").is_some());
+        let delayed = |failed| json!({"api": "ur", "injected": "delay", "failed": failed});
+        let expected =
+            json!([delayed(false), delayed(true), {"api": "opencl", "injected": "error"}]);
+        assert_has(&marked.collect(), expected);
     }
 }

@@ -171,7 +171,7 @@ pub unsafe extern "C" fn on_callback(_: *mut c_void, domain: u32, id: u32, data:
 unsafe fn on_call(thread: &Thread, callback: &'static Callback, data: &Data) -> Option<()> {
     let (plan, hook) = cu::describe(callback.function.into())?;
     // A profiler in the program may have asked for it.
-    callback.is_wanted(plan, thread.all_calls).then_some(())?;
+    (callback.is_wanted(plan, thread.all_calls) && !subscribers::are_calling()).then_some(())?;
     let key = (std::ptr::from_ref(callback) as usize, data.correlation.into());
     // SAFETY: the caller vouches for the data.
     unsafe {
@@ -182,7 +182,7 @@ unsafe fn on_call(thread: &Thread, callback: &'static Callback, data: &Data) -> 
                 hook.before();
                 let is_wanted = !thread.control.is_paused() || subscribers::are_possible();
                 // The hold keeps the callback for its exit switched on.
-                if is_wanted && !subscribers::are_calling() && callback.part().hold_if_on() {
+                if is_wanted && callback.part().hold_if_on() {
                     let words = callback.words(plan, data.params);
                     let read = |given: &mut [u64]| given.copy_from_slice(&words[..plan.params]);
                     thread.open_calls.begin(plan, BY_CALLBACK, key, read);

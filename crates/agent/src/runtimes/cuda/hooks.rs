@@ -13,6 +13,7 @@ use crate::call::{Call, Scratch};
 use crate::guard::guarded;
 use crate::plan::{Param, Plan};
 use crate::process::Process;
+use crate::subscribers;
 use crate::thread::Thread;
 use crate::wrappers::Hooked;
 
@@ -45,7 +46,7 @@ pub fn with_state<T>(work: impl FnOnce(&'static Process, &'static State) -> T) -
 /// Runs work whose calls to CUDA stay out of the trace.
 pub fn unseen<T>(work: impl FnOnce() -> T) -> T {
     let outer = Thread::current().map(|thread| (thread, thread.innermost.replace(OWN_CALL)));
-    let result = work();
+    let result = subscribers::bypassed(work);
     outer.inspect(|(thread, outer)| thread.innermost.set(*outer));
     result
 }
@@ -191,8 +192,9 @@ impl Hooked for Hook {
             Self::Profile(starts) => _ = thread.map(|it| follow_profiler_call(it, starts)),
             Self::Lookup { found } if given[found] != 0 => {
                 if let Some(thread) = thread {
+                    let all_calls = thread.all_calls || subscribers::are_possible();
                     // SAFETY: the call succeeded.
-                    unsafe { route::wrap_found(given[found], thread.all_calls) };
+                    unsafe { route::wrap_found(given[found], all_calls) };
                 }
             }
             _ => {}

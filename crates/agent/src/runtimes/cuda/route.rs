@@ -9,6 +9,7 @@ use rustc_hash::FxHashMap;
 use super::{cu, hooks};
 use crate::libraries::Library;
 use crate::process::Process;
+use crate::subscribers;
 use crate::{memory, redirect};
 
 pub struct Route {
@@ -71,7 +72,7 @@ pub fn take_over(library: &Library) {
     let Some((process, control)) = Process::get().and_then(|it| Some((it, it.control()?))) else {
         return;
     };
-    let all_calls = control.settings().all_calls;
+    let all_calls = control.settings().all_calls || subscribers::are_configured();
     let mut any = false;
     let redirected = redirect::take_over(library, |name, address| {
         let (route, function) = exported_as(name)?;

@@ -68,7 +68,7 @@ impl Build {
         self.flags(&["-shared", "-fPIC"]).compile()
     }
 
-    fn compile(self) -> String {
+    pub fn compile(self) -> String {
         let stem = format!("{WORKSPACE}/tests/programs/{}/{}", self.folder, self.name);
         let sources = ["c", "cpp"].map(|language| format!("{stem}.{language}"));
         let main = sources.into_iter().find(|path| Path::new(path).exists()).unwrap();
