@@ -6,13 +6,14 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use acceltrace_capture::Capture;
 use serde_json::json;
 
+use crate::support::oneapi::OneApi;
 use crate::support::runtimes::{self, WORKSPACE};
 use crate::support::*;
 
 const COMMAND: &str = env!("CARGO_BIN_EXE_acceltrace");
 
 /// With the plugin named, as an installed package's entry point would.
-pub fn pytest(python: Program, file: &str) -> Program {
+fn pytest(python: Program, file: &str) -> Program {
     let path = format!("{WORKSPACE}/python:{}", runtimes::site_packages("pytest").display());
     let python = python.env("PYTHONPATH", &path).env("PYTHONDONTWRITEBYTECODE", "1");
     let plugins = ["-p", "acceltrace.testing", "-p", "no:cacheprovider"];
@@ -48,6 +49,14 @@ fn the_fixture_fails_with_the_reason_where_it_could_miss_something() {
         assert!(!run.status.success() && !run.stdout.contains("passed"), "{}", run.stdout);
         assert_mentions(&(run.stdout + &run.stderr), &[reason]);
     }
+}
+
+#[test]
+#[ignore = "needs cargo xtask test --all"]
+fn the_fixture_gives_sycls_events() {
+    let tests = pytest(runtimes::python_in("dpctl"), &source("../sycl/captured.py"));
+    let run = OneApi::V2026.running(tests.arg("--acceltrace")).run();
+    assert_mentions(&run.stdout, &["1 passed"]);
 }
 
 /// Calls a function of tests/programs/opencl/captured.c.

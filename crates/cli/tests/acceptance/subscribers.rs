@@ -197,11 +197,11 @@ pub fn showing(program: Program, functions: &str, argument: &str) -> Recording {
 
 #[test]
 fn the_examples_work_on_level_zero() {
-    let (folder, program) = (Folder::new(), level_zero::program("report").env("GROUP_SIZE", "16"));
+    let (folder, program) = (Folder::new(), level_zero::program("report").env("GROUP_SIZE", "32"));
     for library in examples("group_size", &folder) {
         let recording = Recording::with(&["--subscriber", &library], &program);
-        assert_eq!(recording.run.stdout, "16 2 1 in 3 4 5\n");
-        assert_eq!(recording.trace.device_ops()[0]["local_size"], json!([16, 2, 1]));
+        assert_eq!(recording.run.shown("group_size"), "32,2,1");
+        assert_eq!(recording.trace.device_ops()[0]["local_size"], json!([32, 2, 1]));
     }
     for library in examples("launch_log", &folder) {
         let run = Recording::with(&["--subscriber", &library], &program).run;
@@ -215,7 +215,7 @@ fn a_field_of_a_struct_is_read_and_changed_by_its_path() {
     let (program, launch) = (level_zero::program("report"), "zeCommandListAppendLaunchKernel");
     let run = showing(program.env("SET", "7"), launch, "pLaunchFuncArgs.groupCountY").run;
     assert_eq!(run.shown(launch), 4);
-    assert_mentions(&run.stdout, &["in 3 7 5"]);
+    assert_eq!(run.shown("group_count"), "8,7,2");
 }
 
 #[test]
