@@ -2,6 +2,7 @@
 
 mod cuda;
 mod fields;
+mod hip;
 mod opencl;
 mod reported;
 mod sycl;
@@ -13,12 +14,13 @@ use crate::libraries;
 use crate::process::Process;
 
 /// Runtimes whose absence from a trace could be taken for an idle GPU.
-const UNTRACED: [(&str, &str); 2] = [("libamdhip64.so", "HIP"), ("libze_loader.so", "Level Zero")];
+const UNTRACED: [(&str, &str); 1] = [("libze_loader.so", "Level Zero")];
 
 /// What the runtimes keep for each process.
 #[derive(Default)]
 pub struct State {
     cuda: cuda::State,
+    hip: hip::State,
     opencl: opencl::State,
     sycl: sycl::State,
 }
@@ -32,6 +34,7 @@ impl State {
 /// For a recording that starts while the program runs.
 pub fn attach(process: &'static Process) {
     cuda::attach(process);
+    hip::attach(process);
     opencl::attach(process);
 }
 
@@ -40,6 +43,7 @@ pub use cuda::on_resumed;
 pub fn detach(process: &'static Process) {
     sycl::detach(process);
     cuda::detach(process);
+    hip::detach(process);
     opencl::detach();
 }
 
@@ -49,6 +53,7 @@ pub fn at_exit(process: &'static Process) {
 
 pub fn on_libraries_loaded() {
     cuda::on_libraries_loaded();
+    hip::on_libraries_loaded();
     opencl::on_libraries_loaded();
     sycl::on_libraries_loaded();
     let mut loaded = Vec::new();

@@ -4,11 +4,14 @@ mod answers;
 mod breakdown;
 mod calls;
 mod exports;
+mod hip;
 mod idle;
+mod keeping;
 mod latency;
 mod launches;
 mod memory;
 mod paused;
+mod ranks;
 mod reading;
 mod sites;
 mod size;
@@ -37,10 +40,13 @@ pub const ALL: &[(&str, Measure)] = &[
     ("idle", idle::measure),
     ("startup", startup::measure),
     ("reading", reading::measure),
+    ("ranks", ranks::measure),
+    ("keeping", keeping::measure),
     ("exports", exports::measure),
     ("answers", answers::measure),
     ("viewer", viewer::measure),
     ("breakdown", breakdown::measure),
+    ("hip", hip::measure),
 ];
 
 pub fn names() -> impl Iterator<Item = &'static str> {
