@@ -8,11 +8,33 @@ use wildmatch::WildMatch;
 
 /// Names separated by white space, in which `*` and `?` are wildcards.
 #[derive(Debug, Default, Deserialize, PartialEq, Eq, Hash)]
-pub struct Names(String);
+#[serde(from = "String")]
+pub struct Names(Vec<Pattern>);
+
+/// Each is tried on thousands of names, and its two ends turn nearly all of them away.
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Pattern {
+    whole: String,
+    start: String,
+    end: String,
+}
+
+impl From<String> for Names {
+    fn from(text: String) -> Self {
+        let pattern = |whole: &str| Pattern {
+            whole: whole.into(),
+            start: whole.split(['*', '?']).next().unwrap_or_default().into(),
+            end: whole.rsplit(['*', '?']).next().unwrap_or_default().into(),
+        };
+        Self(text.split_whitespace().map(pattern).collect())
+    }
+}
 
 impl Names {
     pub fn contains(&self, name: &str) -> bool {
-        self.0.split_whitespace().any(|pattern| WildMatch::new(pattern).matches(name))
+        self.0.iter().any(|Pattern { whole, start, end }| {
+            name.starts_with(start) && name.ends_with(end) && WildMatch::new(whole).matches(name)
+        })
     }
 
     /// Matches `function.param`; a pattern with no dot is a parameter of any function.
