@@ -37,7 +37,6 @@ pub struct Links {
 }
 
 #[derive(Clone, Copy)]
-#[allow(dead_code)]
 pub enum Elements {
     One,
     Counted(Param),

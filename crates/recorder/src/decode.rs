@@ -363,7 +363,10 @@ impl Decoder {
                     open.calls.iter_mut().for_each(|(call, _)| call.kernel = kernel);
                 }
                 open.events.launched(open.calls.last()?.0.kernel);
-                self.launches.launch(process, &open.calls.last()?.0, launch)
+                self.launches.launch(process, &open.calls.last()?.0, launch, Default::default())
+            }
+            record::Replay::KIND => {
+                self.replay(process, &open.calls.last()?.0, record::Replay::parse(head, words)?.0)
             }
             record::Executed::KIND => {
                 self.reports.add(process, *record::Executed::parse(head, words)?.0);
