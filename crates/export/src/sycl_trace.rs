@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use acceltrace_schema::{Arguments, Function, Speller, Style, Text, Type, printable};
+use acceltrace_schema::{Arguments, Function, Speller, Style, Text, printable};
 use acceltrace_trace::{Call, Catalog, FieldValue, Fields, Nanos, Phase, RuntimeEvent, Tables};
 
 use crate::listing::{LineFormat, Spelling, likeness};
@@ -101,8 +101,6 @@ impl SyclTraceLines {
         out.push('\n');
     }
 
-    /// The tool gives the value of a size, a count or an untyped pointer. For any other parameter
-    /// it gives a `p`, the name, and the address of its own copy; the value stands in for that.
     fn back_end_call(
         out: &mut String,
         tables: &Tables,
@@ -112,13 +110,9 @@ impl SyclTraceLines {
     ) {
         out.push_str("(\n");
         for (index, param) in arguments.function.params.iter().enumerate() {
-            let (name, word) = (printable(&param.name), arguments.param(index));
-            let _ = match param.ty {
-                Type::Unsigned(4 | 8) => writeln!(out, "{margin}   {name}: {word}"),
-                Type::Address if word == 0 => writeln!(out, "{margin}   {name}: 0"),
-                Type::Address => writeln!(out, "{margin}   {name}: {word:#x}"),
-                _ => writeln!(out, "{margin}   p{name}: {word:#x}"),
-            };
+            out.extend([margin, "   ", &printable(&param.name), ": "]);
+            Speller::<Text>::new(out, &tables.sets, arguments).param(index, call.returned);
+            out.push('\n');
         }
         out.extend([margin, ") ---> "]);
         Self::result(out, tables, call, arguments);

@@ -113,6 +113,8 @@ fn spell_param(out: &mut String, sets: &EnumSets, arguments: Arguments, index: u
             Some(first) => (&**element, first, Ur::open_target(out, address)),
             None => return Ur::address(out, address),
         },
+        // It is passed by value, and was recorded where it lay.
+        Type::Struct(..) if !param.name.starts_with('p') => (target, &*bytes, ""),
         // Native handles are integers.
         Type::Address if param.name.starts_with("ph") => {
             (&Type::Unsigned(8), &*bytes, Ur::open_target(out, address))

@@ -109,10 +109,11 @@ impl Args {
         if self.verify {
             (options.filter, options.stacks) = (Filter::default(), StackMode::Site);
         }
+        // As under that tool, XPTI is on in any case, which makes the runtime make some further calls.
+        options.runtime_events |= EventGroup::Debug.bit();
         if self.sycl {
-            let debug = (format == SyclTraceFormat::Verbose).then_some(EventGroup::Debug);
             let groups = [EventGroup::Queue, EventGroup::Task, EventGroup::Diagnostic];
-            groups.into_iter().chain(debug).for_each(|group| options.runtime_events |= group.bit());
+            groups.into_iter().for_each(|group| options.runtime_events |= group.bit());
         }
         options
     }
