@@ -66,6 +66,17 @@ static void buffers() {
     std::printf("%d\n", host[COUNT - 1]);
 }
 
+// UR takes the corners of this copy as structs, by value.
+static void rectangle() {
+    sycl::queue queue;
+    std::vector<int> host(COUNT, 41), part(COUNT);
+    sycl::buffer<int, 2> buffer(host.data(), {16, 16});
+    queue.submit([&](sycl::handler &group) {
+        group.copy(sycl::accessor(buffer, group, sycl::range(4, 3), sycl::id(2, 1), sycl::read_only), part.data());
+    }).wait();
+    std::printf("%d\n", part[0]);
+}
+
 // A kernel on one queue waits for a host task on another, which ends only after a later copy.
 static void held() {
     sycl::queue first; // [first queue]
@@ -153,6 +164,7 @@ int main(int count, char **words) {
     std::string what = count > 1 ? words[1] : "";
     if (what == "usm") usm();
     else if (what == "buffers") buffers();
+    else if (what == "rectangle") rectangle();
     else if (what == "held") held();
     else if (what == "mistakes") mistakes();
     else if (what == "threads") threads(count > 2 ? std::stoi(words[2]) : 200);

@@ -94,10 +94,11 @@ fn all_three_formats_match_intels_tool_on_2026() {
 #[ignore = "needs cargo xtask test --all"]
 fn in_one_run_under_both_tools_even_the_addresses_match() {
     // On 2026.2, that tool would take the stream of UR's calls for itself.
-    for (release, mode) in [(OneApi::V2025, "--ur.call"), (OneApi::V2026, "--sycl")] {
+    let modes = [(OneApi::V2025, "--ur.call"), (OneApi::V2026, "--sycl")];
+    for ((release, mode), what) in modes.into_iter().flat_map(|it| [(it, "buffers"), (it, "rectangle")]) {
         let folder = Folder::new();
         let flags = [mode, "--sycl", "--print-format=verbose"];
-        let inner = real_sycl_trace(&flags, &release.program("events").arg("buffers"));
+        let inner = real_sycl_trace(&flags, &release.program("events").arg(what));
         let outer = acceltrace(&[
             "trace",
             "--sycl-events",
@@ -111,7 +112,7 @@ fn in_one_run_under_both_tools_even_the_addresses_match() {
         let real = outer.running(&inner).succeed().stdout;
         let [live, real] =
             [folder.read("out"), real].map(|printed| comparable(&printed, "41", is_id));
-        assert_alike(&live, &real, &format!("{release:?}"));
+        assert_alike(&live, &real, &format!("{release:?}, {what}"));
     }
 }
 
