@@ -95,7 +95,9 @@ fn all_three_formats_match_intels_tool_on_2026() {
 fn in_one_run_under_both_tools_even_the_addresses_match() {
     // On 2026.2, that tool would take the stream of UR's calls for itself.
     let modes = [(OneApi::V2025, "--ur.call"), (OneApi::V2026, "--sycl")];
-    for ((release, mode), what) in modes.into_iter().flat_map(|it| [(it, "buffers"), (it, "rectangle")]) {
+    for ((release, mode), what) in
+        modes.into_iter().flat_map(|it| [(it, "buffers"), (it, "rectangle")])
+    {
         let folder = Folder::new();
         let flags = [mode, "--sycl", "--print-format=verbose"];
         let inner = real_sycl_trace(&flags, &release.program("events").arg(what));
@@ -196,4 +198,53 @@ fn printing_a_trace_that_has_nothing_for_the_format_says_so() {
         &["--format text"],
     );
     trace.command(&["print", "--format", "compact", "--device"]).run().assert_exit(2);
+}
+
+/// Each UR call's name, and the names of the Level Zero calls between its braces.
+fn nesting_in(printed: &str) -> Vec<(String, Vec<String>)> {
+    let (mut calls, mut is_open) = (Vec::<(String, Vec<String>)>::new(), false);
+    for line in printed.lines() {
+        let name =
+            |tag| line.strip_prefix(tag).map(|rest: &str| rest.trim_end_matches('(').to_owned());
+        calls.extend(name("[UR] ").map(|name| (name, Vec::new())));
+        is_open = line == " {" || is_open && !line.starts_with("} .");
+        if let Some(inner) = name("*  [L0] ").filter(|_| is_open) {
+            calls.last_mut().unwrap().1.push(inner);
+        }
+    }
+    calls
+}
+
+#[test]
+#[ignore = "needs cargo xtask test --all"]
+fn level_zero_calls_stand_inside_the_ur_call_that_made_them() {
+    let program =
+        level_zero::Adapter::Second.running(OneApi::V2026.program("events").arg("buffers"));
+    let Recording { trace, .. } = &Recording::of(&program);
+    let mut by_depth = Vec::<(String, Vec<String>)>::new();
+    for call in trace.calls() {
+        match call.text("api") {
+            "ur" => by_depth.push((call.text("name").into(), Vec::new())),
+            _ if call["depth"] == 1 => {
+                by_depth.last_mut().unwrap().1.push(call.text("name").into())
+            }
+            _ => {}
+        }
+    }
+    let printed = trace.output(&["print", "--format", "compact"]);
+    assert_eq!(nesting_in(&printed), by_depth);
+    let fill = [
+        "zeCommandListAppendMemoryFill(",
+        "*     pattern_size: 4",
+        "*     size: 1024",
+        "*  ) ---> ZE_RESULT_SUCCESS",
+    ];
+    fill.into_iter().for_each(|line| assert_mentions(&printed, &[&format!("{line}\n")]));
+
+    let live = nesting_in(&ours(&["--ur.call", "--level_zero"], &program).succeed().stdout);
+    let (_, inside) = live.iter().find(|(name, _)| name == "urEnqueueMemBufferFill").unwrap();
+    assert!(inside.contains(&"zeCommandListAppendMemoryFill".into()), "{inside:?}");
+    let alone = ours(&["--level_zero"], &program).succeed().stdout;
+    assert!(alone.contains("\n[L0] zeCommandListAppendMemoryFill(\n") && !alone.contains("[UR]"));
+    assert!(!ours(&[], &program).succeed().stdout.contains("[L0]"));
 }
