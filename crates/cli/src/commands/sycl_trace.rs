@@ -106,8 +106,9 @@ impl Args {
             options.filter.excluded = vec!["*".into()];
         }
         suit(&mut options, format);
+        options.stacks = if self.verify { StackMode::Site } else { StackMode::None };
         if self.verify {
-            (options.filter, options.stacks) = (Filter::default(), StackMode::Site);
+            options.filter = Filter::default();
         }
         // As under that tool, XPTI is on in any case, which makes the runtime make some further calls.
         options.runtime_events |= EventGroup::Debug.bit();
