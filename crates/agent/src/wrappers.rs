@@ -3,8 +3,10 @@
 //! A wrapper takes and passes on whole registers and words of the stack, so what reaches the
 //! runtime is what the program sent, bit for bit.
 
-use crate::plan::Plan;
-use crate::subscribers;
+use std::cell::Cell;
+
+use crate::plan::{Plan, Status};
+use crate::{call, memory, subscribers};
 
 /// What all generated code names.
 pub mod prelude {
@@ -86,6 +88,62 @@ impl<const N: usize> Carrier for Words<N> {
     }
 }
 
+/// What the program calls. A cheap function also has short ways for a pause and for subscribers.
+macro_rules! entry {
+    (shared $index:literal ($($param:ident: $ty:ty),*)) => {
+        pub unsafe extern "C-unwind" fn wrapper<const ROUTE: usize>($($param: $ty),*) -> u64 {
+            // SAFETY: the program's call is passed on as it came.
+            unsafe { trace($($param,)* &ROUTES[ROUTE]) }
+        }
+    };
+    (inlined $index:literal ($($param:ident: $ty:ty),*)) => {
+        #[inline(never)]
+        #[allow(clippy::too_many_arguments)]
+        unsafe extern "C-unwind" fn bypass($($param: $ty,)* process: &$crate::process::Process) -> u64 {
+            $crate::thread::Thread::current_in(process).inspect(|thread| thread.writer.count(acceltrace_ring::Tally::Filtered, 1));
+            // SAFETY: as in `trace`.
+            unsafe { std::mem::transmute::<u64, unsafe extern "C-unwind" fn($($ty),*) -> u64>(ROUTES[0].next($index))($($param),*) }
+        }
+
+        #[inline(never)]
+        #[allow(clippy::too_many_arguments, unused_variables, unused_mut)]
+        unsafe extern "C-unwind" fn subscribed($($param: $ty,)* route: &'static Route) -> u64 {
+            let traced = |words: &[u64]| {
+                let mut words = words.iter().copied();
+                // SAFETY: the call is passed on as the user's subscribers have left it.
+                unsafe { trace($($param.passing(words.next().unwrap_or(0)),)* route) }
+            };
+            let runtime = runtime!(route $index ($($param: $ty),*));
+            $crate::wrappers::subscribed(&DESCRIPTION.0, &DESCRIPTION.1, route, &[$($param.word()),*], traced, &runtime)
+        }
+
+        pub unsafe extern "C-unwind" fn wrapper<const ROUTE: usize>($($param: $ty),*) -> u64 {
+            // SAFETY: the program's call is passed on as it came.
+            unsafe {
+                if $crate::subscribers::are_possible() {
+                    std::hint::cold_path();
+                    return subscribed($($param,)* &ROUTES[ROUTE]);
+                }
+                if ROUTE == 0 && $crate::wrappers::Hooked::can_be_bypassed(&DESCRIPTION.1) && let Some(process) = $crate::process::Process::paused() {
+                    return bypass($($param,)* process);
+                }
+                trace($($param,)* &ROUTES[ROUTE])
+            }
+        }
+    };
+}
+
+/// A closure that calls the runtime's own function with a call's words.
+macro_rules! runtime {
+    ($route:ident $index:literal ($($param:ident: $ty:ty),*)) => {
+        |words: &[u64]| {
+            let mut words = words.iter().copied();
+            // SAFETY: a wrapper is handed out only once its route has the runtime's function.
+            unsafe { std::mem::transmute::<u64, unsafe extern "C-unwind" fn($($ty),*) -> u64>($route.next($index))($($param.passing(words.next().unwrap_or(0))),*) }
+        }
+    };
+}
+
 macro_rules! wrappers {
     ($($index:literal $function:ident $name:literal $capture:ident ($($param:ident: $ty:ty),*) $plan:expr, $hook:expr;)*) => {
         $(#[allow(dead_code)] pub const $function: usize = $index;)*
@@ -105,30 +163,11 @@ macro_rules! wrappers {
             unsafe extern "C-unwind" fn trace($($param: $ty,)* route: &'static Route) -> u64 {
                 const _: () = assert!(DESCRIPTION.0.inputs.len() <= 9 && DESCRIPTION.0.outputs.len() <= 9);
                 #[allow(unused_variables, unused_mut)]
-                let runtime = |words: &[u64]| {
-                    let mut words = words.iter().copied();
-                    // SAFETY: a wrapper is handed out only once its route has the runtime's function.
-                    unsafe { std::mem::transmute::<u64, unsafe extern "C-unwind" fn($($ty),*) -> u64>(route.next($index))($($param.passing(words.next().unwrap_or(0))),*) }
-                };
+                let runtime = runtime!(route $index ($($param: $ty),*));
                 $capture(&DESCRIPTION.0, &DESCRIPTION.1, route, &[$($param.word()),*], &mut [$($param.word()),*], &runtime)
             }
 
-            #[inline(never)]
-            #[allow(clippy::too_many_arguments)]
-            unsafe extern "C-unwind" fn bypass($($param: $ty,)* process: &$crate::process::Process) -> u64 {
-                $crate::thread::Thread::current_in(process).inspect(|thread| thread.writer.count(acceltrace_ring::Tally::Filtered, 1));
-                // SAFETY: as in `trace`.
-                unsafe { std::mem::transmute::<u64, unsafe extern "C-unwind" fn($($ty),*) -> u64>(ROUTES[0].next($index))($($param),*) }
-            }
-
-            pub unsafe extern "C-unwind" fn wrapper<const ROUTE: usize>($($param: $ty),*) -> u64 {
-                if ROUTE == 0 && DESCRIPTION.0.cheap && $crate::wrappers::Hooked::can_be_bypassed(&DESCRIPTION.1) && let Some(process) = $crate::process::Process::paused() && !$crate::subscribers::are_possible() {
-                    // SAFETY: the program's call is passed on as it came.
-                    return unsafe { bypass($($param,)* process) };
-                }
-                // SAFETY: the program's call is passed on as it came.
-                unsafe { trace($($param,)* &ROUTES[ROUTE]) }
-            }
+            entry!($capture $index ($($param: $ty),*));
         })*
 
         /// The address of a function's wrapper on one route.
@@ -152,21 +191,13 @@ macro_rules! wrappers {
 /// Compiled anew for each cheap function, with its plan as a constant.
 #[inline(always)]
 pub fn inlined<H: Hooked>(
-    plan: &'static Plan,
+    plan: &Plan,
     hook: &H,
     route: &'static H::Route,
     given: &[u64],
     passed: &mut [u64],
     runtime: impl Fn(&[u64]) -> u64,
 ) -> u64 {
-    if subscribers::are_possible() {
-        std::hint::cold_path();
-        if subscribers::are_calling() {
-            return runtime(given);
-        } else if let Some(hooks) = subscribers::hooks_of(plan, subscribers::way_of(route)) {
-            return subscribers::around(hooks, plan, (hook, route), passed, runtime);
-        }
-    }
     hook.trace(plan, route, given, passed, runtime)
 }
 
@@ -180,5 +211,66 @@ pub fn shared<H: Hooked>(
     passed: &mut [u64],
     runtime: &dyn Fn(&[u64]) -> u64,
 ) -> u64 {
-    inlined(plan, hook, route, given, passed, runtime)
+    if subscribers::are_calling() {
+        return runtime(given);
+    }
+    let Some(hooks) = subscribers::hooks_of(plan, subscribers::way_of(route)) else {
+        return traced(plan, hook, route, given, passed, runtime);
+    };
+    // A status that goes through a parameter is seen here, since the program may not ask for it.
+    let status = Cell::new(0);
+    let runtime = |words: &[u64]| {
+        let returned = runtime(words);
+        if let Status::Through(param) = plan.status
+            && words[param] != 0
+        {
+            // SAFETY: it is the call's scratch, or a place that the runtime has just written.
+            let written = unsafe { memory::load(words[param]) };
+            status.set(if written == call::UNWRITTEN { 0 } else { written });
+        }
+        returned
+    };
+    subscribers::around(hooks, plan, subscribers::way_of(route), given, |given| {
+        passed.copy_from_slice(given);
+        let mut recorded =
+            |runtime: &dyn Fn(&[u64]) -> u64| traced(plan, hook, route, given, passed, runtime);
+        let Some(fault) = hooks.next_fault() else { return (recorded(&runtime), status.get()) };
+        (fault.inject(plan, given, &mut recorded, &runtime), fault.error.unwrap_or(status.get()))
+    })
+}
+
+#[inline(never)]
+fn traced<H: Hooked>(
+    plan: &Plan,
+    hook: &H,
+    route: &'static H::Route,
+    given: &[u64],
+    passed: &mut [u64],
+    runtime: &dyn Fn(&[u64]) -> u64,
+) -> u64 {
+    hook.trace(plan, route, given, passed, runtime)
+}
+
+/// A cheap function's call in a process that may have subscribers. `traced` is its own compiled
+/// capture, which serves all but faults and statuses that go through a parameter.
+#[inline(always)]
+pub fn subscribed<H: Hooked>(
+    plan: &'static Plan,
+    hook: &H,
+    route: &'static H::Route,
+    given: &[u64],
+    traced: impl Fn(&[u64]) -> u64,
+    runtime: &dyn Fn(&[u64]) -> u64,
+) -> u64 {
+    let way = subscribers::way_of(route);
+    if subscribers::are_calling() {
+        return runtime(given);
+    }
+    match subscribers::hooks_of(plan, way) {
+        None => traced(given),
+        Some(hooks) if hooks.has_faults() || matches!(plan.status, Status::Through(_)) => {
+            shared(plan, hook, route, given, &mut given.to_vec(), runtime)
+        }
+        Some(hooks) => subscribers::around(hooks, plan, way, given, |given| (traced(given), 0)),
+    }
 }

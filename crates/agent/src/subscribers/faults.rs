@@ -13,10 +13,11 @@ use crate::memory;
 use crate::plan::{Plan, Status};
 use crate::process::Process;
 use crate::thread::Thread;
-use crate::wrappers::Hooked;
 
 /// The way in of a call that goes no further.
 const REFUSED: u32 = 1 << 30;
+
+type Runtime<'a> = &'a dyn Fn(&[u64]) -> u64;
 
 #[derive(Clone, Copy, Default)]
 pub struct Fault {
@@ -25,15 +26,14 @@ pub struct Fault {
 }
 
 impl Hooks {
-    /// Counts a call, and gives what is due for it.
     #[inline(always)]
-    pub fn next_fault(&self) -> Option<Fault> {
-        if self.injections.is_empty() { None } else { self.count_call() }
+    pub fn has_faults(&self) -> bool {
+        !self.injections.is_empty()
     }
 
-    #[cold]
-    fn count_call(&self) -> Option<Fault> {
-        let all = Registry::get()?.injections;
+    /// Counts a call, and gives what is due for it.
+    pub fn next_fault(&self) -> Option<Fault> {
+        let all = Registry::get().filter(|_| self.has_faults())?.injections;
         let counts = (Process::get()?.injection_counts)
             .get_or_init(|| (0..all).map(|_| AtomicU64::new(0)).collect());
         let mut due = None::<Fault>;
@@ -49,21 +49,19 @@ impl Hooks {
 }
 
 impl Fault {
-    /// Makes a wrapped call.
+    /// Makes a wrapped call. `recorded` takes it through the runtime's hook, to a given runtime.
     #[cold]
-    #[inline(never)]
-    pub fn inject<H: Hooked>(
+    pub fn inject(
         self,
         plan: &Plan,
-        (hook, route): (&H, &'static H::Route),
         given: &[u64],
-        runtime: &dyn Fn(&[u64]) -> u64,
+        recorded: &mut dyn FnMut(Runtime) -> u64,
+        runtime: Runtime,
     ) -> u64 {
-        let passed = &mut given.to_vec();
         let Some(error) = self.error else {
             let thread = Thread::current();
             let (outside, is_due) = (thread.map(|thread| thread.depth.get()), Cell::new(true));
-            let returned = hook.trace(plan, route, given, passed, |words| {
+            let returned = recorded(&|words| {
                 if is_due.take() {
                     self.happen(thread.filter(|thread| Some(thread.depth.get()) > outside));
                 }
@@ -74,7 +72,7 @@ impl Fault {
             return returned;
         };
         // The runtime's hook is passed over, since it would act as if the call were being made.
-        let scratch = Scratch::default();
+        let (passed, scratch) = (&mut given.to_vec(), Scratch::default());
         let Some(mut call) = Call::enter(plan, REFUSED, given, passed, &scratch) else {
             return runtime(given);
         };

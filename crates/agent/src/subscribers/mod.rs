@@ -17,10 +17,8 @@ use registry::{Hooks, Registry};
 pub use registry::{are_configured, are_possible, forget};
 use visit::{Subject, Visit};
 
-use crate::call::{self, Call};
-use crate::memory;
-use crate::plan::{Plan, Status};
-use crate::wrappers::Hooked;
+use crate::call::Call;
+use crate::plan::Plan;
 
 /// What a thread is in the middle of: a function and the way that it came in, or one of these.
 type Doing = (u32, u32);
@@ -56,8 +54,8 @@ pub fn are_calling() -> bool {
 /// What is hooked to a call, unless it has come in by another way already.
 #[inline(always)]
 pub fn hooks_of(plan: &Plan, way: u32) -> Option<&'static Hooks> {
+    let hooks = are_possible().then(Registry::get)??.of_function(plan.function)?;
     let (function, outer_way) = DOING.get();
-    let hooks = Registry::get()?.of_function(plan.function)?;
     (function != plan.function || outer_way == way).then_some(hooks)
 }
 
@@ -66,43 +64,23 @@ pub fn way_of<Route>(route: &'static Route) -> u32 {
     std::ptr::from_ref(route) as u32 | 1
 }
 
-/// Makes a wrapped call with all that is hooked to it.
+/// Runs the prologues and epilogues around a wrapped call. `make` gets the words that the prologues
+/// have left, and gives what was returned and any status that went through a parameter.
 #[inline(always)]
-pub fn around<H: Hooked>(
+pub fn around(
     hooks: &'static Hooks,
     plan: &'static Plan,
-    (hook, route): (&H, &'static H::Route),
-    passed: &mut [u64],
-    runtime: impl Fn(&[u64]) -> u64,
+    way: u32,
+    given: &[u64],
+    make: impl FnOnce(&[u64]) -> (u64, i32),
 ) -> u64 {
     let _outer = Restore(DOING.get());
     let mut visit = Visit::new(hooks, true);
-    visit.set_call(plan, passed);
+    visit.set_call(plan, given);
     visit.run_prologues();
-    DOING.set((plan.function, way_of(route)));
-    let given = &*visit.words(passed.len());
-    passed.copy_from_slice(given);
-
-    let status = Cell::new(0);
-    let runtime = |words: &[u64]| {
-        let returned = runtime(words);
-        if let Status::Through(param) = plan.status
-            && words[param] != 0
-        {
-            // SAFETY: it is the call's scratch, or a place that the runtime has just written.
-            let written = unsafe { memory::load(words[param]) };
-            status.set(if written == call::UNWRITTEN { 0 } else { written });
-        }
-        returned
-    };
-    let returned = match hooks.next_fault() {
-        None => hook.trace(plan, route, given, passed, runtime),
-        Some(fault) => {
-            status.set(fault.error.unwrap_or(0));
-            fault.inject(plan, (hook, route), given, &runtime)
-        }
-    };
-    visit.run_epilogues(returned, status.get())
+    DOING.set((plan.function, way));
+    let (returned, status) = make(visit.words(given.len()));
+    visit.run_epilogues(returned, status)
 }
 
 fn hooks_of_event(kind: EventKind) -> Option<&'static Hooks> {
@@ -134,7 +112,7 @@ impl Watched {
     /// Runs the prologues, which cannot change the call. `way` is even.
     #[inline(always)]
     pub fn begin(plan: &'static Plan, way: u32, given: &[u64]) -> Option<Box<Self>> {
-        let hooks = are_possible().then(|| hooks_of(plan, way)).flatten()?;
+        let hooks = hooks_of(plan, way)?;
         Some(Self::with(hooks, plan, way, given))
     }
 

@@ -239,11 +239,16 @@ fn a_launch_that_is_made_to_fail_awaits_no_record() {
 #[test]
 fn a_subscriber_changes_a_struct_that_is_passed_by_value_and_a_fault_keeps_a_launch_back() {
     let program = Rocm::with_sdk(7).scenario("each");
-    let changed = crate::subscribers::showing(program.clone().env("SET", "8"), "hipLaunchKernel", "dimBlocks.x");
+    let changed = crate::subscribers::showing(
+        program.clone().env("SET", "8"),
+        "hipLaunchKernel",
+        "dimBlocks.x",
+    );
     assert_eq!(changed.run.all_shown("hipLaunchKernel"), [64; 3]);
     assert_eq!(changed.trace.device_ops()[0]["local_size"], json!([8, 1, 1]));
 
-    let failed = Recording::with(&["--inject=hipModuleLaunchKernel:error=hipErrorLaunchFailure"], &program);
+    let failed =
+        Recording::with(&["--inject=hipModuleLaunchKernel:error=hipErrorLaunchFailure"], &program);
     failed.trace.assert_complete();
     let mut expected = changed.trace.kernel_counts();
     assert_eq!(expected.remove("from_module"), Some(1));
