@@ -50,6 +50,6 @@ pub fn measure(harness: &Harness) -> Result<Table> {
         table.row(&format!("{name}: ns over an empty callback"), target, over(1));
     }
     table.note("In the second row of each pair, `untraced` has roctracer call an empty callback.");
-    table.note("A launch also takes its call site, which is most of its cost.");
+    table.note("A launch also takes its call site, and is set aside for its device record.");
     Ok(table)
 }

@@ -120,9 +120,9 @@ pub fn start(process: &'static Process, state: &State, sdk_is_starting: bool) {
 }
 
 fn read_clocks(thread: &Thread) -> Option<[u64; 2]> {
-    let tracer = tracer()?;
     // roctracer's clock stands at zero until HSA has started.
-    Some(read_both(|| tracer.now(), thread.clock)).filter(|[theirs, _]| *theirs != 0)
+    let tracer = tracer().filter(|tracer| tracer.now() != 0)?;
+    Some(read_both(|| tracer.now(), thread.clock))
 }
 
 /// Makes sure of a reading from before the operation that is being launched.
