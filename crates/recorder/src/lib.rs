@@ -19,6 +19,7 @@ mod progress;
 mod ranges;
 mod recover;
 mod remote;
+mod replays;
 mod reports;
 mod rounds;
 mod run;

@@ -66,6 +66,17 @@ static void buffers() {
     std::printf("%d\n", host[COUNT - 1]);
 }
 
+// UR takes the corners of this copy as structs, by value.
+static void rectangle() {
+    sycl::queue queue;
+    std::vector<int> host(COUNT, 41), part(COUNT);
+    sycl::buffer<int, 2> buffer(host.data(), {16, 16});
+    queue.submit([&](sycl::handler &group) {
+        group.copy(sycl::accessor(buffer, group, sycl::range(4, 3), sycl::id(2, 1), sycl::read_only), part.data());
+    }).wait();
+    std::printf("%d\n", part[0]);
+}
+
 // A kernel on one queue waits for a host task on another, which ends only after a later copy.
 static void held() {
     sycl::queue first; // [first queue]
@@ -100,7 +111,7 @@ static void mistakes() {
     AddOne add(queue);
     int *data = sycl::malloc_shared<int>(COUNT, queue);
     try {
-        queue.submit([&](sycl::handler &group) { add(group, data, 1 << 20); }); // [huge groups]
+        queue.submit([&](sycl::handler &group) { add(group, data, 1 << 16); }); // [huge groups]
     } catch (const sycl::exception &) {
         std::puts("too large");
     }
@@ -132,6 +143,11 @@ static void threads(int rounds) {
     for (std::thread &worker : workers) worker.join();
 }
 
+static void leak() {
+    sycl::queue queue;
+    std::printf("%d\n", sycl::malloc_shared<int>(COUNT, queue) != nullptr); // [leaked]
+}
+
 // It waits for ever.
 static void stuck() {
     sycl::queue queue;
@@ -148,9 +164,11 @@ int main(int count, char **words) {
     std::string what = count > 1 ? words[1] : "";
     if (what == "usm") usm();
     else if (what == "buffers") buffers();
+    else if (what == "rectangle") rectangle();
     else if (what == "held") held();
     else if (what == "mistakes") mistakes();
     else if (what == "threads") threads(count > 2 ? std::stoi(words[2]) : 200);
+    else if (what == "leak") leak();
     else if (what == "stuck") stuck();
     else return 2;
 }

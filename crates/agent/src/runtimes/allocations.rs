@@ -7,7 +7,7 @@ use acceltrace_ring::record::Launch;
 
 use crate::guard::lock;
 
-/// The start and size of each live SVM allocation, and each USM one that is not the host's.
+/// The start and size of each live allocation that is not the host's.
 #[derive(Default)]
 pub struct Allocations(Mutex<BTreeMap<u64, u64>>);
 
@@ -20,12 +20,13 @@ impl Allocations {
         lock(&self.0).map(|mut sizes| sizes.remove(&start));
     }
 
-    pub fn direction(&self, from: u64, to: u64) -> u8 {
+    /// An end with no pointer is on the device.
+    pub fn direction(&self, from: Option<u64>, to: Option<u64>) -> u8 {
         let Some(sizes) = lock(&self.0) else { return Launch::NO_DIRECTION };
         let on_device = |pointer| {
             sizes.range(..=pointer).next_back().is_some_and(|(start, size)| pointer - start < *size)
         };
-        match (on_device(from), on_device(to)) {
+        match (from.is_none_or(on_device), to.is_none_or(on_device)) {
             (false, true) => Launch::HOST_TO_DEVICE,
             (true, false) => Launch::DEVICE_TO_HOST,
             (true, true) => Launch::DEVICE_TO_DEVICE,

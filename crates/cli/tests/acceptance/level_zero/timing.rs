@@ -1,0 +1,107 @@
+//! Device times, held against the test driver's own log.
+
+use serde_json::json;
+
+use super::{assert_at, assert_lasted, assert_timed, record_with_log, scenario};
+use crate::support::*;
+
+/// Those that every loader can run, and that lose nothing.
+pub const SCENARIOS: [&str; 10] = [
+    "no_events",
+    "host_resets",
+    "device_resets",
+    "no_resets",
+    "counters",
+    "one_run_at_a_time",
+    "overlapping_runs",
+    "reset_by_another_list",
+    "in_order_runs",
+    "refusals",
+];
+
+#[test]
+fn every_kind_of_list_and_event_is_timed_without_waiting_for_the_device() {
+    for name in SCENARIOS {
+        eprintln!("{name}");
+        assert_timed(&scenario(name));
+    }
+}
+
+#[test]
+fn a_launch_has_its_sizes_its_device_and_its_line() {
+    let Recording { trace, .. } = &Recording::of(&scenario("no_events"));
+    let op = &trace.device_ops()[0];
+    assert_has(op, json!({"name": "sleep", "global_size": [128, 4, 1], "local_size": [32, 2, 1]}));
+    assert_at(&op["site"], "timing.c", "launch");
+    assert_mentions(&trace.output(&["summary"]), &["Test device"]);
+    assert_eq!(trace.leaves().values().sum::<u64>(), 12);
+}
+
+#[test]
+fn a_command_of_a_regular_list_has_the_lines_that_appended_and_executed_it() {
+    let recording = Recording::of(&scenario("in_order_runs"));
+    for op in recording.trace.device_ops() {
+        assert_at(&op["site"], "timing.c", "execute");
+        assert_at(&op["captured"]["site"], "timing.c", "launch");
+    }
+    assert_eq!(recording.trace.kernel_counts(), counts([("sleep", 24)]));
+}
+
+#[test]
+fn copies_and_fills_have_their_bytes_and_directions() {
+    let recording = assert_timed(&scenario("transfers"));
+    assert_eq!(recording.run.shown("sum"), 4096 + 100 + 64);
+    assert_has(
+        &recording.trace.device_ops().into(),
+        json!([
+            {"kind": "copy", "direction": "host_to_device", "bytes": 4096},
+            {"kind": "fill", "bytes": 100},
+            {"kind": "copy", "direction": "device_to_device", "bytes": 64},
+            {"kind": "copy", "direction": "device_to_host", "bytes": 2048},
+        ]),
+    );
+}
+
+#[test]
+fn times_hold_across_a_wrap_of_the_timer_and_a_lap_with_no_wait() {
+    let ops = assert_timed(&scenario("wrap")).trace.device_ops();
+    for pair in ops.windows(2) {
+        let gap = pair[1].int("start_ns") - pair[0].int("end_ns");
+        assert!((-100_000..3_000_000_000).contains(&gap), "{pair:?}");
+    }
+    assert!(ops[0].int("start_ns") - ops[0].int("launch_start_ns") < 3_000_000_000, "{ops:?}");
+}
+
+#[test]
+fn what_cannot_be_timed_is_counted_and_gets_no_other_commands_times() {
+    for (name, timed) in [("shared_events", &[0][..]), ("copy_engine_runs", &[0, 4])] {
+        let (recording, log) = record_with_log(&[], &scenario(name));
+        let (ops, health) = (recording.trace.device_ops(), recording.trace.health());
+        assert_eq!(ops.len(), log.len());
+        timed.iter().for_each(|&index| assert_lasted(&ops[index], &log[index]));
+        assert_has(&health, json!({"untimed_device_ops": log.len() - timed.len()}));
+    }
+}
+
+#[test]
+fn threads_lose_no_launch() {
+    let (recording, log) = record_with_log(&[], &scenario("threads"));
+    assert_eq!(recording.trace.kernel_counts(), counts([("nothing", log.len() as u64)]));
+    assert_eq!(log.len(), 6000);
+    recording.trace.assert_complete();
+}
+
+#[test]
+fn a_killed_program_keeps_what_it_waited_for_and_names_what_never_ran() {
+    let recording = Recording::however_it_ends(&[], &scenario("killed"));
+    assert_eq!(recording.trace.kernel_counts(), counts([("sleep", 1)]));
+    assert_has(&recording.trace.health(), json!({"unfinished_device_ops": 1}));
+}
+
+#[test]
+fn a_paused_recording_changes_nothing() {
+    for name in ["counters", "overlapping_runs"] {
+        let (recording, _) = record_with_log(&["--paused"], &scenario(name));
+        assert_eq!(recording.trace.device_ops().len(), 0);
+    }
+}
