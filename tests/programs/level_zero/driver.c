@@ -5,6 +5,8 @@
 // With TEST_DRIVER_LOG=FILE, each kernel, copy and fill is logged there with its true duration;
 // but none of 32 bytes, which is a tracer moving a timestamp.
 //
+// With TEST_DRIVER_NO_TIMER, it reports a timer resolution of zero, as Intel's null driver does.
+//
 // Any bytes make a module, unless they start with "error". A kernel's name says what it does:
 //   add(int *values, int amount)   adds to one value for each work item
 //   report(uint32_t *six)          writes the group size and then the group count that it got
@@ -21,5 +23,7 @@
 #include "driver/memory.h"
 
 #include "driver/lists.h"
+
+#include "driver/graphs.h"
 
 #include "driver/tables.h"

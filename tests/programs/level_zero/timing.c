@@ -320,6 +320,62 @@ static void newer_functions(void) {
     CHECK(zeKernelDestroy(kernel));
 }
 
+#pragma weak zeCommandListCreateCloneExp
+static void clones(void) {
+    ze_command_queue_handle_t queue = queue_of(COMPUTE_GROUP);
+    ze_command_list_handle_t lists[2] = {gated(regular_list(COMPUTE_GROUP, ZE_COMMAND_LIST_FLAG_EXP_CLONEABLE))};
+    launch(lists[0], NULL);
+    CHECK(zeCommandListClose(lists[0]));
+    CHECK(zeCommandListCreateCloneExp(lists[0], &lists[1]));
+    for (int round = 0; round < ROUNDS; round++) execute(queue, 1, &lists[round % 2]);
+    finish_queue(queue, 2, lists);
+}
+
+// One run as it was recorded, and one with another event.
+#pragma weak zeCommandListGetNextCommandIdExp
+#pragma weak zeCommandListUpdateMutableCommandSignalEventExp
+static void mutable_list(void) {
+    ze_command_queue_handle_t queue = queue_of(COMPUTE_GROUP);
+    ze_mutable_command_list_exp_desc_t mutable = {ZE_STRUCTURE_TYPE_MUTABLE_COMMAND_LIST_EXP_DESC};
+    ze_command_list_desc_t desc = {ZE_STRUCTURE_TYPE_COMMAND_LIST_DESC, &mutable, .flags = ZE_COMMAND_LIST_FLAG_IN_ORDER};
+    ze_command_list_handle_t list;
+    ze_event_handle_t first = plain_event(), second = plain_event();
+    uint64_t id;
+    CHECK(zeCommandListCreate(context, device, &desc, &list));
+    CHECK(zeCommandListGetNextCommandIdExp(list, &(ze_mutable_command_id_exp_desc_t){0}, &id));
+    launch(list, first);
+    CHECK(zeCommandListClose(list));
+    execute(queue, 1, &list);
+    CHECK(zeCommandQueueSynchronize(queue, FOREVER));
+    CHECK(zeEventHostReset(first));
+    CHECK(zeCommandListUpdateMutableCommandSignalEventExp(list, id, second));
+    execute(queue, 1, &list);
+    finish_queue(queue, 1, &list);
+    printf("first=%d\nsecond=%d\n", zeEventQueryStatus(first), zeEventQueryStatus(second));
+}
+
+// A graph of two kernels runs three times, and then one kernel by itself.
+#pragma weak zeCommandListAppendGraphExt
+#pragma weak zeCommandListBeginGraphCaptureExt
+#pragma weak zeCommandListEndGraphCaptureExt
+#pragma weak zeExecutableGraphDestroyExt
+#pragma weak zeGraphDestroyExt
+#pragma weak zeGraphInstantiateExt
+static void graphs(void) {
+    ze_command_list_handle_t list = immediate_list(COMPUTE_GROUP, ZE_COMMAND_QUEUE_FLAG_IN_ORDER, ASYNCHRONOUS);
+    ze_graph_handle_t graph;
+    ze_executable_graph_handle_t executable;
+    CHECK(zeCommandListBeginGraphCaptureExt(list, NULL));
+    launch(list, NULL), launch(list, NULL);
+    CHECK(zeCommandListEndGraphCaptureExt(list, NULL, &graph));
+    CHECK(zeGraphInstantiateExt(graph, NULL, &executable));
+    for (int round = 0; round < 3; round++) CHECK(zeCommandListAppendGraphExt(list, executable, NULL, NULL, 0, NULL));
+    launch(list, NULL);
+    finish(list);
+    CHECK(zeExecutableGraphDestroyExt(executable));
+    CHECK(zeGraphDestroyExt(graph));
+}
+
 int main(int count, char **words) {
     set_up();
     gate = plain_event(), done = plain_event();
@@ -333,7 +389,7 @@ int main(int count, char **words) {
         SCENARIO(no_resets), SCENARIO(counters), SCENARIO(shared_events), SCENARIO(one_run_at_a_time),
         SCENARIO(overlapping_runs), SCENARIO(reset_by_another_list), SCENARIO(in_order_runs),
         SCENARIO(copy_engine_runs), SCENARIO(refusals), SCENARIO(wrap), SCENARIO(threads), SCENARIO(killed),
-        SCENARIO(newer_functions)};
+        SCENARIO(newer_functions), SCENARIO(clones), SCENARIO(mutable_list), SCENARIO(graphs)};
     run_scenario(all, words[1]);
     while (event_count--) {
         CHECK(zeEventDestroy(events[event_count]));

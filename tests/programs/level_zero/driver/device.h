@@ -7,6 +7,7 @@ static struct _zes_temp_handle_t { int unused[8]; } the_sensor;
 // Kernel timestamps wrap every 3.5 s, and first a third of a second after the start.
 enum { TIMER_HZ = 19200000, KERNEL_BITS = 26, GLOBAL_BITS = 36 };
 static uint64_t started_ns;
+static bool has_no_timer;
 
 static uint64_t nanoseconds(clockid_t clock) {
     struct timespec now;
@@ -14,7 +15,10 @@ static uint64_t nanoseconds(clockid_t clock) {
     return now.tv_sec * 1000000000ull + now.tv_nsec;
 }
 
-__attribute__((constructor)) static void start(void) { started_ns = nanoseconds(CLOCK_MONOTONIC_RAW); }
+__attribute__((constructor)) static void start(void) {
+    started_ns = nanoseconds(CLOCK_MONOTONIC_RAW);
+    has_no_timer = getenv("TEST_DRIVER_NO_TIMER");
+}
 
 static uint64_t timer_at(uint64_t ns, int bits) {
     uint64_t ticks = (ns - started_ns) * (TIMER_HZ / 100000) / 10000;
@@ -81,6 +85,7 @@ static ze_result_t DeviceGetProperties(ze_device_handle_t device, ze_device_prop
         .maxMemAllocSize = 1 << 30, .numThreadsPerEU = 1, .physicalEUSimdWidth = 8, .numEUsPerSubslice = 1,
         .numSubslicesPerSlice = 1, .numSlices = 1, .timerResolution = in_hz ? TIMER_HZ : 1000000000 / TIMER_HZ,
         .timestampValidBits = GLOBAL_BITS, .kernelTimestampValidBits = KERNEL_BITS, .name = "Test device"};
+    if (has_no_timer) answer->timerResolution = 0;
     ze_device_ip_version_ext_t *ip = in_chain(answer->pNext, ZE_STRUCTURE_TYPE_DEVICE_IP_VERSION_EXT);
     if (ip) ip->ipVersion = 1234;
     return ZE_RESULT_SUCCESS;

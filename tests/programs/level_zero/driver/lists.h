@@ -94,7 +94,7 @@ static ze_result_t append(ze_command_list_handle_t list, struct command command,
     command.events = calloc(wait_count + subject_count + 1, sizeof(struct use));
     for (uint32_t index = 0; index < wait_count + subject_count; index++)
         command.events[index].event = index < wait_count ? waits[index] : subjects[index - wait_count];
-    if (list->immediate) {
+    if (list->immediate && !list->capturing) {
         submit(&list->engine, &command);
         free(command.events);
         return list->synchronous ? drain(&list->engine, UINT64_MAX) : ZE_RESULT_SUCCESS;

@@ -118,7 +118,7 @@ struct _ze_command_queue_handle_t {
 struct _ze_command_list_handle_t {
     OBJECT;
     uint32_t ordinal;
-    bool immediate, synchronous, in_order, closed;
+    bool immediate, synchronous, in_order, closed, capturing;
     struct command *commands;
     size_t count;
     int running;

@@ -41,9 +41,15 @@ TABLE(ze, CommandList, command_list, HAS(CommandList, Create), HAS(CommandList, 
       HAS(CommandList, AppendWaitOnEvents), HAS(CommandList, AppendEventReset),
       HAS(CommandList, AppendQueryKernelTimestamps), HAS(CommandList, AppendLaunchKernel),
       SINCE(6, HostSynchronize, CommandListHostSynchronize),
-      SINCE(14, AppendLaunchKernelWithArguments, CommandListAppendLaunchKernelWithArguments))
+      SINCE(14, AppendLaunchKernelWithArguments, CommandListAppendLaunchKernelWithArguments),
+      SINCE(17, BeginGraphCaptureExt, CommandListBeginGraphCaptureExt),
+      SINCE(17, EndGraphCaptureExt, CommandListEndGraphCaptureExt), SINCE(17, AppendGraphExt, CommandListAppendGraphExt))
+TABLE(ze, Graph, graph, HAS(Graph, InstantiateExt), HAS(Graph, DestroyExt))
+TABLE(ze, ExecutableGraph, executable_graph, HAS(ExecutableGraph, DestroyExt))
 TABLE(ze, CommandListExp, command_list_exp,
-      SINCE(9, ImmediateAppendCommandListsExp, CommandListImmediateAppendCommandListsExp))
+      SINCE(9, ImmediateAppendCommandListsExp, CommandListImmediateAppendCommandListsExp),
+      HAS(CommandList, CreateCloneExp), HAS(CommandList, GetNextCommandIdExp),
+      SINCE(10, UpdateMutableCommandSignalEventExp, CommandListUpdateMutableCommandSignalEventExp))
 TABLE(ze, EventPool, event_pool, HAS(EventPool, Create), HAS(EventPool, Destroy),
       SINCE(9, GetFlags, EventPoolGetFlags))
 TABLE(ze, Event, event, HAS(Event, Create), HAS(Event, Destroy), HAS(Event, HostSignal), HAS(Event, HostSynchronize),

@@ -56,6 +56,22 @@ fn the_new_loader_is_traced_with_its_newer_functions() {
 
 #[test]
 #[ignore = "needs cargo xtask test --all"]
+fn clones_are_timed_and_changed_lists_and_graphs_say_what_they_lack() {
+    assert_timed(&on_new_loader(scenario("clones")));
+
+    let (changed, log) = record_with_log(&[], &on_new_loader(scenario("mutable_list")));
+    super::assert_lasted(&changed.trace.device_ops()[0], &log[0]);
+    assert_has(&changed.trace.health(), json!({"complete": false, "untimed_device_ops": 1}));
+
+    let (graphs, log) = record_with_log(&[], &on_new_loader(scenario("graphs")));
+    let (ops, whole) = (graphs.trace.device_ops(), json!({"kind": "other", "state": "finished"}));
+    assert_has(&ops.clone().into(), json!([whole, whole, whole, {"kind": "kernel"}]));
+    super::assert_lasted(&ops[3], &log[6]);
+    assert_mentions(&graphs.trace.notes(), &["graph was being captured"]);
+}
+
+#[test]
+#[ignore = "needs cargo xtask test --all"]
 fn intels_validation_layer_accepts_what_the_agent_adds() {
     // It takes every immediate list to be closed, so these have none.
     for name in ["one_run_at_a_time", "overlapping_runs", "reset_by_another_list"] {

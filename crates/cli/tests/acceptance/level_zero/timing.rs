@@ -84,6 +84,14 @@ fn what_cannot_be_timed_is_counted_and_gets_no_other_commands_times() {
 }
 
 #[test]
+fn a_driver_with_no_timer_gives_counts_and_a_note() {
+    let program = scenario("no_events").env("TEST_DRIVER_NO_TIMER", "1");
+    let (recording, log) = record_with_log(&[], &program);
+    assert_has(&recording.trace.health(), json!({"untimed_device_ops": log.len()}));
+    assert_mentions(&recording.trace.notes(), &["no timer"]);
+}
+
+#[test]
 fn threads_lose_no_launch() {
     let (recording, log) = record_with_log(&[], &scenario("threads"));
     assert_eq!(recording.trace.kernel_counts(), counts([("nothing", log.len() as u64)]));

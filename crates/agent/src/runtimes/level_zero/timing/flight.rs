@@ -282,6 +282,6 @@ impl Flight {
         self.turns
             .retain(|_, turns| turns.waiting.iter().all(|it| self.lanes.contains_key(&it.lane)));
         self.confused.retain(|_, lane| self.lanes.contains_key(lane));
-        self.stocks.remove(&context).map(Stock::destroy);
+        self.stocks.remove(&context).into_iter().for_each(Stock::destroy);
     }
 }

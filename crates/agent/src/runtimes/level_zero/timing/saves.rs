@@ -153,8 +153,8 @@ impl Flight {
         loop {
             let lane = self.lanes.get_mut(&id)?;
             let engine = lane.engine;
-            // SAFETY: the event is the agent's own.
             let is_done = |save: &Save| {
+                // SAFETY: the event is the agent's own.
                 unsafe { engine.route.call(ze::zeEventQueryStatus, [save.done]) }.is_some()
             };
             // One that is passed over was part of an execution that the driver refused.

@@ -94,8 +94,6 @@ impl Stock {
             let words = [self.context, desc.address(), size, SLOT_BYTES];
             // SAFETY: the context lives until `destroy`.
             let chunk = unsafe { self.route.make(ze::zeMemAllocHost, &words) }?;
-            // Intel's null driver hands out addresses with nothing behind them.
-            memory::read_bytes(chunk, size as usize)?;
             self.chunks.push(chunk);
             self.unused = chunk..chunk + size;
         }

@@ -24,7 +24,7 @@ impl Timer {
         // Drivers from before version 1.2 answer in nanoseconds, whatever they are asked for.
         let nanos_per_tick = match resolution {
             0 => return None,
-            ..10_000 => resolution as f64,
+            1..10_000 => resolution as f64,
             hertz => 1e9 / hertz as f64,
         };
         let mask = u64::MAX.checked_shr(64 - bits.min(64))?;
