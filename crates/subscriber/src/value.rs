@@ -29,6 +29,7 @@ macro_rules! numbers {
     ($($($ty:ty),* = $kind:ident, |$bits:ident| $from:expr, |$it:ident| $to:expr;)*) => {$($(
         impl sealed::Sealed for $ty {}
 
+        #[allow(clippy::useless_conversion, clippy::unnecessary_fallible_conversions)]
         impl FromValue for $ty {
             const KIND: u32 = abi::$kind;
 

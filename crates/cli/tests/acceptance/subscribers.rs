@@ -149,7 +149,8 @@ fn what_is_wrong_with_a_subscriber_is_said_before_the_program_starts() {
     let (mine, folder) = (for_tests(&[]), Folder::new());
     let (newer, plain) = (for_tests(&["-DOTHER_VERSION=2"]), runtimes::system_loader());
     let [in_c, in_rust] = examples("group_size", &folder);
-    let cases: [(&[&str], &[(&str, &str)], &str); 13] = [
+    type Variables<'a> = &'a [(&'a str, &'a str)];
+    let cases: [(&[&str], Variables, &str); 13] = [
         (&["libnowhere.so"], &[], "libnowhere.so: cannot open"),
         (&[&plain], &[], "no subscriber"),
         (&[&newer], &[], "interface version 2, and this acceltrace has version 1"),
