@@ -106,13 +106,15 @@ impl Args {
             options.filter.excluded = vec!["*".into()];
         }
         suit(&mut options, format);
+        options.stacks = if self.verify { StackMode::Site } else { StackMode::None };
         if self.verify {
-            (options.filter, options.stacks) = (Filter::default(), StackMode::Site);
+            options.filter = Filter::default();
         }
+        // As under that tool, XPTI is on in any case, which makes the runtime make some further calls.
+        options.runtime_events |= EventGroup::Debug.bit();
         if self.sycl {
-            let debug = (format == SyclTraceFormat::Verbose).then_some(EventGroup::Debug);
             let groups = [EventGroup::Queue, EventGroup::Task, EventGroup::Diagnostic];
-            groups.into_iter().chain(debug).for_each(|group| options.runtime_events |= group.bit());
+            groups.into_iter().for_each(|group| options.runtime_events |= group.bit());
         }
         options
     }
