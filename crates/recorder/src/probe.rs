@@ -18,7 +18,7 @@ pub struct Found {
 }
 
 pub fn probe() -> Vec<Found> {
-    let untraced = [("Level Zero", c"libze_loader.so.1"), ("SYCL", c"libsycl.so")];
+    let untraced = [("SYCL", c"libsycl.so")];
     let untraced = untraced.into_iter().filter_map(|(name, file)| {
         let (library, advice) = (
             Some(Library::open(file)?.path()),
@@ -26,7 +26,7 @@ pub fn probe() -> Vec<Found> {
         );
         Some(Found { name: name.into(), api: None, library, devices: Vec::new(), advice })
     });
-    [opencl()].into_iter().chain(cuda()).chain(hip()).chain(untraced).collect()
+    [opencl()].into_iter().chain(level_zero()).chain(cuda()).chain(hip()).chain(untraced).collect()
 }
 
 /// CUDA and HIP have the same two functions for this.
@@ -58,6 +58,48 @@ fn hip() -> Option<Found> {
         advice: devices.is_empty().then(|| advice.into()),
         devices,
     })
+}
+
+fn level_zero() -> Option<Found> {
+    let loader = Library::open(c"libze_loader.so.1")?;
+    let devices = level_zero_devices(&loader);
+    let advice = "the loader finds no device. For an Intel GPU, install its driver (Debian and \
+         Ubuntu: libze-intel-gpu1), and check that you can open /dev/dri/renderD*";
+    Some(Found {
+        name: "Level Zero".into(),
+        api: Some("level_zero".into()),
+        library: Some(loader.path()),
+        advice: devices.is_empty().then(|| advice.into()),
+        devices,
+    })
+}
+
+fn level_zero_devices(loader: &Library) -> Vec<String> {
+    /// `ze_device_properties_t`, with its tag.
+    #[repr(C, align(8))]
+    struct Properties(u32, [u32; 27], [u8; 256]);
+    const DEVICE_PROPERTIES: u32 = 3;
+    let (mut drivers, mut count, mut names) = ([0usize; 16], 16u32, Vec::new());
+    // SAFETY: each array is as long as it is said to be, and each handle is the loader's own.
+    unsafe {
+        let words = [&raw mut count as usize, drivers.as_mut_ptr() as usize, 0, 0, 0];
+        let _ = loader.succeeds(c"zeInit", [0; 5]) && loader.succeeds(c"zeDriverGet", words);
+        for driver in drivers.into_iter().take_while(|&driver| driver != 0) {
+            let (mut devices, mut count) = ([0usize; 64], 64u32);
+            let words = [driver, &raw mut count as usize, devices.as_mut_ptr() as usize, 0, 0];
+            loader.succeeds(c"zeDeviceGet", words);
+            for device in devices.into_iter().take_while(|&device| device != 0) {
+                let mut answer = Properties(DEVICE_PROPERTIES, [0; _], [0; _]);
+                loader.succeeds(
+                    c"zeDeviceGetProperties",
+                    [device, &raw mut answer as usize, 0, 0, 0],
+                );
+                let name = CStr::from_bytes_until_nul(&answer.2);
+                names.extend(name.map(|name| name.to_string_lossy().into_owned()));
+            }
+        }
+    }
+    names
 }
 
 fn cuda() -> Option<Found> {

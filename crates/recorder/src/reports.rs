@@ -72,6 +72,11 @@ impl Reports {
         }
     }
 
+    /// Where a node was captured, if that is known.
+    pub fn capture(&mut self, process: ProcessId, node: u64) -> (StackId, RangeId) {
+        (node != 0).then(|| self.captures.get((process, node))).flatten().unwrap_or_default()
+    }
+
     pub fn end(&mut self, process: ProcessId, ticks: Ticks) {
         self.all_reported.push((process, ticks));
     }
@@ -131,8 +136,7 @@ impl Decoder {
                 RawOp::launched_by(&unknown, report.operation, OpKind::Other, start)
             }
         };
-        let capture = (report.node != 0).then(|| self.reports.captures.get((process, report.node)));
-        let (capture_stack, capture_range) = capture.flatten().unwrap_or_default();
+        let (capture_stack, capture_range) = self.reports.capture(process, report.node);
         let (kind, launched) = (kind_of(report.kind), DeviceNanos(launch.launch_start.0));
         let times = DeviceTimes { queued: launched, submitted: launched, start, end };
         let kernel = self.kernels.name_at(process, report.kernel, seen);

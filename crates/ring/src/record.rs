@@ -296,6 +296,12 @@ bodies! {
     52 Borrow {
         loan: u64,
     }
+
+    /// The open call runs a command that the call of a [`GraphNode`] had put in a list.
+    68 Replay {
+        launch: Launch,
+        node: u64,
+    }
 }
 
 /// An address in a module, a line in a Python function, or with neither id a bare address.

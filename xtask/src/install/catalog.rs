@@ -23,6 +23,9 @@ pub const ONEAPI_2026: Venv =
 pub const ONEAPI_2025: Conda =
     Conda { name: "oneapi-2025", packages: &["dpcpp_impl_linux-64=2025.3.2"] };
 
+/// A current Level Zero loader, with its tracing and validation layers.
+pub const LEVEL_ZERO_LOADER: Conda = Conda { name: "ze-loader", packages: &["level-zero=1.33.1"] };
+
 /// AMD's HIP and HSA runtimes, which run without a GPU.
 pub const HIP_RUNTIME: Conda = Conda { name: "hip", packages: &["hip-runtime-amd=6.3.3"] };
 
@@ -64,6 +67,8 @@ pub const QUICK_TESTS: &[Needs] = &[
             ],
         }],
     },
+    // Level Zero's loader.
+    Needs { packages: &["libze1"], venvs: &[] },
     Needs { packages: &[], venvs: &[Venv { name: "pytest", requirements: &[PYTEST] }] },
     // CUDA: headers for the stand-ins, with those of CUPTI's oldest supported release.
     Needs {
@@ -94,6 +99,14 @@ pub const LARGE_TESTS: &[Needs] = &[
         packages: &[],
         venvs: &[Venv { name: "hatchet", requirements: &["llnl-hatchet==2026.2.0"] }],
     },
+    // The tutorial's program. reikna, which is plain Python, has no wheel.
+    Needs {
+        packages: &[],
+        venvs: &[Venv {
+            name: "tutorial",
+            requirements: &["gputools==0.3.1", "pyopencl==2026.1.5", "--no-binary=reikna"],
+        }],
+    },
     // The viewer's page, in a browser.
     Needs {
         packages: &["chromium"],
@@ -119,7 +132,7 @@ pub const LARGE_TESTS: &[Needs] = &[
 ];
 
 /// What `cargo xtask test --all` takes from conda-forge.
-pub const LARGE_CONDA: &[Conda] = &[ONEAPI_2025, HIP_RUNTIME];
+pub const LARGE_CONDA: &[Conda] = &[ONEAPI_2025, HIP_RUNTIME, LEVEL_ZERO_LOADER];
 
 /// bindgen parses headers with libclang.
 pub const GENERATOR_PACKAGES: &[&str] = &["libclang-dev"];

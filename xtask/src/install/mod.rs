@@ -3,7 +3,9 @@
 pub mod apt;
 pub mod catalog;
 mod conda;
+mod deb;
 mod headers;
+pub mod level_zero;
 pub mod npm;
 pub mod roctracer;
 mod stamp;

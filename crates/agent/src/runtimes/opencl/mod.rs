@@ -1,6 +1,5 @@
 //! OpenCL.
 
-mod allocations;
 mod commands;
 mod devices;
 mod events;
@@ -31,7 +30,7 @@ mod prelude {
 
 #[derive(Default)]
 pub struct State {
-    allocations: allocations::Allocations,
+    allocations: super::allocations::Allocations,
     devices: devices::Devices,
     events: events::Events,
     mappings: mappings::Mappings,

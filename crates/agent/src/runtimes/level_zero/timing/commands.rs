@@ -1,0 +1,303 @@
+//! Gives each command an event to be timed by, and records it as a launch each time that it runs.
+
+use acceltrace_ring::monotonic_ns;
+use acceltrace_ring::record::{GraphNode, Launch, Replay};
+
+use super::super::hooks::{Runtime, with_state};
+use super::super::work::Work;
+use super::super::ze;
+use super::events::Timestamps;
+use super::flight::{Pending, finish};
+use super::objects::Step;
+use super::saves::append_save;
+use super::stock::UNWRITTEN;
+use super::{Engine, Timing, Waited, after_wait, with_timing};
+use crate::call::Call;
+use crate::memory;
+use crate::process::Process;
+use crate::thread::Thread;
+
+const UNKNOWN_LIST: &str = "some Level Zero commands are not in the trace as device operations: \
+     their list or queue was made before the recording, or by a function that is not traced";
+const CAPTURING: &str = "some Level Zero commands may not be in the trace as device operations: \
+     they were appended while a graph was being captured. A graph is timed as a whole";
+
+/// What was settled before a command was appended.
+struct Prepared {
+    engine: Engine,
+    /// `None` for a regular list.
+    lane: Option<u32>,
+    is_synchronous: bool,
+    /// What the command is timed by, or zero.
+    event: u64,
+    is_own: bool,
+    operation: u64,
+    serial: Option<u64>,
+}
+
+/// An id for a launch, or zero if it is not to be timed.
+fn new_operation(thread: Option<&Thread>) -> u64 {
+    thread.filter(|thread| thread.times_launch()).map_or(0, Thread::new_operation)
+}
+
+/// Calls the runtime, with a command for the list in the first parameter.
+pub fn append(call: &mut Call, work: Option<Work>, runtime: Runtime) {
+    let Some(signal) = call.plan.signal.filter(|&signal| work.is_some() || call.arg(signal) != 0)
+    else {
+        return call.invoke(runtime);
+    };
+    let (list, given) = (call.arg(0), call.arg(signal));
+    let prepared = with_timing(|process, timing| {
+        timing.prepare(process, call.recorder(), list, given, work.is_some())
+    });
+    let Some(prepared) = prepared else {
+        call.invoke(runtime);
+        return note_if_unknown(call, work.is_some());
+    };
+    let Prepared { engine, event, is_own, operation, .. } = prepared;
+    if is_own {
+        call.passed[signal] = event;
+    }
+    call.invoke(runtime);
+    if call.failed() {
+        with_timing(|_, timing| {
+            prepared.serial.map(|serial| timing.flight.cancel(event, serial));
+            is_own.then(|| timing.flight.stock(&engine).give_back_event(event))
+        });
+        return;
+    }
+    if is_own && given != 0 {
+        // SAFETY: the driver has accepted the list, and the event is a live one of its context.
+        call.answer(unsafe {
+            engine.route.status(ze::zeCommandListAppendSignalEvent, [list, given])
+        });
+    }
+    let work = work.filter(|_| operation != 0 || prepared.lane.is_none());
+    let work = work.and_then(|work| with_state(|_, state| work.describe(state, call)));
+    match prepared.lane {
+        Some(queue) => {
+            if let Some((thread, work)) = call.recorder().zip(work) {
+                let launch = Launch { operation, returned: call.ended, queue, kernel: 0, ..work };
+                thread.writer.write_body(&launch, b"");
+                if prepared.serial.is_none() {
+                    finish(operation, None, 0);
+                }
+            }
+            if prepared.is_synchronous {
+                after_wait(Waited::Other, list);
+            }
+        }
+        None => {
+            let node = call.recorder().filter(|_| work.is_some()).map_or(0, |thread| {
+                let node = thread.new_operation();
+                thread.writer.write_body(&GraphNode { node, ..GraphNode::default() }, b"");
+                node
+            });
+            let work = work.map(|work| Launch { operation: node, ..work });
+            with_timing(|_, timing| {
+                timing
+                    .lists
+                    .get_mut(&list)
+                    .map(|list| list.steps.push(Step::Command { work, event, is_own }))
+            });
+        }
+    }
+}
+
+fn note_if_unknown(call: &Call, is_work: bool) {
+    if is_work && !call.failed() && call.recorder().is_some() {
+        with_timing(|process, timing| {
+            process.note_missing(if timing.captures == 0 { UNKNOWN_LIST } else { CAPTURING });
+            Some(())
+        });
+    }
+}
+
+/// Before a list is given the reset of an event.
+pub fn before_reset(list: u64, event: u64) {
+    with_timing(|process, timing| {
+        let known = timing.lists.get(&list)?;
+        let theirs =
+            timing.events.events.get(&event).filter(|it| it.context == known.engine.context)?;
+        (theirs.timestamps == Timestamps::Readable && !theirs.is_counter).then_some(())?;
+        if known.is_regular {
+            return timing.save_within(list, event);
+        }
+        let lane = timing.lane(process, list).filter(|_| timing.captures == 0)?;
+        timing.protect(lane, list, event);
+        Some(())
+    });
+}
+
+/// Calls the runtime, to have a queue or an immediate list run regular lists.
+pub fn execute(call: &mut Call, runtime: Runtime) {
+    let (target, mut run) = (call.arg(0), Execution::default());
+    let planned = with_timing(|process, timing| {
+        let lists = memory::read_words(call.arg(2), call.arg(1) as usize)?;
+        let lane = timing.lane(process, target).filter(|_| timing.captures == 0)?;
+        timing.flight.collect_now_and_then();
+        // A queue's is a fence.
+        let signal = call.plan.signal.map_or(0, |signal| call.arg(signal));
+        timing.protect(lane, target, signal);
+        lists.into_iter().for_each(|list| _ = timing.plan(&mut run, call.recorder(), lane, list));
+        if timing.events.events.get(&signal).is_some_and(|it| it.timestamps == Timestamps::Readable)
+        {
+            run.added
+                .extend(timing.flight.add(signal, pending(0, lane)).map(|serial| (signal, serial)));
+        }
+        Some(timing.lists.get(&target)?.is_synchronous)
+    });
+    if planned.is_some() && run.lists.len() as u64 > call.arg(1) {
+        (call.passed[1], call.passed[2]) = (run.lists.len() as u64, run.lists.as_ptr() as u64);
+    }
+    call.invoke(runtime);
+    note_if_unknown(call, planned.is_none() || run.has_unknown);
+    if call.failed() {
+        with_timing(|_, timing| {
+            run.added
+                .iter()
+                .rev()
+                .for_each(|&(event, serial)| _ = timing.flight.cancel(event, serial));
+            Some(())
+        });
+        return;
+    }
+    if let Some(thread) = call.recorder() {
+        for (mut replay, is_timed) in run.launches {
+            replay.launch.returned = call.ended;
+            thread.writer.write_body(&replay, b"");
+            if !is_timed {
+                finish(replay.launch.operation, None, 0);
+            }
+        }
+    }
+    if planned == Some(true) {
+        after_wait(Waited::Other, target);
+    }
+}
+
+#[derive(Default)]
+struct Execution {
+    /// The program's, with the agent's between them.
+    lists: Vec<u64>,
+    /// Each with whether it is timed.
+    launches: Vec<(Replay, bool)>,
+    /// Events and serial numbers.
+    added: Vec<(u64, u64)>,
+    has_unknown: bool,
+}
+
+fn pending(operation: u64, lane: u32) -> Pending {
+    Pending { operation, lane, queued_ns: monotonic_ns(), ..Pending::default() }
+}
+
+impl Timing {
+    fn is_counter(&self, event: u64) -> bool {
+        self.events.events.get(&event).is_some_and(|event| event.is_counter)
+    }
+
+    fn prepare(
+        &mut self,
+        process: &'static Process,
+        thread: Option<&Thread>,
+        handle: u64,
+        given: u64,
+        is_work: bool,
+    ) -> Option<Prepared> {
+        self.flight.collect_now_and_then();
+        let list = self.lists.get(&handle).filter(|list| list.is_regular || self.captures == 0)?;
+        let (engine, is_synchronous) = (list.engine, list.is_synchronous);
+        let theirs = self.events.events.get(&given).filter(|event| event.context == engine.context);
+        let timestamps = theirs.map(|event| event.timestamps);
+        // Only in order can the program's event be signalled by a command of its own, unnoticed.
+        let may_use_own = given == 0
+            || timestamps == Some(Timestamps::Absent) && engine.in_order && !list.is_mutable;
+        let lane = if list.is_regular { None } else { Some(self.lane(process, handle)?) };
+        let operation = if is_work && lane.is_some() { new_operation(thread) } else { 0 };
+        // A regular list may be executed after a pause has ended.
+        let is_wanted = operation != 0 || is_work && lane.is_none() && process.control().is_some();
+        let own = (may_use_own && is_wanted).then(|| self.flight.stock(&engine).event()).flatten();
+        let event = own.or((timestamps == Some(Timestamps::Readable)).then_some(given));
+        let serial = match (event, lane) {
+            (Some(event), Some(lane)) => {
+                own.is_none().then(|| self.protect(lane, handle, event));
+                let is_single_use = own.is_some();
+                self.flight.add(event, Pending { is_single_use, ..pending(operation, lane) })
+            }
+            (Some(event), None) if own.is_none() => {
+                if self.lists.get(&handle)?.unsaved.contains(&event) {
+                    self.save_within(handle, event);
+                }
+                self.lists.get_mut(&handle)?.unsaved.insert(event);
+                None
+            }
+            _ => None,
+        };
+        let (event, is_own) = (event.unwrap_or(0), own.is_some());
+        Some(Prepared { engine, lane, is_synchronous, event, is_own, operation, serial })
+    }
+
+    /// Before an immediate list is given a command that overwrites an event.
+    fn protect(&mut self, lane: u32, list: u64, event: u64) {
+        let endangered = self.flight.endangered(lane, event, 0, self.is_counter(event));
+        self.flight.save(lane, Some(list), Vec::from_iter(endangered));
+    }
+
+    /// The same for a regular list, which cannot know yet what the event will hold.
+    fn save_within(&mut self, handle: u64, event: u64) -> Option<()> {
+        let list = self.lists.get_mut(&handle)?;
+        let slot = list.engine.computes.then(|| self.flight.stock(&list.engine).slots(1)).flatten();
+        let slot = slot
+            .filter(|&slot| append_save(&list.engine, handle, &[(event, 0)], slot, 0).is_some());
+        list.steps.push(slot.map_or(Step::Reset { event }, |slot| Step::Save { event, slot }));
+        list.unsaved.remove(&event).then_some(())
+    }
+
+    /// Adds one of the program's lists to an execution.
+    fn plan(
+        &mut self,
+        run: &mut Execution,
+        thread: Option<&Thread>,
+        lane: u32,
+        handle: u64,
+    ) -> Option<()> {
+        let steps = self.lists.get_mut(&handle).map(|list| std::mem::take(&mut list.steps));
+        run.has_unknown |= steps.is_none();
+        let mut endangered = Vec::new();
+        for &step in steps.iter().flatten() {
+            let (Step::Command { event, .. } | Step::Save { event, .. } | Step::Reset { event }) =
+                step;
+            // An event that is gone is for the driver to complain about.
+            let is_own = matches!(step, Step::Command { is_own: true, .. });
+            let is_live = event != 0 && (is_own || self.events.events.contains_key(&event));
+            let slot = if let Step::Save { slot, .. } = step { slot } else { 0 };
+            endangered.extend(self.flight.endangered(lane, event, slot, self.is_counter(event)));
+            match step {
+                Step::Command { work, .. } => {
+                    let operation = work.map_or(0, |_| new_operation(thread));
+                    let serial =
+                        is_live.then(|| self.flight.add(event, pending(operation, lane))).flatten();
+                    run.added.extend(serial.map(|serial| (event, serial)));
+                    if let Some(work) = work.filter(|_| operation != 0) {
+                        let launch = Launch { operation, queue: lane, ..work };
+                        run.launches
+                            .push((Replay { launch, node: work.operation }, serial.is_some()));
+                    }
+                }
+                Step::Save { .. } => {
+                    if self.flight.last_in(event, slot).is_none() {
+                        // SAFETY: the slot is the list's own.
+                        unsafe { memory::store(slot, UNWRITTEN) };
+                    }
+                    if let Some(last) = self.flight.last_in(event, 0) {
+                        (last.slot, last.shares_slot) = (slot, true);
+                    }
+                }
+                Step::Reset { .. } => {}
+            }
+        }
+        run.lists.extend(self.flight.save(lane, None, endangered).into_iter().chain([handle]));
+        self.lists.get_mut(&handle)?.steps = steps?;
+        Some(())
+    }
+}
