@@ -34,21 +34,16 @@ pub fn redirect(library: &Library, symbols: &[(&Elf64_Sym, u64)]) -> bool {
     let bias = library.bias();
     let moves: FxHashMap<u64, u64> =
         symbols.iter().map(|(symbol, to)| (bias.wrapping_add(symbol.st_value), *to)).collect();
-    let mut all_written = true;
-    for (symbol, to) in symbols {
-        all_written &= overwrite(library, &raw const symbol.st_value as u64, to.wrapping_sub(bias));
-    }
+    let values =
+        symbols.iter().map(|(it, to)| (&raw const it.st_value as u64, to.wrapping_sub(bias)));
+    let mut all_written = overwrite(library, values);
     libraries::each(|user| {
         let relocations =
             user.relocations().filter(|entry| ADDRESS_RELOCATIONS.contains(&(entry.r_info as u32)));
-        for place in
-            relocations.map(|entry| user.bias() + entry.r_offset).filter(|_| user.bias() != bias)
-        {
-            // SAFETY: a relocation's place lies in the object.
-            if let Some(&to) = moves.get(&unsafe { memory::load(place) }) {
-                all_written &= overwrite(user, place, to);
-            }
-        }
+        let places = relocations.map(|entry| user.bias() + entry.r_offset);
+        // SAFETY: a relocation's place lies in the object.
+        let moved = |place| Some((place, *moves.get(&unsafe { memory::load(place) })?));
+        all_written &= user.bias() == bias || overwrite(user, places.filter_map(moved));
         true
     });
     all_written
@@ -61,14 +56,22 @@ pub fn import(library: &Library, name: &[u8], to: u64) -> bool {
     });
     // SAFETY: a relocation's place lies in the object.
     let is_done = |place| unsafe { memory::load::<u64>(place) } == to;
-    uses.map(|entry| library.bias() + entry.r_offset)
-        .all(|place| is_done(place) || overwrite(library, place, to))
+    let places = uses.map(|entry| library.bias() + entry.r_offset);
+    overwrite(library, places.filter(|&place| !is_done(place)).map(|place| (place, to)))
 }
 
-fn overwrite(library: &Library, place: u64, value: u64) -> bool {
-    let Some(segment) =
-        library.segment_at(libc::PT_LOAD, place).filter(|_| place.is_multiple_of(8))
-    else {
+/// Puts each value in its place. It goes by pages, since each takes two system calls.
+fn overwrite(library: &Library, words: impl Iterator<Item = (u64, u64)>) -> bool {
+    let mut words: Vec<_> = words.collect();
+    words.sort_unstable();
+    let pages = words.chunk_by(|(one, _), (other, _)| one / PAGE == other / PAGE);
+    pages.filter(|words| !overwrite_in_page(library, words)).count() == 0
+}
+
+fn overwrite_in_page(library: &Library, words: &[(u64, u64)]) -> bool {
+    let place = words[words.len() - 1].0;
+    let are_aligned = words.iter().all(|(place, _)| place.is_multiple_of(8));
+    let Some(segment) = library.segment_at(libc::PT_LOAD, place).filter(|_| are_aligned) else {
         return false;
     };
     let page = place / PAGE * PAGE;
@@ -78,13 +81,15 @@ fn overwrite(library: &Library, place: u64, value: u64) -> bool {
     let mut usual = MprotectFlags::READ;
     usual.set(MprotectFlags::EXEC, segment.p_flags & libc::PF_X != 0);
     usual.set(MprotectFlags::WRITE, segment.p_flags & libc::PF_W != 0 && !made_read_only);
-    // SAFETY: the page keeps every permission that it had, and the word is replaced in one store
+    // SAFETY: the page keeps every permission that it had, and each word is replaced in one store
     // by the address of a function with the same signature.
     unsafe {
         let writable =
             mprotect(page as *mut _, PAGE as usize, usual | MprotectFlags::WRITE).is_ok();
         if writable {
-            AtomicU64::from_ptr(place as *mut u64).store(value, Release);
+            for &(place, value) in words {
+                AtomicU64::from_ptr(place as *mut u64).store(value, Release);
+            }
             let _ = mprotect(page as *mut _, PAGE as usize, usual);
         }
         writable

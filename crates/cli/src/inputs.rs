@@ -62,7 +62,7 @@ impl Scope {
         if let Some(name) = &self.inside {
             let moved = traces.iter_mut().map(|it| it.catalog.tables.move_sites_inside(name));
             ensure!(
-                moved.fold(false, |any, moved| any | moved),
+                moved.filter(|&moved| moved).count() != 0,
                 "no stack passes through a folder or library called `{name}`. `acceltrace print \
                  --stacks` shows them; `record --stacks full` keeps system libraries' frames too"
             );
