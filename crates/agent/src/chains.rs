@@ -50,10 +50,11 @@ impl Links {
     /// If `trusted`, the `count` structs at `address` can be read.
     #[inline(always)]
     pub unsafe fn record(&self, thread: &Thread, address: u64, count: u64, trusted: bool) {
-        let is_readable = trusted || thread.stack_holds(address, self.size.into());
-        let is_plain = self.size != 0 && self.texts == 0 && count == 1 && is_readable;
-        // SAFETY: the caller vouches for the struct, or it lies on the stack.
-        if !is_plain || unsafe { memory::load::<u64>(address + NEXT) } != 0 {
+        let is_readable = trusted || count == 1 && thread.stack_holds(address, self.size.into());
+        let is_plain = self.size != 0 && self.texts == 0 && is_readable;
+        let link = |index: u64| address + index * u64::from(self.size) + NEXT;
+        // SAFETY: the caller vouches for the structs, or the one lies on the stack.
+        if !is_plain || (0..count).any(|index| unsafe { memory::load::<u64>(link(index)) } != 0) {
             self.follow(thread, address, count);
         }
     }

@@ -11,6 +11,7 @@ mod energy;
 mod gaps;
 mod hardware;
 mod health;
+mod layers;
 mod lifetimes;
 mod location;
 mod memory;

@@ -262,6 +262,10 @@ impl Nesting {
         Self(tables.functions.values().any(|function| Some(&function.api) != first))
     }
 
+    pub fn is_possible(&self) -> bool {
+        self.0
+    }
+
     #[inline]
     pub fn is_nested(&self, step: &Step) -> bool {
         self.0 && step.call.depth != 0

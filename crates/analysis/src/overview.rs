@@ -1,8 +1,10 @@
 //! The largest totals, from the chunks' own, so that they come at once however long the trace is.
 
-use acceltrace_trace::{Frame, FrameKind, Ticks, Trace};
+use acceltrace_trace::{CallTotal, Frame, FrameKind, Ticks, Trace};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
+
+use crate::layers::has_layers;
 
 #[derive(Clone, Debug, Default)]
 pub struct Total {
@@ -12,7 +14,7 @@ pub struct Total {
     pub total_ns: u64,
 }
 
-/// Both lists have the most time first.
+/// Both lists have the most time first. A call inside another API's has no time or error of its own.
 pub struct Overview {
     pub calls: Vec<Total>,
     pub device: Vec<Total>,
@@ -25,16 +27,24 @@ impl Overview {
     pub fn of(trace: &Trace) -> Self {
         let (tables, clock) = (&trace.catalog.tables, &trace.catalog.host_clock);
         let calls = sum(trace, FrameKind::Calls, |frame| {
-            let totals =
-                trace.read_calls(frame, |chunk| Ok(chunk.totals.clone())).into_iter().flatten();
-            totals
-                .map(|total| {
-                    (
-                        tables.function_name(total.function),
-                        [total.returned, total.failed, clock.nanos_in(Ticks(total.ticks))],
-                    )
-                })
-                .collect()
+            let rows = trace.read_calls(frame, |chunk| {
+                let row = |total: &CallTotal| {
+                    let nanos = clock.nanos_in(Ticks(total.ticks));
+                    (tables.function_name(total.function), [total.returned, total.failed, nanos])
+                };
+                let mut rows: Vec<Row> = chunk.totals.iter().map(row).collect();
+                if has_layers(tables, chunk) {
+                    chunk.each_call(clock, |call, place| {
+                        if call.depth != 0 && call.returned {
+                            let [_, errors, nanos] = &mut rows[place].1;
+                            *errors = errors.saturating_sub(call.failed.into());
+                            *nanos = nanos.saturating_sub(call.duration());
+                        }
+                    })?;
+                }
+                Ok(rows)
+            });
+            rows.unwrap_or_default()
         });
         let device = sum(trace, FrameKind::DeviceOps, |frame| {
             let totals =

@@ -362,7 +362,11 @@ impl Decoder {
                         self.kernels.name_at(process, launch.kernel, Ticks(launch.returned));
                     open.calls.iter_mut().for_each(|(call, _)| call.kernel = kernel);
                 }
-                open.events.launched(open.calls.last()?.0.kernel);
+                let kernel = open.calls.last()?.0.kernel;
+                // The runtime above may have been handed its kernel, and know no name for it.
+                let unnamed = open.calls.iter_mut().filter(|(call, _)| call.kernel == NameId(0));
+                unnamed.for_each(|(call, _)| call.kernel = kernel);
+                open.events.launched(kernel);
                 self.launches.launch(process, &open.calls.last()?.0, launch)
             }
             record::Executed::KIND => {

@@ -105,3 +105,20 @@ fn opencl_devices(loader: &Library) -> Vec<String> {
     }
     names
 }
+
+fn sycl() -> Option<Found> {
+    const GET_PLATFORMS: &CStr = c"_ZN4sycl3_V18platform13get_platformsEv";
+    let runtime = [c"libsycl.so", c"libsycl.so.9", c"libsycl.so.8"].into_iter().find_map(Library::open)?;
+    // A `std::vector`: its start, its end and its capacity.
+    let mut platforms = [0usize; 3];
+    // SAFETY: the function takes only the place for the vector that it returns.
+    unsafe { runtime.succeeds(GET_PLATFORMS, [platforms.as_mut_ptr() as usize, 0, 0, 0, 0]) };
+    let advice = "it finds no platform. Install your GPU's driver, or intel-opencl-rt for the CPU, and check ONEAPI_DEVICE_SELECTOR";
+    Some(Found {
+        name: "SYCL".into(),
+        api: Some("ur".into()),
+        library: Some(runtime.path()),
+        devices: Vec::new(),
+        advice: (platforms[0] == platforms[1]).then(|| advice.into()),
+    })
+}

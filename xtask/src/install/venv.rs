@@ -48,7 +48,7 @@ impl Venv {
         Ok(Command::new(self.python()).args(["-c", ask]).read()?.trim_end().into())
     }
 
-    fn folder(&self) -> PathBuf {
+    pub fn folder(&self) -> PathBuf {
         workspace::target("runtimes").join(self.name)
     }
 

@@ -17,6 +17,8 @@ const LOWEST_ADDRESS: u64 = 1 << 16;
 /// Parts of the names of functions that keep memory for later, in lower case.
 const CACHES: [&str; 4] = ["cachingallocator", "caching_allocator", "memorypool", "memory_pool"];
 
+const ALLOCATORS: [&str; 2] = ["malloc_", "aligned_alloc"];
+
 /// Call it before the call changes `lifetimes`.
 #[inline]
 pub(super) fn check_call(step: &Step, lifetimes: &Lifetimes, log: &mut Log) {
@@ -139,6 +141,12 @@ pub(super) fn check_leaks(lifetimes: &Lifetimes, log: &mut Log) -> bool {
     passed_over
 }
 
+/// A runtime's function that hands what it allocates to its caller, as `sycl::malloc_device` does.
+fn is_allocator(name: &str) -> bool {
+    let path = name.split(['(', '<']).next().unwrap_or_default();
+    path.rsplit_once("::").is_some_and(|(_, name)| ALLOCATORS.iter().any(|it| name.starts_with(it)))
+}
+
 /// Frameworks keep what they make until the process ends, and the user's line cannot release it.
 fn is_by_a_library(tables: &Tables, Place { function, stack, .. }: Place) -> bool {
     let (Some(site), Some(whole)) = (tables.site(stack), tables.stacks.get(&stack)) else {
@@ -153,7 +161,7 @@ fn is_by_a_library(tables: &Tables, Place { function, stack, .. }: Place) -> boo
         frame
             .function
             .as_deref()
-            .is_some_and(|name| name.starts_with(tables.function_name(function)))
+            .is_some_and(|name| name.starts_with(tables.function_name(function)) || is_allocator(name))
     };
     let up_to_site: Vec<_> = tables.frames_of(stack).take(whole.site as usize + 1).collect();
     let mut callers = up_to_site.into_iter().rev().take_while(|frame| !is_entry(frame));

@@ -3,6 +3,7 @@
 mod device;
 mod findings;
 mod misuse;
+mod outer_queues;
 mod placement;
 mod polling;
 mod problem;
@@ -91,6 +92,7 @@ struct Process {
     polling: polling::Polling,
     placement: placement::Placement,
     repeats: repeats::Repeats,
+    outer_queues: outer_queues::OuterQueues,
 }
 
 impl Process {
@@ -121,19 +123,18 @@ impl Process {
 fn check_calls(log: &mut Log, unchecked: &mut BTreeSet<String>) {
     let trace = log.selection.trace;
     let tables = &trace.catalog.tables;
-    let (shapes, nesting, queues) = (shapes_of(tables), Nesting::of(tables), queues_of(tables));
+    let (shapes, nesting, mut queues) = (shapes_of(tables), Nesting::of(tables), queues_of(tables));
     let mut processes = BTreeMap::<ProcessId, Process>::new();
     each_step(
         trace,
         &shapes,
         |_| true,
         |step, process| {
-            processes.entry(process).or_default().take(
-                &step,
-                nesting.is_nested(&step),
-                &queues,
-                log,
-            );
+            let (process, nested) = (processes.entry(process).or_default(), nesting.is_nested(&step));
+            if nesting.is_possible() {
+                process.outer_queues.take(&step, nested, &mut queues);
+            }
+            process.take(&step, nested, &queues, log);
         },
     );
     if !has_every_call(trace) {

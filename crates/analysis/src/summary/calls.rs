@@ -9,6 +9,7 @@ use serde::Serialize;
 
 use super::tally::{Tallies, Tally, add_to};
 use crate::Timing;
+use crate::layers::has_layers;
 
 #[derive(Serialize)]
 pub struct CallRow {
@@ -18,6 +19,9 @@ pub struct CallRow {
     pub errors: u64,
     #[serde(flatten)]
     pub timing: Timing,
+    /// The part of the total that was spent inside calls of another API.
+    #[serde(skip)]
+    pub nested_ns: u64,
     /// How far each host counter rose in these calls.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub counters: BTreeMap<String, u64>,
@@ -47,6 +51,7 @@ pub fn call_rows(selections: &[Selection]) -> Vec<CallRow> {
         count: tally.durations.count(),
         errors: tally.errors,
         timing,
+        nested_ns: tally.nested_ns,
         counters: tally.counters,
     });
     rows.filter(|row| row.count != 0).collect()
@@ -60,7 +65,9 @@ fn tally_calls(
 ) -> Result<Vec<Tally>, Damaged> {
     let clock = &selection.trace.catalog.host_clock;
     let mut tallies: Vec<Tally> = chunk.totals.iter().map(|_| Tally::default()).collect();
+    let has_layers = has_layers(&selection.trace.catalog.tables, chunk);
     if selection.has_no_filter()
+        && !has_layers
         && selection.window == Window::default()
         && frame.header.incomplete() == 0
     {
@@ -81,6 +88,10 @@ fn tally_calls(
             if call.returned && selection.keeps_call(call) {
                 tallies[place].durations.add(call.duration());
                 tallies[place].errors += u64::from(call.failed);
+                if has_layers && call.depth != 0 && selection.has_no_filter() {
+                    let nested_ns = &mut tallies[place].nested_ns;
+                    *nested_ns = nested_ns.saturating_add(call.duration());
+                }
             }
         },
     )?;

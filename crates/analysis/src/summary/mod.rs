@@ -44,6 +44,12 @@ pub struct Run {
 }
 
 impl Summary {
+    /// The time in calls, with that of one API's calls inside another's counted once.
+    pub fn calls_ns(&self) -> u64 {
+        let own = self.calls.iter().map(|row| row.timing.total_ns.saturating_sub(row.nested_ns));
+        own.fold(0, u64::saturating_add)
+    }
+
     pub fn of(selections: &[Selection]) -> Self {
         // The calls fill the time in which the operations' pass is down to one thread.
         let memory_and_calls =

@@ -13,6 +13,7 @@ use crate::sampling::Scale;
 pub struct Tally {
     pub durations: Durations,
     pub errors: u64,
+    pub nested_ns: u64,
     pub untimed: u64,
     pub impossible: u64,
     pub bytes: u64,
@@ -34,6 +35,7 @@ impl Tally {
     pub fn merge(&mut self, other: &Self) {
         self.durations.merge(&other.durations);
         self.errors += other.errors;
+        self.nested_ns = self.nested_ns.saturating_add(other.nested_ns);
         self.untimed += other.untimed;
         self.impossible += other.impossible;
         self.bytes = self.bytes.saturating_add(other.bytes);

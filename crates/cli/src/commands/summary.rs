@@ -211,8 +211,7 @@ fn write_memory(out: &mut impl Write, summary: &Summary, top: usize) -> io::Resu
 }
 
 fn write_calls(out: &mut impl Write, summary: &Summary, top: usize) -> io::Result<()> {
-    let all_ns =
-        summary.calls.iter().fold(0u64, |sum, row| sum.saturating_add(row.timing.total_ns));
+    let all_ns = summary.calls_ns();
     let mut table =
         Table::new(&["Call", "count", "total", "share", "failed", "median", "p90", "p99", "max"]);
     for row in summary.calls.iter().take(top) {

@@ -47,5 +47,6 @@ mod timeline;
 mod transparency;
 mod tree;
 mod trials;
+mod ur_calls;
 mod view;
 mod windows;

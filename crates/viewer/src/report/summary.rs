@@ -74,7 +74,7 @@ pub fn summary(viewer: &Viewer) -> Value {
             Link::to_name(&row.name),
         )
     });
-    let calls_ns = sum(summary.calls.iter().map(|row| row.timing.total_ns));
+    let calls_ns = summary.calls_ns();
     let calls = summary.calls.iter().map(|row| {
         let [count, total, share, mean, min, median, p99, max] =
             timing_cells(row.count, row.timing, calls_ns);

@@ -15,6 +15,7 @@ mod size;
 mod startup;
 mod subscribers;
 mod threads;
+mod ur_calls;
 mod viewer;
 
 use anyhow::Result;
@@ -28,6 +29,7 @@ pub const ALL: &[(&str, Measure)] = &[
     ("calls", calls::measure),
     ("paused", paused::measure),
     ("subscribers", subscribers::measure),
+    ("ur-calls", ur_calls::measure),
     ("latency", latency::measure),
     ("launches", launches::measure),
     ("sites", sites::measure),

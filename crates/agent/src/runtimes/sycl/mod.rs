@@ -9,7 +9,6 @@ mod hooks;
 mod release;
 mod shared_loader;
 mod variables;
-#[allow(dead_code)]
 mod xpti;
 
 pub use events::with_location;

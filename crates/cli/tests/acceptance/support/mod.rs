@@ -6,7 +6,6 @@ mod counting_layer;
 pub mod foreign;
 mod json;
 mod marks;
-#[allow(dead_code)]
 pub mod oneapi;
 mod places;
 mod program;
