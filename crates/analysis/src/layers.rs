@@ -4,6 +4,7 @@ use acceltrace_trace::{CallChunk, Tables};
 
 /// Whether a chunk may hold such calls. With one API, a nested call comes from a callback.
 pub(crate) fn has_layers(tables: &Tables, chunk: &CallChunk) -> bool {
-    let mut apis = chunk.totals.iter().filter_map(|it| Some(&tables.functions.get(&it.function)?.api));
+    let mut apis =
+        chunk.totals.iter().filter_map(|it| Some(&tables.functions.get(&it.function)?.api));
     apis.next().is_some_and(|first| apis.any(|api| api != first))
 }

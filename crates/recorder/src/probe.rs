@@ -18,8 +18,7 @@ pub struct Found {
 }
 
 pub fn probe() -> Vec<Found> {
-    let untraced =
-        [("HIP", c"libamdhip64.so"), ("Level Zero", c"libze_loader.so.1"), ("SYCL", c"libsycl.so")];
+    let untraced = [("HIP", c"libamdhip64.so"), ("Level Zero", c"libze_loader.so.1")];
     let untraced = untraced.into_iter().filter_map(|(name, file)| {
         let (library, advice) = (
             Some(Library::open(file)?.path()),
@@ -27,7 +26,7 @@ pub fn probe() -> Vec<Found> {
         );
         Some(Found { name: name.into(), api: None, library, devices: Vec::new(), advice })
     });
-    [opencl()].into_iter().chain(cuda()).chain(untraced).collect()
+    [opencl()].into_iter().chain(cuda()).chain(sycl()).chain(untraced).collect()
 }
 
 fn cuda() -> Option<Found> {
@@ -108,7 +107,8 @@ fn opencl_devices(loader: &Library) -> Vec<String> {
 
 fn sycl() -> Option<Found> {
     const GET_PLATFORMS: &CStr = c"_ZN4sycl3_V18platform13get_platformsEv";
-    let runtime = [c"libsycl.so", c"libsycl.so.9", c"libsycl.so.8"].into_iter().find_map(Library::open)?;
+    let runtime =
+        [c"libsycl.so", c"libsycl.so.9", c"libsycl.so.8"].into_iter().find_map(Library::open)?;
     // A `std::vector`: its start, its end and its capacity.
     let mut platforms = [0usize; 3];
     // SAFETY: the function takes only the place for the vector that it returns.

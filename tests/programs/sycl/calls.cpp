@@ -19,7 +19,7 @@ static void launch(sycl::queue &queue, const sycl::kernel &kernel, int *data, si
 static void work(sycl::queue &queue) {
     auto add_one = kernel_named(queue, "add_one"), negate = kernel_named(queue, "negate");
     std::vector<int> host(COUNT, 10);
-    int *data = sycl::aligned_alloc_device<int>(128, COUNT, queue); // [allocation]
+    int *data = sycl::aligned_alloc_shared<int>(128, COUNT, queue); // [allocation]
     queue.memcpy(data, host.data(), BYTES); // [copy]
     for (int round = 0; round < 5; round++) launch(queue, add_one, data, 16);
     launch(queue, negate, data, 32);

@@ -33,6 +33,7 @@ impl State {
 pub fn attach(process: &'static Process) {
     cuda::attach(process);
     opencl::attach(process);
+    sycl::attach(process);
 }
 
 pub use cuda::on_resumed;

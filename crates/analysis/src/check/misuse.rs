@@ -158,10 +158,9 @@ fn is_by_a_library(tables: &Tables, Place { function, stack, .. }: Place) -> boo
     };
     // The frames from the function that was called inward are the runtime's own.
     let is_entry = |frame: &StackFrame| {
-        frame
-            .function
-            .as_deref()
-            .is_some_and(|name| name.starts_with(tables.function_name(function)) || is_allocator(name))
+        frame.function.as_deref().is_some_and(|name| {
+            name.starts_with(tables.function_name(function)) || is_allocator(name)
+        })
     };
     let up_to_site: Vec<_> = tables.frames_of(stack).take(whole.site as usize + 1).collect();
     let mut callers = up_to_site.into_iter().rev().take_while(|frame| !is_entry(frame));

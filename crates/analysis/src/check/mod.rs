@@ -130,7 +130,8 @@ fn check_calls(log: &mut Log, unchecked: &mut BTreeSet<String>) {
         &shapes,
         |_| true,
         |step, process| {
-            let (process, nested) = (processes.entry(process).or_default(), nesting.is_nested(&step));
+            let (process, nested) =
+                (processes.entry(process).or_default(), nesting.is_nested(&step));
             if nesting.is_possible() {
                 process.outer_queues.take(&step, nested, &mut queues);
             }

@@ -19,13 +19,14 @@ impl OuterQueues {
     #[inline]
     pub fn take(&mut self, step: &Step, nested: bool, queues: &mut Queues) {
         let queue = step.param(step.shape.queue).filter(|_| step.shape.submits());
-        match (nested, queue) {
-            (false, None) if self.open.is_empty() => {}
-            (false, None) => _ = self.open.remove(&step.call.thread),
-            (false, Some(outer)) if queues.contains_key(&outer) && !self.beneath.contains_key(&outer) => {}
-            (false, Some(outer)) => _ = self.open.insert(step.call.thread, outer),
-            (true, Some(inner)) => _ = self.join(step.call.thread, inner, queues),
-            (true, None) => {}
+        let is_outer =
+            |queue: &u64| !queues.contains_key(queue) || self.beneath.contains_key(queue);
+        if nested {
+            queue.and_then(|inner| self.join(step.call.thread, inner, queues));
+        } else if let Some(outer) = queue.filter(is_outer) {
+            self.open.insert(step.call.thread, outer);
+        } else if !self.open.is_empty() {
+            self.open.remove(&step.call.thread);
         }
     }
 

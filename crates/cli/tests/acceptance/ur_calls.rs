@@ -48,7 +48,8 @@ fn with_changed_loader(release: OneApi, folder: &Folder, [old, new]: [&str; 2]) 
     bytes[place + 1..][..new.len()].copy_from_slice(new.as_bytes());
     let copy = folder.write(name, bytes);
     let adapter = "libur_adapter_opencl.so.0";
-    let _ = std::os::unix::fs::symlink(release.path(&format!("lib/{adapter}")), folder.path(adapter));
+    let _ =
+        std::os::unix::fs::symlink(release.path(&format!("lib/{adapter}")), folder.path(adapter));
     program(release, "work").env("LD_PRELOAD", &copy)
 }
 
@@ -72,7 +73,11 @@ fn ur_calls_have_their_arguments_their_lines_and_their_back_ends_calls() {
         let queue = first("urQueueCreate", "queue", json!({"pProperties": {"flags": "0"}}));
         let queue = &queue["args"]["phQueue"];
         let usm = json!({"align": 128, "pNext": {"stype": "UR_STRUCTURE_TYPE_USM_DEVICE_DESC"}});
-        first("urUSMDeviceAlloc", "allocation", json!({"size": 1024, "ppMem": data, "pUSMDesc": usm}));
+        first(
+            "urUSMSharedAlloc",
+            "allocation",
+            json!({"size": 1024, "ppMem": data, "pUSMDesc": usm}),
+        );
         let copy = json!({"hQueue": queue, "blocking": false, "pDst": data, "size": 1024});
         first("urEnqueueUSMMemcpy", "copy", copy);
         first("urQueueFinish", "wait", json!({"hQueue": queue}));
@@ -127,7 +132,8 @@ fn the_users_own_subscriber_still_works_and_sees_the_calls_in_the_trace() {
 #[test]
 #[ignore = "needs cargo xtask test --all"]
 fn a_tool_that_silences_the_stream_of_calls_is_told_of() {
-    let program = with_own_subscriber(OneApi::V2026, "ur.call.debug", program(OneApi::V2026, "work"));
+    let program =
+        with_own_subscriber(OneApi::V2026, "ur.call.debug", program(OneApi::V2026, "work"));
     let trace = &Recording::of(&program).trace;
     assert_mentions(&trace.notes(), &["ur.call.debug"]);
     assert_eq!(trace.health()["complete"], false);
@@ -176,7 +182,8 @@ fn a_leak_a_failure_and_a_wait_are_each_found_once_at_the_users_line() {
         assert_eq!(run.stdout, "refused\n");
         let report = trace.command(&["check", "--json"]).run().json();
         let only = |rule: &str, mark, count: i64| {
-            let is_it = |it: &&Value| it["rule"] == rule;
+            // The runtime asks for a build log after the failure, and that fails too.
+            let is_it = |it: &&Value| it["rule"] == rule && it["call"] != "urProgramGetBuildInfo";
             let found: Vec<_> = report.list("findings").iter().filter(is_it).collect();
             assert_has(&json!(found), json!([{"count": count}]));
             assert_at(&found[0]["site"], "calls.cpp", mark);

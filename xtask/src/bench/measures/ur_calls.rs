@@ -47,7 +47,8 @@ impl Release {
     fn run(&self, harness: &Harness, tracer: &Tracer, peer: &[&str], calls: u64) -> Result<Costs> {
         let (report, count) = (format!("{}.json", self.program), calls.to_string());
         let prefix: Vec<&str> = self.prefix.iter().map(String::as_str).collect();
-        harness.run_program(tracer, &[&prefix, peer, &[&self.program, &report, &count]].concat())?;
+        harness
+            .run_program(tracer, &[&prefix, peer, &[&self.program, &report, &count]].concat())?;
         if let Some(summary) = harness.output(tracer)?.summary {
             let recorded = summary.calls(|name| name == "urDeviceGetInfo");
             ensure!(recorded >= 2.0 * calls as f64, "only {recorded} UR calls were recorded");
@@ -75,7 +76,8 @@ pub fn measure(harness: &Harness) -> Result<Table> {
     let sycl_trace = ONEAPI_2025.folder().join("bin/sycl-trace").display().to_string();
     let peer = [&*sycl_trace, "--ur.call"];
     let runs = harness.repeat(harness.rounds, |tracer| {
-        let both = || Ok([older.added(harness, tracer, &peer)?, newer.added(harness, tracer, &peer)?]);
+        let both =
+            || Ok([older.added(harness, tracer, &peer)?, newer.added(harness, tracer, &peer)?]);
         (tracer.kind == Kind::Acceltrace).then(both).transpose()
     })?;
 
@@ -89,6 +91,8 @@ pub fn measure(harness: &Harness) -> Result<Table> {
             table.row("the same under `sycl-trace --ur.call`", Target::None, of(1));
         }
     }
-    table.note("A submit has its call sites and its device times, which `sycl-trace` does not take.");
+    table.note(
+        "A submit has its call sites and its device times, which `sycl-trace` does not take.",
+    );
     Ok(table)
 }

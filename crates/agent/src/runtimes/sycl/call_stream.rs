@@ -24,6 +24,7 @@ pub const LISTENER: Listener = Listener { is_wanted: |_| IS_NEEDED.load(Relaxed)
 
 static IS_NEEDED: AtomicBool = AtomicBool::new(false);
 static HAS_STARTED: AtomicBool = AtomicBool::new(false);
+static HAS_REPORTED: AtomicBool = AtomicBool::new(false);
 
 /// `xpti::function_with_args_t`
 #[repr(C)]
@@ -86,8 +87,6 @@ pub fn note_if_silent(process: &'static Process) {
         );
     }
 }
-
-static HAS_REPORTED: AtomicBool = AtomicBool::new(false);
 
 impl Report {
     #[inline(always)]

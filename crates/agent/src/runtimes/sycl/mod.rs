@@ -15,6 +15,7 @@ pub use events::with_location;
 
 pub use call_stream::{note_if_silent as at_exit, note_if_too_late as detach};
 use generated as ur;
+pub use release::note_if_unknown as attach;
 
 use crate::libraries::{self, Library};
 

@@ -6,6 +6,7 @@
 
 use std::hash::BuildHasher;
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use acceltrace_ring::record::FunctionName;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
@@ -37,6 +38,17 @@ pub fn is_traced(name: &[u8]) -> bool {
         && !own.iter().any(|start| name.starts_with(start))
 }
 
+static UNKNOWN_LOADER: OnceLock<String> = OnceLock::new();
+
+/// A process may join one recording after another, and each has to be told.
+pub fn note_if_unknown(process: &'static Process) {
+    let Some(path) = UNKNOWN_LOADER.get() else { return };
+    let known = Vec::from_iter(ur::RELEASES.iter().map(|release| release.name)).join(" or ");
+    process.note_missing(&format!(
+        "SYCL's UR calls have names, times and results, but no arguments: {path} is not from oneAPI {known}"
+    ));
+}
+
 impl Functions {
     pub fn of(loader: &Library, process: &'static Process) -> Self {
         let names: FxHashSet<&[u8]> = loader.texts_from(b"ur").filter(|it| is_traced(it)).collect();
@@ -55,11 +67,9 @@ impl Functions {
             is_it.then_some(functions)
         });
         Self(known.unwrap_or_else(|| {
-            process.note_missing(&format!(
-                "SYCL's UR calls have names, times and results, but no arguments: {} is not from oneAPI {}",
-                String::from_utf8_lossy(loader.path()),
-                Vec::from_iter(ur::RELEASES.iter().map(|release| release.name)).join(" or "),
-            ));
+            let path = String::from_utf8_lossy(loader.path()).into_owned();
+            UNKNOWN_LOADER.get_or_init(|| path);
+            note_if_unknown(process);
             by_name(ur::BARE)
         }))
     }
