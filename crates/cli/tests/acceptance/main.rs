@@ -21,6 +21,7 @@ mod imports;
 mod injection;
 mod keeping;
 mod launching;
+mod limits;
 mod live;
 mod loaders;
 mod loss;
