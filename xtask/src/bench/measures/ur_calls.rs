@@ -48,7 +48,7 @@ impl Release {
         let (report, count) = (format!("{}.json", self.program), calls.to_string());
         let prefix: Vec<&str> = self.prefix.iter().map(String::as_str).collect();
         harness
-            .run_program(tracer, &[&prefix, peer, &[&self.program, &report, &count]].concat())?;
+            .run_program(tracer, &[&prefix, peer, &[&*self.program, &report, &count]].concat())?;
         if let Some(summary) = harness.output(tracer)?.summary {
             let recorded = summary.calls(|name| name == "urDeviceGetInfo");
             ensure!(recorded >= 2.0 * calls as f64, "only {recorded} UR calls were recorded");
