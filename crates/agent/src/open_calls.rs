@@ -39,7 +39,7 @@ impl OpenCalls {
             return;
         }
         if self.spare.get().is_null() {
-            self.spare.set(Box::into_raw(Box::default()));
+            self.spare.set(acceltrace_ring::keeping_errno(|| Box::into_raw(Box::default())));
         }
         let frame = self.spare.get();
         // SAFETY: a frame never moves, only this thread has it, and its call is dropped before
@@ -58,6 +58,12 @@ impl OpenCalls {
             (*frame).key = key;
             (*frame).next = self.innermost.replace(frame);
         }
+    }
+
+    /// Shows the call that has just begun.
+    pub fn with_innermost(&self, look: impl FnOnce(&Call)) {
+        // SAFETY: as in `begin`.
+        unsafe { self.innermost.get().as_ref() }.and_then(|frame| frame.call.as_ref()).map(look);
     }
 
     /// Gives `finish` the call that began with this key, if any did, for it to record the exit.

@@ -367,7 +367,10 @@ impl Decoder {
                 let unnamed = open.calls.iter_mut().filter(|(call, _)| call.kernel == NameId(0));
                 unnamed.for_each(|(call, _)| call.kernel = kernel);
                 open.events.launched(kernel);
-                self.launches.launch(process, &open.calls.last()?.0, launch)
+                self.launches.launch(process, &open.calls.last()?.0, launch, Default::default())
+            }
+            record::Replay::KIND => {
+                self.replay(process, &open.calls.last()?.0, record::Replay::parse(head, words)?.0)
             }
             record::Executed::KIND => {
                 self.reports.add(process, *record::Executed::parse(head, words)?.0);
@@ -392,6 +395,10 @@ impl Decoder {
             }
             record::AllReported::KIND => {
                 self.reports.end(process, Ticks(record::AllReported::parse(head, words)?.0.ticks));
+                None
+            }
+            record::Idle::KIND => {
+                self.reports.idle.push(record::Idle::parse(head, words)?.0.operation);
                 None
             }
             record::Lend::KIND => {

@@ -2,7 +2,8 @@
 
 use acceltrace_ring::record::{Finish, Launch};
 use acceltrace_trace::{
-    Call, DeviceNanos, DeviceTimes, Direction, OpKind, OpState, ProcessId, QueueId, RawOp, Ticks,
+    Call, DeviceNanos, DeviceTimes, Direction, OpKind, OpState, ProcessId, QueueId, RangeId, RawOp,
+    StackId, Ticks,
 };
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
@@ -35,8 +36,11 @@ impl Launches {
         process: ProcessId,
         call: &Call<Ticks>,
         launch: &Launch,
+        (capture_stack, capture_range): (StackId, RangeId),
     ) -> Option<RawOp> {
         let op = RawOp {
+            capture_stack,
+            capture_range,
             queue: QueueId(launch.queue),
             direction: direction_of(launch.direction),
             bytes: launch.bytes,

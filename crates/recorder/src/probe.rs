@@ -1,6 +1,6 @@
 //! Looks for runtimes and their devices. It loads vendors' code, so run it in a process of its own.
 
-use std::ffi::CStr;
+use std::ffi::{CStr, CString};
 
 use serde::{Deserialize, Serialize};
 
@@ -18,30 +18,85 @@ pub struct Found {
 }
 
 pub fn probe() -> Vec<Found> {
-    let untraced = [("HIP", c"libamdhip64.so"), ("Level Zero", c"libze_loader.so.1")];
-    let untraced = untraced.into_iter().filter_map(|(name, file)| {
-        let (library, advice) = (
-            Some(Library::open(file)?.path()),
-            Some("this version of acceltrace does not trace it".into()),
-        );
-        Some(Found { name: name.into(), api: None, library, devices: Vec::new(), advice })
-    });
-    [opencl()].into_iter().chain(cuda()).chain(sycl()).chain(untraced).collect()
+    [Some(opencl()), level_zero(), sycl(), cuda(), hip()].into_iter().flatten().collect()
+}
+
+/// CUDA and HIP have the same two functions for this.
+fn gpus(library: &Library, [start, name_of]: [&CStr; 2]) -> Vec<String> {
+    let (mut name, mut devices) = ([0u8; 256], Vec::new());
+    // SAFETY: the array is longer than it is said to be.
+    while unsafe {
+        library.succeeds(start, [0; 5])
+            && library.succeeds(name_of, [name.as_mut_ptr() as usize, 255, devices.len(), 0, 0])
+    } {
+        devices
+            .push(CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into());
+    }
+    devices
+}
+
+fn hip() -> Option<Found> {
+    let root = std::env::var("ROCM_PATH").unwrap_or_else(|_| "/opt/rocm".into());
+    let files = ["", &format!("{root}/lib/")]
+        .map(|folder| ["", ".7", ".6"].map(|release| format!("{folder}libamdhip64.so{release}")));
+    let runtime =
+        files.into_iter().flatten().find_map(|file| Library::open(&CString::new(file).ok()?))?;
+    let devices = gpus(&runtime, [c"hipInit", c"hipDeviceGetName"]);
+    let advice = "the runtime finds no GPU. Check `rocminfo`, your access to /dev/kfd, and HIP_VISIBLE_DEVICES";
+    Some(Found {
+        name: "HIP".into(),
+        api: Some("hip".into()),
+        library: Some(runtime.path()),
+        advice: devices.is_empty().then(|| advice.into()),
+        devices,
+    })
+}
+
+fn level_zero() -> Option<Found> {
+    let loader = Library::open(c"libze_loader.so.1")?;
+    let devices = level_zero_devices(&loader);
+    let advice = "the loader finds no device. For an Intel GPU, install its driver (Debian and \
+         Ubuntu: libze-intel-gpu1), and check that you can open /dev/dri/renderD*";
+    Some(Found {
+        name: "Level Zero".into(),
+        api: Some("level_zero".into()),
+        library: Some(loader.path()),
+        advice: devices.is_empty().then(|| advice.into()),
+        devices,
+    })
+}
+
+fn level_zero_devices(loader: &Library) -> Vec<String> {
+    /// `ze_device_properties_t`, with its tag.
+    #[repr(C, align(8))]
+    struct Properties(u32, [u32; 27], [u8; 256]);
+    const DEVICE_PROPERTIES: u32 = 3;
+    let (mut drivers, mut count, mut names) = ([0usize; 16], 16u32, Vec::new());
+    // SAFETY: each array is as long as it is said to be, and each handle is the loader's own.
+    unsafe {
+        let words = [&raw mut count as usize, drivers.as_mut_ptr() as usize, 0, 0, 0];
+        let _ = loader.succeeds(c"zeInit", [0; 5]) && loader.succeeds(c"zeDriverGet", words);
+        for driver in drivers.into_iter().take_while(|&driver| driver != 0) {
+            let (mut devices, mut count) = ([0usize; 64], 64u32);
+            let words = [driver, &raw mut count as usize, devices.as_mut_ptr() as usize, 0, 0];
+            loader.succeeds(c"zeDeviceGet", words);
+            for device in devices.into_iter().take_while(|&device| device != 0) {
+                let mut answer = Properties(DEVICE_PROPERTIES, [0; _], [0; _]);
+                loader.succeeds(
+                    c"zeDeviceGetProperties",
+                    [device, &raw mut answer as usize, 0, 0, 0],
+                );
+                let name = CStr::from_bytes_until_nul(&answer.2);
+                names.extend(name.map(|name| name.to_string_lossy().into_owned()));
+            }
+        }
+    }
+    names
 }
 
 fn cuda() -> Option<Found> {
-    let (driver, mut devices) = (Library::open(c"libcuda.so.1")?, Vec::new());
-    let mut name = [0u8; 256];
-    // SAFETY: the array is longer than it is said to be.
-    while unsafe {
-        driver.succeeds(c"cuInit", [0; 5])
-            && driver.succeeds(
-                c"cuDeviceGetName",
-                [name.as_mut_ptr() as usize, 255, devices.len(), 0, 0],
-            )
-    } {
-        devices.push(CStr::from_bytes_until_nul(&name).ok()?.to_string_lossy().into());
-    }
+    let driver = Library::open(c"libcuda.so.1")?;
+    let devices = gpus(&driver, [c"cuInit", c"cuDeviceGetName"]);
     let advice = "the driver finds no GPU. Check `nvidia-smi` and CUDA_VISIBLE_DEVICES";
     Some(Found {
         name: "CUDA".into(),

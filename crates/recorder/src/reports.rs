@@ -5,7 +5,7 @@
 
 use std::hash::Hash;
 
-use acceltrace_ring::record::{Executed, GraphNode};
+use acceltrace_ring::record::{Executed, GraphNode, Launch};
 use acceltrace_schema::FunctionId;
 use acceltrace_trace::{
     Call, DeviceNanos, DeviceTimes, HostMemory, OpKind, OpState, ProcessId, QueueId, RangeId,
@@ -52,6 +52,8 @@ pub struct Reports {
     reported: Recent<u64, RawOp, { 1 << 13 }>,
     captures: Recent<(ProcessId, u64), (StackId, RangeId), { 1 << 20 }>,
     copied_nodes: Vec<(ProcessId, GraphNode)>,
+    /// Launches that did nothing.
+    pub idle: Vec<u64>,
     all_reported: Vec<(ProcessId, Ticks)>,
     /// The ranges in which threads lent work to others.
     loans: Recent<(ProcessId, u64), RangeId, { 1 << 14 }>,
@@ -68,6 +70,11 @@ impl Reports {
         } else {
             self.captures.insert((process, node.node), place);
         }
+    }
+
+    /// Where a node was captured, if that is known.
+    pub fn capture(&mut self, process: ProcessId, node: u64) -> (StackId, RangeId) {
+        (node != 0).then(|| self.captures.get((process, node))).flatten().unwrap_or_default()
     }
 
     pub fn end(&mut self, process: ProcessId, ticks: Ticks) {
@@ -95,6 +102,10 @@ impl Decoder {
         let mut waiting = std::mem::take(&mut reports.waiting);
         let before = waiting.len();
         waiting.retain(|(process, report)| !self.join(*process, report, is_last(*process)));
+        // A report that comes after all still finds its launch.
+        for launch in self.reports.idle.drain(..).filter_map(|it| self.launches.take(it)) {
+            self.reports.reported.insert(launch.id, launch);
+        }
         for (process, ticks) in self.reports.all_reported.drain(..) {
             self.launches.drop_idle(process, ticks);
         }
@@ -107,7 +118,7 @@ impl Decoder {
         let ([start, end], seen) = (report.times.map(DeviceNanos), Ticks(report.seen));
         let is_over = start.0 != 0 && end.0 != 0;
         let first = self.launches.take(report.launch).inspect(|launch| {
-            if launch.kind != OpKind::Kernel {
+            if launch.kind != OpKind::Kernel || launch.id & Launch::MAY_HAVE_MORE != 0 {
                 self.reports.reported.insert(launch.id, *launch);
             }
         });
@@ -125,8 +136,7 @@ impl Decoder {
                 RawOp::launched_by(&unknown, report.operation, OpKind::Other, start)
             }
         };
-        let capture = (report.node != 0).then(|| self.reports.captures.get((process, report.node)));
-        let (capture_stack, capture_range) = capture.flatten().unwrap_or_default();
+        let (capture_stack, capture_range) = self.reports.capture(process, report.node);
         let (kind, launched) = (kind_of(report.kind), DeviceNanos(launch.launch_start.0));
         let times = DeviceTimes { queued: launched, submitted: launched, start, end };
         let kernel = self.kernels.name_at(process, report.kernel, seen);

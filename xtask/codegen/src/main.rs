@@ -6,6 +6,7 @@ mod chains;
 mod emit;
 mod functions;
 mod headers;
+mod layouts;
 mod overlay;
 mod releases;
 mod sets;
@@ -47,17 +48,24 @@ fn main() -> Result<()> {
     Ok(())
 }
 
+fn hand_written(folder: &Path) -> Result<String> {
+    let mut code = String::new();
+    for entry in fs::read_dir(folder)? {
+        let path = entry?.path();
+        if path.extension().is_some_and(|extension| extension == "rs") {
+            code += &fs::read_to_string(path)?;
+        } else if path.is_dir() && !path.ends_with("generated") {
+            code += &hand_written(&path)?;
+        }
+    }
+    Ok(code)
+}
+
 fn generate(root: &Path, runtime: &Path, headers: &Path) -> Result<Vec<(PathBuf, String)>> {
     let overlays = overlay::parse(&fs::read_to_string(runtime.join("overlay.toml"))?)?;
     let first = overlays.first().context("the overlay names no API")?;
     let name = runtime.file_name().context("a runtime's folder has a name")?;
-    let mut hand_written = String::new();
-    for entry in fs::read_dir(runtime)? {
-        let path = entry?.path();
-        if path.extension().is_some_and(|extension| extension == "rs") {
-            hand_written += &fs::read_to_string(path)?;
-        }
-    }
+    let hand_written = hand_written(runtime)?;
     let tables_of = |api: &str| root.join(format!("crates/schema/src/generated/{api}.json"));
     if first.release.is_some() {
         let path = tables_of(&first.api);
@@ -75,6 +83,7 @@ fn generate(root: &Path, runtime: &Path, headers: &Path) -> Result<Vec<(PathBuf,
         chain_tables += &chains::tables(&types)?;
         functions.extend(own);
     }
+    chain_tables += &layouts::constants(&hand_written, &headers, &Types::new(&headers, first)?)?;
     let code = emit::capture_code(&functions, &headers, first, &callbacks, &hand_written)?;
     files.push((runtime.join("generated/mod.rs"), code + &chain_tables));
     Ok(files)

@@ -31,6 +31,9 @@ pub struct Overlay {
     /// The start of the names of the queries that help tell releases apart.
     #[serde(default)]
     pub telling: String,
+    /// A tool interface reports this release's calls, so that is where cheap ones are compiled.
+    #[serde(default)]
+    pub is_reported: bool,
     /// In the last release: how many names that no release has can still be traced.
     #[serde(default)]
     pub spare_functions: usize,
@@ -67,6 +70,7 @@ pub struct Overlay {
     #[serde(default)]
     pub reserved: Names,
     pub callbacks: Option<Callbacks>,
+    pub arguments: Option<Arguments>,
     pub chains: Option<Chains>,
     /// Two suffixes: an integer type with the first holds flags of the enum with the second.
     pub flag_enums: Option<[String; 2]>,
@@ -152,6 +156,19 @@ pub struct Chains {
     pub tags: Names,
     /// The link's name. A parameter of that name starts a chain of the first enum.
     pub next: String,
+}
+
+/// A tool interface whose numbers are found by name, and that has all parameters in one union.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Arguments {
+    /// The struct that a callback gets, and its union of a struct for each function.
+    pub owner: String,
+    pub union: String,
+    /// Fields that are no parameters.
+    pub copies: Names,
+    /// Functions whose struct differs between releases.
+    pub unstable: Names,
 }
 
 pub fn first_match<'a, T>(table: &'a IndexMap<Names, T>, name: &str) -> Option<&'a T> {

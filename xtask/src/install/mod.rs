@@ -3,8 +3,11 @@
 pub mod apt;
 pub mod catalog;
 mod conda;
+mod deb;
 mod headers;
+pub mod level_zero;
 pub mod npm;
+pub mod roctracer;
 mod stamp;
 mod venv;
 

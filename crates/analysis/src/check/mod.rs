@@ -133,7 +133,7 @@ fn check_calls(log: &mut Log, unchecked: &mut BTreeSet<String>) {
             let (process, nested) =
                 (processes.entry(process).or_default(), nesting.is_nested(&step));
             if nesting.is_possible() {
-                process.outer_queues.take(&step, nested, &mut queues);
+                _ = process.outer_queues.take(&step, nested, &mut queues);
             }
             process.take(&step, nested, &queues, log);
         },

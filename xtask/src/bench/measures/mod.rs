@@ -4,10 +4,12 @@ mod answers;
 mod breakdown;
 mod calls;
 mod exports;
+mod hip;
 mod idle;
 mod keeping;
 mod latency;
 mod launches;
+mod level_zero;
 mod memory;
 mod paused;
 mod ranks;
@@ -45,8 +47,10 @@ pub const ALL: &[(&str, Measure)] = &[
     ("keeping", keeping::measure),
     ("exports", exports::measure),
     ("answers", answers::measure),
+    ("level-zero", level_zero::measure),
     ("viewer", viewer::measure),
     ("breakdown", breakdown::measure),
+    ("hip", hip::measure),
 ];
 
 pub fn names() -> impl Iterator<Item = &'static str> {

@@ -23,6 +23,7 @@ use crate::libraries::{self, Library};
 mod prelude {
     pub use std::ops::Range;
 
+    pub use super::call_stream::Handlers;
     pub use super::hooks::Hook;
     pub use super::release::Release;
     pub use super::shared_loader::{ROUTES, Route};
@@ -36,6 +37,12 @@ pub struct State {
 
 /// All that listens to XPTI's streams.
 const LISTENERS: &[xpti::Listener] = &[call_stream::LISTENER, events::LISTENER];
+
+/// UR has the third block of function ids.
+#[inline(always)]
+pub const fn is_ur(function: u32) -> bool {
+    function / 2048 == 2
+}
 
 /// Wheels put a hash in the names of the libraries that they carry, and there is a preview build.
 fn is_sycl(library: &Library) -> bool {
