@@ -38,7 +38,11 @@ pub fn generate(
         for function in &mut own {
             function.identifier += &format!("_{}", release.replace('.', "_"));
             if overlay.is_reported && overlay.cheap.contains(&function.symbol) {
-                writeln!(handlers, "        {0} => Handlers::of::<{0}>(),", function.identifier)?;
+                writeln!(
+                    handlers,
+                    "        {0} => Handlers::of::<{{ {0} }}>(),",
+                    function.identifier
+                )?;
             }
         }
         let params = own.iter().flat_map(|it| &it.schema.params).map(|param| &*param.name);

@@ -781,19 +781,19 @@ pub const SPARE: Range<usize> = 699..763;
 #[inline(always)]
 pub fn handlers(function: usize) -> Handlers {
     match function {
-        urDeviceGetInfo_2026_2 => Handlers::of::<urDeviceGetInfo_2026_2>(),
-        urUSMGetMemAllocInfo_2026_2 => Handlers::of::<urUSMGetMemAllocInfo_2026_2>(),
-        urQueueGetInfo_2026_2 => Handlers::of::<urQueueGetInfo_2026_2>(),
-        urEventGetInfo_2026_2 => Handlers::of::<urEventGetInfo_2026_2>(),
-        urEventGetProfilingInfo_2026_2 => Handlers::of::<urEventGetProfilingInfo_2026_2>(),
-        urEventRetain_2026_2 => Handlers::of::<urEventRetain_2026_2>(),
-        urEventRelease_2026_2 => Handlers::of::<urEventRelease_2026_2>(),
-        urEnqueueUSMFill_2026_2 => Handlers::of::<urEnqueueUSMFill_2026_2>(),
-        urEnqueueUSMMemcpy_2026_2 => Handlers::of::<urEnqueueUSMMemcpy_2026_2>(),
-        urEnqueueKernelLaunchWithArgsExp_2026_2 => Handlers::of::<urEnqueueKernelLaunchWithArgsExp_2026_2>(),
-        urKernelGetGroupInfo_2026_2 => Handlers::of::<urKernelGetGroupInfo_2026_2>(),
-        urKernelRetain_2026_2 => Handlers::of::<urKernelRetain_2026_2>(),
-        urKernelRelease_2026_2 => Handlers::of::<urKernelRelease_2026_2>(),
+        urDeviceGetInfo_2026_2 => Handlers::of::<{ urDeviceGetInfo_2026_2 }>(),
+        urUSMGetMemAllocInfo_2026_2 => Handlers::of::<{ urUSMGetMemAllocInfo_2026_2 }>(),
+        urQueueGetInfo_2026_2 => Handlers::of::<{ urQueueGetInfo_2026_2 }>(),
+        urEventGetInfo_2026_2 => Handlers::of::<{ urEventGetInfo_2026_2 }>(),
+        urEventGetProfilingInfo_2026_2 => Handlers::of::<{ urEventGetProfilingInfo_2026_2 }>(),
+        urEventRetain_2026_2 => Handlers::of::<{ urEventRetain_2026_2 }>(),
+        urEventRelease_2026_2 => Handlers::of::<{ urEventRelease_2026_2 }>(),
+        urEnqueueUSMFill_2026_2 => Handlers::of::<{ urEnqueueUSMFill_2026_2 }>(),
+        urEnqueueUSMMemcpy_2026_2 => Handlers::of::<{ urEnqueueUSMMemcpy_2026_2 }>(),
+        urEnqueueKernelLaunchWithArgsExp_2026_2 => Handlers::of::<{ urEnqueueKernelLaunchWithArgsExp_2026_2 }>(),
+        urKernelGetGroupInfo_2026_2 => Handlers::of::<{ urKernelGetGroupInfo_2026_2 }>(),
+        urKernelRetain_2026_2 => Handlers::of::<{ urKernelRetain_2026_2 }>(),
+        urKernelRelease_2026_2 => Handlers::of::<{ urKernelRelease_2026_2 }>(),
         _ => Handlers::SHARED,
     }
 }
