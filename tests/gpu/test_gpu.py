@@ -1,5 +1,6 @@
-"""Tests that need an NVIDIA GPU, nvcc, PyTorch, Triton, JAX and CuPy: `cargo xtask test-gpu`.
+"""Tests that need an NVIDIA GPU, nvcc, PyTorch, Triton, JAX, CuPy and pytest.
 
+`cargo xtask test-gpu` runs them.
 ACCELTRACE names the command under test. Arguments pick tests by a part of their names.
 """
 
@@ -328,6 +329,26 @@ def test_recording_from_inside_a_running_process() -> None:
     equal(first.kernels + first.kernels, second.kernels)
 
 
+def test_a_subscriber_sees_each_launch_and_faults_reach_the_program() -> None:
+    subscriber = ROOT / "crates/subscriber"
+    log, source = f"{new_folder()}/liblog.so", subscriber / "examples/launch_log.c"
+    run(["cc", "-shared", "-fPIC", f"-I{subscriber}/include", "-o", log, source], SCRATCH.name, {})
+    for runtime in "static", "shared":
+        program = ["sh", "-c", '"$0" plain 5 2>&1', built("counted.cu", f"-cudart={runtime}")]
+        recording = Recording(program, "--subscriber", log)
+        equal(recording.output.count("launch: cuda_runtime"), 5)
+        equal(recording.kernels, {TICK: 5})
+    script = "import torch\ntry: torch.ones(4, device='cuda')\nexcept Exception as e: print(e)"
+    fault = "--inject=cudaMalloc:error=cudaErrorMemoryAllocation"
+    assert "out of memory" in Recording([sys.executable, "-c", script], fault).output
+
+
+def test_the_pytest_fixture_captures_pytorch() -> None:
+    pytest = [sys.executable, "-m", "pytest", "-p", "acceltrace.testing", "--acceltrace"]
+    status, output = run([*pytest, PROGRAMS / "captured.py"], new_folder(), {})
+    assert status == 0 and "1 passed" in output, output[-1500:]
+
+
 def test_profiler_calls_open_a_paused_recording() -> None:
     for program in [built("counted.cu"), built("counted.cu", "--cudart=shared")]:
         recording = Recording([program, "profiled"], "--paused")
@@ -340,12 +361,11 @@ def test_profiler_calls_open_a_paused_recording() -> None:
 
 
 def test_pytorch_opens_windows_by_calls_and_by_a_range() -> None:
-    whole, paused = unnoticed("windowed"), unnoticed("windowed", "--paused")
-    triggered = unnoticed("windowed", "--trigger=gradients")
-    each = len(whole.at("frameworks.py", "backward")) // 5
+    paused, triggered = unnoticed("windowed", "--paused"), unnoticed("train", "--trigger=gradients")
+    each = len(unnoticed("train").at("frameworks.py", "backward")) // 20
     assert each > 5, each
     equal(len(paused.at("frameworks.py", "backward")), 2 * each)
-    equal((len(triggered.at("frameworks.py", "backward")), len(triggered.ops)), (5 * each,) * 2)
+    equal((len(triggered.at("frameworks.py", "backward")), len(triggered.ops)), (20 * each,) * 2)
 
 
 def test_torch_profiler_is_undisturbed_by_pauses_and_sampling() -> None:

@@ -27,6 +27,7 @@ mod limits;
 mod live;
 mod loaders;
 mod loss;
+mod manual;
 mod memory;
 mod mutation;
 mod privacy;
