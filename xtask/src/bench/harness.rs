@@ -156,6 +156,11 @@ impl<'a> Harness<'a> {
         self.folder.join("workload")
     }
 
+    /// What the last run printed.
+    pub fn log(&self) -> PathBuf {
+        self.last_run("log")
+    }
+
     /// The folder that the last run's tracer wrote to.
     pub fn out(&self) -> PathBuf {
         self.last_run("out")

@@ -18,6 +18,7 @@ mod sites;
 mod size;
 mod startup;
 mod subscribers;
+mod sycl_printing;
 mod threads;
 mod ur_calls;
 mod viewer;
@@ -37,6 +38,7 @@ pub const ALL: &[(&str, Measure)] = &[
     ("latency", latency::measure),
     ("launches", launches::measure),
     ("sites", sites::measure),
+    ("sycl-printing", sycl_printing::measure),
     ("size", size::measure),
     ("memory", memory::measure),
     ("threads", threads::measure),

@@ -7,6 +7,7 @@ use std::process::Command;
 use anyhow::{Result, ensure};
 
 use crate::bench::harness::Harness;
+use crate::bench::launch::Finished;
 use crate::bench::table::{Table, Target};
 use crate::bench::tracer::{Kind, Tracer};
 use crate::command::CommandExt;
@@ -22,7 +23,7 @@ const FIGURES: [&str; 3] = ["a UR call", "a UR call and its OpenCL call", "a sub
 /// CPU nanoseconds for each of [`FIGURES`].
 type Costs = [f64; 3];
 
-struct Release {
+pub struct Release {
     /// Gives a command the release's libraries and device.
     prefix: Vec<String>,
     program: String,
@@ -44,16 +45,29 @@ impl Release {
         Ok(Self { prefix, program: program.display().to_string() })
     }
 
-    fn run(&self, harness: &Harness, tracer: &Tracer, peer: &[&str], calls: u64) -> Result<Costs> {
-        let (report, count) = (format!("{}.json", self.program), calls.to_string());
+    fn report(&self) -> String {
+        format!("{}.json", self.program)
+    }
+
+    pub fn start(
+        &self,
+        harness: &Harness,
+        tracer: &Tracer,
+        peer: &[&str],
+        calls: u64,
+    ) -> Result<Finished> {
+        let (report, count) = (self.report(), calls.to_string());
         let prefix: Vec<&str> = self.prefix.iter().map(String::as_str).collect();
-        harness
-            .run_program(tracer, &[&prefix, peer, &[&*self.program, &report, &count]].concat())?;
+        harness.run_program(tracer, &[&prefix, peer, &[&*self.program, &report, &count]].concat())
+    }
+
+    fn run(&self, harness: &Harness, tracer: &Tracer, peer: &[&str], calls: u64) -> Result<Costs> {
+        self.start(harness, tracer, peer, calls)?;
         if let Some(summary) = harness.output(tracer)?.summary {
             let recorded = summary.calls(|name| name == "urDeviceGetInfo");
             ensure!(recorded >= 2.0 * calls as f64, "only {recorded} UR calls were recorded");
         }
-        Ok(serde_json::from_slice(&fs::read(report)?)?)
+        Ok(serde_json::from_slice(&fs::read(self.report())?)?)
     }
 
     /// What acceltrace adds, and what the peer does.
@@ -65,15 +79,24 @@ impl Release {
     }
 }
 
-pub fn measure(harness: &Harness) -> Result<Table> {
+/// 2025.3 and 2026.2.
+pub fn releases() -> Result<[Release; 2]> {
     ONEAPI_2025.install()?;
     ONEAPI_2026.install()?;
     let older = Release::new(&ONEAPI_2025.folder(), "etc/OpenCL/vendors")?;
     let mut newer = Release::new(&ONEAPI_2026.folder(), "none")?;
     let runtime = ONEAPI_2026.folder().join("lib/libintelocl.so");
     newer.prefix.push(format!("OCL_ICD_FILENAMES={}", runtime.display()));
-    // It loads the collector of whichever release is on the library path.
-    let sycl_trace = ONEAPI_2025.folder().join("bin/sycl-trace").display().to_string();
+    Ok([older, newer])
+}
+
+/// It loads the collector of whichever release is on the library path.
+pub fn sycl_trace() -> String {
+    ONEAPI_2025.folder().join("bin/sycl-trace").display().to_string()
+}
+
+pub fn measure(harness: &Harness) -> Result<Table> {
+    let ([older, newer], sycl_trace) = (releases()?, sycl_trace());
     let peer = [&*sycl_trace, "--ur.call"];
     let runs = harness.repeat(harness.rounds, |tracer| {
         let both =
