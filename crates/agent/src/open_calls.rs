@@ -39,7 +39,7 @@ impl OpenCalls {
             return;
         }
         if self.spare.get().is_null() {
-            self.spare.set(Box::into_raw(Box::default()));
+            self.spare.set(acceltrace_ring::keeping_errno(|| Box::into_raw(Box::default())));
         }
         let frame = self.spare.get();
         // SAFETY: a frame never moves, only this thread has it, and its call is dropped before

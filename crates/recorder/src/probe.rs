@@ -18,15 +18,7 @@ pub struct Found {
 }
 
 pub fn probe() -> Vec<Found> {
-    let untraced = [("SYCL", c"libsycl.so")];
-    let untraced = untraced.into_iter().filter_map(|(name, file)| {
-        let (library, advice) = (
-            Some(Library::open(file)?.path()),
-            Some("this version of acceltrace does not trace it".into()),
-        );
-        Some(Found { name: name.into(), api: None, library, devices: Vec::new(), advice })
-    });
-    [opencl()].into_iter().chain(level_zero()).chain(cuda()).chain(hip()).chain(untraced).collect()
+    [Some(opencl()), level_zero(), sycl(), cuda(), hip()].into_iter().flatten().collect()
 }
 
 /// CUDA and HIP have the same two functions for this.
@@ -166,4 +158,22 @@ fn opencl_devices(loader: &Library) -> Vec<String> {
         }
     }
     names
+}
+
+fn sycl() -> Option<Found> {
+    const GET_PLATFORMS: &CStr = c"_ZN4sycl3_V18platform13get_platformsEv";
+    let runtime =
+        [c"libsycl.so", c"libsycl.so.9", c"libsycl.so.8"].into_iter().find_map(Library::open)?;
+    // A `std::vector`: its start, its end and its capacity.
+    let mut platforms = [0usize; 3];
+    // SAFETY: the function takes only the place for the vector that it returns.
+    unsafe { runtime.succeeds(GET_PLATFORMS, [platforms.as_mut_ptr() as usize, 0, 0, 0, 0]) };
+    let advice = "it finds no platform. Install your GPU's driver, or intel-opencl-rt for the CPU, and check ONEAPI_DEVICE_SELECTOR";
+    Some(Found {
+        name: "SYCL".into(),
+        api: Some("ur".into()),
+        library: Some(runtime.path()),
+        devices: Vec::new(),
+        advice: (platforms[0] == platforms[1]).then(|| advice.into()),
+    })
 }

@@ -37,9 +37,7 @@ pub fn capture_code(
 ) -> Result<String> {
     let mut code = format!("// {NOTICE}\n\nuse super::prelude::*;\n\nwrappers! {{\n");
     for (index, function) in functions.iter().enumerate() {
-        // A function of an unknown release copies nothing.
-        let is_bare = function.schema.params.is_empty() && !function.forwarded.is_empty();
-        let cheap = overlay.cheap.contains(&function.schema.name) && !is_bare;
+        let cheap = overlay.cheap.contains(&function.schema.name);
         let carriers = function.forwarded.iter().enumerate();
         let words: Vec<String> = carriers.map(|(index, ty)| format!("a{index}: {ty}")).collect();
         writeln!(
@@ -47,7 +45,7 @@ pub fn capture_code(
             "    {index} {} {:?} {} ({}) {}, Hook::{};",
             function.identifier,
             function.symbol,
-            if cheap { "inlined" } else { "shared" },
+            if cheap && !function.shares_wrapper { "inlined" } else { "shared" },
             words.join(", "),
             plan(function, cheap),
             function.hook,

@@ -20,6 +20,8 @@ pub struct Described {
     /// The agent's `Extent` for each parameter whose target it copies.
     pub extents: Vec<(usize, String)>,
     pub hook: String,
+    /// Even if it is cheap, its wrapper is seldom used.
+    pub shares_wrapper: bool,
 }
 
 pub fn describe_all(headers: &Headers, overlay: &Overlay, types: &Types) -> Result<Vec<Described>> {
@@ -134,6 +136,7 @@ impl Describer<'_> {
             forwarded: Vec::new(),
             extents,
             hook: self.hook()?,
+            shares_wrapper: overlay.is_reported,
         })
     }
 

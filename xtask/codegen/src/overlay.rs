@@ -53,6 +53,9 @@ pub struct Overlay {
     /// The start of the names of the queries that help tell releases apart.
     #[serde(default)]
     pub telling: String,
+    /// A tool interface reports this release's calls, so that is where cheap ones are compiled.
+    #[serde(default)]
+    pub is_reported: bool,
     /// In the last release: how many names that no release has can still be traced.
     #[serde(default)]
     pub spare_functions: usize,

@@ -28,7 +28,7 @@ pub fn generate(
 ) -> Result<(String, String)> {
     let (mut all, mut sets) = (Vec::<Described>::new(), Vec::<EnumSet>::new());
     let (mut releases, mut chain_tables, mut latest) = (String::new(), String::new(), None);
-    let count = overlays.len();
+    let (count, mut handlers) = (overlays.len(), String::new());
     for mut overlay in overlays {
         let release = overlay.release.clone().context("each API must name its release")?;
         let headers = Headers::read(&folder.join(&release), &overlay)?;
@@ -37,6 +37,13 @@ pub fn generate(
         let mut own = functions::describe_all(&headers, &overlay, &types)?;
         for function in &mut own {
             function.identifier += &format!("_{}", release.replace('.', "_"));
+            if overlay.is_reported && overlay.cheap.contains(&function.symbol) {
+                writeln!(
+                    handlers,
+                    "        {0} => Handlers::of::<{{ {0} }}>(),",
+                    function.identifier
+                )?;
+            }
         }
         let params = own.iter().flat_map(|it| &it.schema.params).map(|param| &*param.name);
         let own_sets = types.enum_sets()?;
@@ -67,6 +74,8 @@ pub fn generate(
     writeln!(code, "pub const TELLING: &str = {:?};", overlay.telling)?;
     writeln!(code, "pub const BARE: Range<usize> = {:?};", first_bare..first_spare)?;
     writeln!(code, "pub const SPARE: Range<usize> = {:?};", first_spare..all.len())?;
+    writeln!(code, "\n#[inline(always)]\npub fn handlers(function: usize) -> Handlers {{")?;
+    writeln!(code, "    match function {{\n{handlers}        _ => Handlers::SHARED,\n    }}\n}}")?;
     Ok((emit::tables(&all, &sets)?, code + &sizes + &chain_tables))
 }
 
@@ -95,6 +104,7 @@ fn bare(known: &[Described], overlay: &Overlay) -> Result<Vec<Described>> {
         forwarded: EVERY_ARGUMENT.map(String::from).into(),
         extents: Vec::new(),
         hook: "None".into(),
+        shares_wrapper: true,
     };
     Ok(names.zip(first_id..).map(describe).collect())
 }

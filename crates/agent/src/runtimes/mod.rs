@@ -36,6 +36,7 @@ pub fn attach(process: &'static Process) {
     hip::attach(process);
     level_zero::attach(process);
     opencl::attach(process);
+    sycl::attach(process);
 }
 
 pub use cuda::on_resumed;

@@ -18,7 +18,9 @@ mod sites;
 mod size;
 mod startup;
 mod subscribers;
+mod sycl_printing;
 mod threads;
+mod ur_calls;
 mod viewer;
 
 use anyhow::Result;
@@ -32,9 +34,11 @@ pub const ALL: &[(&str, Measure)] = &[
     ("calls", calls::measure),
     ("paused", paused::measure),
     ("subscribers", subscribers::measure),
+    ("ur-calls", ur_calls::measure),
     ("latency", latency::measure),
     ("launches", launches::measure),
     ("sites", sites::measure),
+    ("sycl-printing", sycl_printing::measure),
     ("size", size::measure),
     ("memory", memory::measure),
     ("threads", threads::measure),

@@ -7,12 +7,16 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use rustc_hash::FxHashMap;
 
+use super::hooks::{self, Hook};
 use super::release::Functions;
 use super::xpti::{Listener, Stream};
-use super::{hooks, shared_loader, ur};
+use super::{shared_loader, ur};
+use crate::call::Call;
 use crate::guard::{guarded, lock};
 use crate::libraries::{self, Library};
 use crate::memory;
+use crate::open_calls::Key;
+use crate::plan::Plan;
 use crate::process::Process;
 use crate::thread::Thread;
 
@@ -24,6 +28,7 @@ pub const LISTENER: Listener = Listener { is_wanted: |_| IS_NEEDED.load(Relaxed)
 
 static IS_NEEDED: AtomicBool = AtomicBool::new(false);
 static HAS_STARTED: AtomicBool = AtomicBool::new(false);
+static HAS_REPORTED: AtomicBool = AtomicBool::new(false);
 
 /// `xpti::function_with_args_t`
 #[repr(C)]
@@ -65,8 +70,8 @@ pub fn on_sycl_loaded(sycl: &Library) {
 fn on_stream(_: &'static Process, stream: &Stream) {
     if stream.name == c"ur.call" {
         HAS_STARTED.store(true, Relaxed);
-        stream.subscribe(CALL_BEGINS, on_begin);
-        stream.subscribe(CALL_ENDS, on_end);
+        stream.subscribe(CALL_BEGINS, on_call::<true>);
+        stream.subscribe(CALL_ENDS, on_call::<false>);
     }
 }
 
@@ -87,8 +92,6 @@ pub fn note_if_silent(process: &'static Process) {
     }
 }
 
-static HAS_REPORTED: AtomicBool = AtomicBool::new(false);
-
 impl Report {
     #[inline(always)]
     fn function(&self, process: &'static Process) -> usize {
@@ -96,7 +99,7 @@ impl Report {
         let place = &seen[self.number as usize % seen.len()];
         match place.load(Relaxed) {
             both if both << 16 == (self.name as u64) << 16 => (both >> 48) as usize,
-            _ => self.look_up(process, place),
+            _ => guarded(|| self.look_up(process, place)).unwrap_or(NOT_TRACED),
         }
     }
 
@@ -135,44 +138,80 @@ impl Report {
     }
 }
 
+/// Gets the call's function and its instance.
+type Handler = unsafe fn(&Thread, &Report, Key) -> Option<()>;
+
+/// What records a function's calls.
+pub struct Handlers {
+    begin: Handler,
+    end: Handler,
+}
+
+/// Stands for whichever function the key names.
+const ANY: usize = usize::MAX;
+
+impl Handlers {
+    pub const SHARED: Self = Self::of::<ANY>();
+
+    /// Compiled anew for a cheap function, with its plan as a constant.
+    pub const fn of<const FUNCTION: usize>() -> Self {
+        Self { begin: begin::<FUNCTION>, end: end::<FUNCTION> }
+    }
+}
+
+#[inline(always)]
+fn describe<const FUNCTION: usize>(function: usize) -> Option<&'static (Plan, Hook)> {
+    if FUNCTION == ANY { ur::describe(function) } else { const { ur::describe(FUNCTION) } }
+}
+
 /// # Safety
-/// XPTI is the caller.
-unsafe extern "C" fn on_begin(
-    _: u16,
-    _: *const c_void,
-    _: *const c_void,
-    instance: u64,
-    report: *const c_void,
-) {
-    guarded(|| {
-        // SAFETY: this is the stream's user data.
-        let (thread, report) = (Thread::current()?, unsafe { report.cast::<Report>().as_ref() }?);
-        let function = report.function(thread.process);
-        let (plan, _) = ur::describe(function)?;
-        let sizes = ur::PARAM_SIZES.get(function).map_or(&[][..], |sizes| sizes);
-        // SAFETY: a function has parameters only if its release is the loader's.
-        let read = |words: &mut [u64]| unsafe { report.read_arguments(sizes, words) };
-        thread.open_calls.begin(plan, hooks::WAY, (function, instance), read);
-        Some(())
-    });
+/// The report is of a call that begins, and the key has its function.
+#[inline(never)]
+unsafe fn begin<const FUNCTION: usize>(thread: &Thread, report: &Report, key: Key) -> Option<()> {
+    let function = if FUNCTION == ANY { key.0 } else { FUNCTION };
+    let (plan, _) = describe::<FUNCTION>(function)?;
+    let sizes = ur::PARAM_SIZES.get(function).map_or(&[][..], |sizes| sizes);
+    // SAFETY: a function has parameters only if its release is the loader's.
+    let read = |words: &mut [u64]| unsafe { report.read_arguments(sizes, words) };
+    thread.open_calls.begin(plan, hooks::WAY, key, read);
+    Some(())
+}
+
+/// # Safety
+/// The report is of a call that ends, and the key has its function.
+#[inline(never)]
+unsafe fn end<const FUNCTION: usize>(thread: &Thread, report: &Report, key: Key) -> Option<()> {
+    // SAFETY: the report of an end points to the result.
+    let result = unsafe { report.result.as_ref() }?;
+    thread.open_calls.end(key, (*result).into(), |call| _ = finish::<FUNCTION>(call, key.0));
+    Some(())
+}
+
+/// A function of its own, since only then can the compiler tell that the plan stays as it is set.
+#[inline(never)]
+fn finish<const FUNCTION: usize>(call: &mut Call, function: usize) -> Option<()> {
+    let (plan, hook) = describe::<FUNCTION>(function)?;
+    call.plan = plan;
+    hook.finish(call);
+    Some(())
 }
 
 /// # Safety
 /// XPTI is the caller.
-unsafe extern "C" fn on_end(
+unsafe extern "C" fn on_call<const BEGINS: bool>(
     _: u16,
     _: *const c_void,
     _: *const c_void,
     instance: u64,
     report: *const c_void,
 ) {
-    guarded(|| {
-        // SAFETY: this is the stream's user data.
-        let (thread, report) = (Thread::current()?, unsafe { report.cast::<Report>().as_ref() }?);
-        let function = report.function(thread.process);
-        // SAFETY: the report of an end points to the result.
-        let ((_, hook), result) = (ur::describe(function)?, unsafe { report.result.as_ref() }?);
-        thread.open_calls.end((function, instance), (*result).into(), |call| hook.finish(call));
-        Some(())
-    });
+    // SAFETY: this is the stream's user data, and the handler is that of its function and its kind.
+    unsafe {
+        if let (Some(thread), Some(report)) = (Thread::current(), report.cast::<Report>().as_ref())
+        {
+            let function = report.function(thread.process);
+            let Handlers { begin, end } = ur::handlers(function);
+            (if BEGINS { begin } else { end })(thread, report, (function, instance));
+        }
+    }
 }

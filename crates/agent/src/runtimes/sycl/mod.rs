@@ -9,13 +9,13 @@ mod hooks;
 mod release;
 mod shared_loader;
 mod variables;
-#[allow(dead_code)]
 mod xpti;
 
 pub use events::with_location;
 
 pub use call_stream::{note_if_silent as at_exit, note_if_too_late as detach};
 use generated as ur;
+pub use release::note_if_unknown as attach;
 
 use crate::libraries::{self, Library};
 
@@ -23,6 +23,7 @@ use crate::libraries::{self, Library};
 mod prelude {
     pub use std::ops::Range;
 
+    pub use super::call_stream::Handlers;
     pub use super::hooks::Hook;
     pub use super::release::Release;
     pub use super::shared_loader::{ROUTES, Route};

@@ -7,7 +7,6 @@ pub mod foreign;
 mod json;
 pub mod level_zero;
 mod marks;
-#[allow(dead_code)]
 pub mod oneapi;
 mod places;
 mod program;
