@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::ptr::null_mut;
 
 use crate::call::{Call, Scratch};
+use crate::memory;
 use crate::plan::Plan;
 use crate::subscribers::{self, Watched};
 
@@ -49,7 +50,8 @@ impl OpenCalls {
             let given = (*frame).given.split_at_mut(plan.params).0;
             let passed = (*frame).passed.split_at_mut(plan.params).0;
             read(given);
-            passed.copy_from_slice(given);
+            // A word at a time, since wider loads would wait for the stores just made.
+            memory::copy_words(given.as_ptr() as u64, passed.as_mut_ptr(), size_of_val(given));
             (*frame).watched = Watched::begin(plan, way, given);
             (*frame).call = Call::enter(plan, way, given, passed, &(*frame).scratch);
             if let Some(watched) = &(*frame).watched {

@@ -6,7 +6,8 @@
 use std::cell::Cell;
 
 use crate::plan::{Plan, Status};
-use crate::{call, memory, subscribers};
+use crate::subscribers::{self, Course};
+use crate::{call, memory};
 
 /// What all generated code names.
 pub mod prelude {
@@ -38,6 +39,12 @@ pub trait Hooked {
         passed: &mut [u64],
         runtime: impl Fn(&[u64]) -> u64,
     ) -> u64;
+}
+
+/// Tells one route into the agent from another. It is odd.
+#[inline(always)]
+pub fn way_of<Route>(route: &Route) -> u32 {
+    std::ptr::from_ref(route) as u32 | 1
 }
 
 /// A type in which a parameter travels, and the word that stands for it in a call.
@@ -211,11 +218,11 @@ pub fn shared<H: Hooked>(
     passed: &mut [u64],
     runtime: &dyn Fn(&[u64]) -> u64,
 ) -> u64 {
-    if subscribers::are_calling() {
-        return runtime(given);
-    }
-    let Some(hooks) = subscribers::hooks_of(plan, subscribers::way_of(route)) else {
-        return traced(plan, hook, route, given, passed, runtime);
+    let way = way_of(route);
+    let hooked @ (hooks, _) = match subscribers::course_of(plan, way) {
+        Course::Usual => return traced(plan, hook, route, given, passed, runtime),
+        Course::Straight => return runtime(given),
+        Course::Hooked(hooks, local) => (hooks, local),
     };
     // A status that goes through a parameter is seen here, since the program may not ask for it.
     let status = Cell::new(0);
@@ -230,7 +237,7 @@ pub fn shared<H: Hooked>(
         }
         returned
     };
-    subscribers::around(hooks, plan, subscribers::way_of(route), given, |given| {
+    subscribers::around(hooked, plan, way, given, |given| {
         passed.copy_from_slice(given);
         let mut recorded =
             |runtime: &dyn Fn(&[u64]) -> u64| traced(plan, hook, route, given, passed, runtime);
@@ -262,15 +269,17 @@ pub fn subscribed<H: Hooked>(
     traced: impl Fn(&[u64]) -> u64,
     runtime: &dyn Fn(&[u64]) -> u64,
 ) -> u64 {
-    let way = subscribers::way_of(route);
-    if subscribers::are_calling() {
-        return runtime(given);
-    }
-    match subscribers::hooks_of(plan, way) {
-        None => traced(given),
-        Some(hooks) if hooks.has_faults() || matches!(plan.status, Status::Through(_)) => {
+    let way = way_of(route);
+    match subscribers::course_of(plan, way) {
+        Course::Usual => traced(given),
+        Course::Straight => runtime(given),
+        Course::Hooked(hooks, _)
+            if hooks.has_faults() || matches!(plan.status, Status::Through(_)) =>
+        {
             shared(plan, hook, route, given, &mut given.to_vec(), runtime)
         }
-        Some(hooks) => subscribers::around(hooks, plan, way, given, |given| (traced(given), 0)),
+        Course::Hooked(hooks, local) => {
+            subscribers::around((hooks, local), plan, way, given, |given| (traced(given), 0))
+        }
     }
 }

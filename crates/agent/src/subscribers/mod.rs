@@ -5,14 +5,14 @@
 
 mod faults;
 mod library;
+mod local;
 mod places;
 mod registry;
 mod values;
 mod visit;
 
-use std::cell::Cell;
-
 use acceltrace_ring::{EventField, EventKind};
+use local::{Doing, Local, Restore};
 use registry::{Hooks, Registry};
 pub use registry::{are_configured, are_possible, forget};
 use visit::{Subject, Visit};
@@ -20,67 +20,56 @@ use visit::{Subject, Visit};
 use crate::call::Call;
 use crate::plan::Plan;
 
-/// What a thread is in the middle of: a function and the way that it came in, or one of these.
-type Doing = (u32, u32);
-const NOTHING: Doing = (u32::MAX, 0);
-const CALLING_BACK: Doing = (u32::MAX, 1);
-
-thread_local! {
-    static DOING: Cell<Doing> = const { Cell::new(NOTHING) };
-}
-
-/// Puts back what the thread was doing, however the call ends.
-struct Restore(Doing);
-
-impl Drop for Restore {
-    #[inline(always)]
-    fn drop(&mut self) {
-        DOING.set(self.0);
-    }
-}
-
 /// Runs work whose calls no subscriber sees and no fault meets.
 pub fn bypassed<T>(work: impl FnOnce() -> T) -> T {
-    let _outer = Restore(DOING.replace(CALLING_BACK));
+    let _outer = Local::get().remember();
+    Local::get().doing.set(Doing::CALLING_BACK);
     work()
 }
 
 /// Whether this thread's calls are a subscriber's own, and so stay out of the trace.
 #[inline(always)]
 pub fn are_calling() -> bool {
-    are_possible() && DOING.get() == CALLING_BACK
+    are_possible() && Local::get().is_calling_back()
 }
 
-/// What is hooked to a call, unless it has come in by another way already.
-#[inline(always)]
-pub fn hooks_of(plan: &Plan, way: u32) -> Option<&'static Hooks> {
-    let hooks = are_possible().then(Registry::get)??.of_function(plan.function)?;
-    let (function, outer_way) = DOING.get();
-    (function != plan.function || outer_way == way).then_some(hooks)
+/// What a call has to do about subscribers and faults.
+pub enum Course {
+    Usual,
+    /// It is a subscriber's own.
+    Straight,
+    Hooked(&'static Hooks, &'static Local),
 }
 
+/// `way` tells one way into the agent from another. A call is hooked only at the first.
 #[inline(always)]
-pub fn way_of<Route>(route: &'static Route) -> u32 {
-    std::ptr::from_ref(route) as u32 | 1
+pub fn course_of(plan: &Plan, way: u32) -> Course {
+    let Some(local) = are_possible().then(Local::get) else { return Course::Usual };
+    if local.is_calling_back() {
+        return Course::Straight;
+    }
+    let hooks = Registry::get().and_then(|registry| registry.of_function(plan.function));
+    let is_first = !local.doing.get().is_twin_of(Doing::call(plan.function, way));
+    hooks.filter(|_| is_first).map_or(Course::Usual, |hooks| Course::Hooked(hooks, local))
 }
 
 /// Runs the prologues and epilogues around a wrapped call. `make` gets the words that the prologues
 /// have left, and gives what was returned and any status that went through a parameter.
 #[inline(always)]
 pub fn around(
-    hooks: &'static Hooks,
+    (hooks, local): (&'static Hooks, &'static Local),
     plan: &'static Plan,
     way: u32,
     given: &[u64],
     make: impl FnOnce(&[u64]) -> (u64, i32),
 ) -> u64 {
-    let _outer = Restore(DOING.get());
+    let _outer = local.remember();
     let mut visit = Visit::new(hooks, true);
     visit.set_call(plan, given);
-    visit.run_prologues();
-    DOING.set((plan.function, way));
+    visit.run_prologues(local);
+    local.doing.set(Doing::call(plan.function, way));
     let (returned, status) = make(visit.words(given.len()));
-    visit.run_epilogues(returned, status)
+    visit.run_epilogues(local, returned, status)
 }
 
 fn hooks_of_event(kind: EventKind) -> Option<&'static Hooks> {
@@ -95,9 +84,9 @@ pub fn event_groups() -> u32 {
 
 pub fn on_event(kind: EventKind, fields: &[EventField]) {
     if let Some(hooks) = hooks_of_event(kind) {
-        let (_outer, mut visit) = (Restore(DOING.get()), Visit::new(hooks, false));
+        let (_outer, mut visit) = (Local::get().remember(), Visit::new(hooks, false));
         visit.subject = Subject::Event(fields);
-        visit.run_prologues();
+        visit.run_prologues(Local::get());
     }
 }
 
@@ -112,17 +101,17 @@ impl Watched {
     /// Runs the prologues, which cannot change the call. `way` is even.
     #[inline(always)]
     pub fn begin(plan: &'static Plan, way: u32, given: &[u64]) -> Option<Box<Self>> {
-        let hooks = hooks_of(plan, way)?;
+        let Course::Hooked(hooks, _) = course_of(plan, way) else { return None };
         Some(Self::with(hooks, plan, way, given))
     }
 
     #[cold]
     fn with(hooks: &'static Hooks, plan: &'static Plan, way: u32, given: &[u64]) -> Box<Self> {
         let (visit, fault) = (Visit::new(hooks, false), hooks.next_fault());
-        let mut watched = Box::new(Self { visit, fault, _outer: Restore(DOING.get()) });
+        let mut watched = Box::new(Self { visit, fault, _outer: Local::get().remember() });
         watched.visit.set_call(plan, given);
-        watched.visit.run_prologues();
-        DOING.set((plan.function, way));
+        watched.visit.run_prologues(Local::get());
+        Local::get().doing.set(Doing::call(plan.function, way));
         watched
     }
 
@@ -135,6 +124,6 @@ impl Watched {
 
     /// Runs the epilogues.
     pub fn end(mut self: Box<Self>, returned: u64) {
-        self.visit.run_epilogues(returned, 0);
+        self.visit.run_epilogues(Local::get(), returned, 0);
     }
 }

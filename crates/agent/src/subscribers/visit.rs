@@ -3,11 +3,12 @@
 use std::mem::MaybeUninit;
 use std::sync::atomic::Ordering::Relaxed;
 
-use acceltrace_ring::{EventField, keeping_errno};
+use acceltrace_ring::EventField;
 use acceltrace_subscriber::abi;
 
-use super::registry::{Hooks, MOST_SUBSCRIPTIONS};
-use super::{CALLING_BACK, DOING};
+use super::local::Local;
+use super::registry::{Hooks, MOST_SUBSCRIPTIONS, Subscription};
+use crate::memory;
 use crate::plan::{Plan, Status};
 
 /// More than any function has.
@@ -65,7 +66,9 @@ impl Visit<'_> {
     /// `given` has a word for each parameter, and perhaps more.
     #[inline(always)]
     pub fn set_call(&mut self, plan: &'static Plan, given: &[u64]) {
-        self.words[..given.len()].write_copy_of_slice(given);
+        let words = self.words[..given.len()].as_mut_ptr().cast();
+        // SAFETY: both have that many words. Wider loads would wait for the stores before them.
+        unsafe { memory::copy_words(given.as_ptr() as u64, words, size_of_val(given)) };
         self.subject = Subject::Call(plan);
     }
 
@@ -85,14 +88,13 @@ impl Visit<'_> {
     }
 
     #[inline(always)]
-    pub fn run_prologues(&mut self) {
-        DOING.set(CALLING_BACK);
-        keeping_errno(|| {
+    pub fn run_prologues(&mut self, local: &Local) {
+        local.call_back(|| {
             for (place, subscription) in self.hooks.subscriptions.iter().enumerate() {
                 if subscription.is_on.load(Relaxed) {
                     self.begun |= 1 << place;
                     self.data[place % MOST_SUBSCRIPTIONS].write([0; _]);
-                    self.call_back(place, subscription.prologue);
+                    self.call_back(place, subscription, subscription.prologue);
                 }
             }
         });
@@ -100,16 +102,15 @@ impl Visit<'_> {
 
     /// Gives what the program is to get. `status` is what the runtime wrote through a parameter.
     #[inline(always)]
-    pub fn run_epilogues(&mut self, returned: u64, status: i32) -> u64 {
+    pub fn run_epilogues(&mut self, local: &Local, returned: u64, status: i32) -> u64 {
         let is_returned =
             matches!(self.subject, Subject::Call(Plan { status: Status::Returned, .. }));
         let status = if is_returned { returned as i32 } else { status };
         self.outcome = Some(Outcome { returned, status });
-        DOING.set(CALLING_BACK);
-        keeping_errno(|| {
+        local.call_back(|| {
             for (place, subscription) in self.hooks.subscriptions.iter().enumerate().rev() {
                 if self.begun & 1 << place != 0 {
-                    self.call_back(place, subscription.epilogue);
+                    self.call_back(place, subscription, subscription.epilogue);
                 }
             }
         });
@@ -117,10 +118,13 @@ impl Visit<'_> {
     }
 
     #[inline(always)]
-    fn call_back(&mut self, place: usize, callback: Option<abi::Callback>) {
-        let (subscription, Some(callback)) = (self.hooks.subscriptions[place], callback) else {
-            return;
-        };
+    fn call_back(
+        &mut self,
+        place: usize,
+        subscription: &Subscription,
+        callback: Option<abi::Callback>,
+    ) {
+        let Some(callback) = callback else { return };
         self.may_change = subscription.changes;
         let this = std::ptr::from_mut(self);
         // SAFETY: the subscriber gave the callback with this context, and `run_prologues` wrote the data.

@@ -9,7 +9,7 @@ use crate::call::{Call, Scratch};
 use crate::guard::guarded;
 use crate::plan::{Param, Plan};
 use crate::process::Process;
-use crate::wrappers::Hooked;
+use crate::wrappers::{Hooked, way_of};
 
 /// The loader's own function.
 pub type Runtime<'a> = &'a dyn Fn(&[u64]) -> u64;
@@ -61,7 +61,7 @@ impl Hooked for Hook {
         passed: &mut [u64],
         runtime: impl Fn(&[u64]) -> u64,
     ) -> u64 {
-        let (scratch, way) = (Scratch::default(), std::ptr::from_ref(route) as u32 | 1);
+        let (scratch, way) = (Scratch::default(), way_of(route));
         let Some(mut call) = Call::enter(plan, way, given, passed, &scratch) else {
             return runtime(given);
         };

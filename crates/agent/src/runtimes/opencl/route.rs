@@ -88,7 +88,7 @@ impl Route {
     /// Tells this route from the others, and is not zero.
     #[inline(always)]
     pub fn way(&self) -> u32 {
-        std::ptr::from_ref(self) as u32 | 1
+        crate::wrappers::way_of(self)
     }
 
     pub fn wrapper(&self, function: usize) -> u64 {

@@ -1,13 +1,15 @@
 //! Turns the records in rings into a trace's events and tables.
 
+mod range_records;
+
 use std::path::PathBuf;
 
 use acceltrace_ring::Records;
 use acceltrace_ring::record::{self, Body, Head};
 use acceltrace_schema::{Arguments, Function, FunctionId, ParamRole, Role, api_of};
 use acceltrace_trace::{
-    Audit, Call, DeviceId, Filter, Metric, NameId, Note, OpState, ProcessId, QueueId, Range,
-    RangeId, RangeKind, RangePath, RawOp, StackId, ThreadId, Ticks, Writer,
+    Audit, Call, DeviceId, Filter, Metric, NameId, Note, OpState, ProcessId, QueueId, RawOp,
+    StackId, ThreadId, Ticks, Writer,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
@@ -16,7 +18,7 @@ use crate::clocks::Clocks;
 use crate::dumps;
 use crate::kernels::Kernels;
 use crate::launches::Launches;
-use crate::ranges::{self, Enclosing, FreeRanges};
+use crate::ranges::{Enclosing, FreeRanges};
 use crate::reports::Reports;
 use crate::runtime_events::OpenEvents;
 use crate::sensors::Sensors;
@@ -436,59 +438,6 @@ impl Decoder {
             _ => return self.define(process, open, head, words),
         };
         over.into_iter().for_each(|op| self.write_op(op));
-        Some(())
-    }
-
-    fn begin_range(
-        &mut self,
-        process: ProcessId,
-        open: &mut OpenCalls,
-        head: Head,
-        words: &[u64],
-    ) -> Option<()> {
-        let (begin, both) = record::RangeBegin::parse(head, words)?;
-        let ((domain, name), start) =
-            (both.split_at_checked(begin.domain_bytes as usize)?, Ticks(begin.ticks));
-        let kind = match begin.kind {
-            record::RangeBegin::NESTED => RangeKind::Nested,
-            record::RangeBegin::FREE => RangeKind::Free,
-            _ => RangeKind::Mark,
-        };
-        let parent = open.ranges.at(start, process, &self.free_ranges, &mut self.writer);
-        let path =
-            RangePath { parent, name: self.writer.name(name), domain: self.writer.name(domain) };
-        let range =
-            Range { path: RangeId(0), thread: open.thread, kind, start, end: start, ended: false };
-        open.latest = start;
-        if !open.ranges.begin(
-            process,
-            begin.key,
-            path,
-            range,
-            &mut self.free_ranges,
-            &mut self.writer,
-        ) && !std::mem::replace(&mut self.noted_range_limit, true)
-        {
-            let (deepest, most) = (ranges::DEEPEST, ranges::MOST_FREE);
-            self.note(format!("some ranges are missing: more than {deepest} were nested, or {most} started and not ended"), true);
-        }
-        Some(())
-    }
-
-    fn end_range(
-        &mut self,
-        process: ProcessId,
-        open: &mut OpenCalls,
-        end: &record::RangeEnd,
-    ) -> Option<()> {
-        open.latest = Ticks(end.ticks);
-        if end.kind == u64::from(record::RangeBegin::FREE) {
-            self.free_ranges.end(process, end.key, open.latest);
-        } else if !open.ranges.pop(end.key, open.latest, &mut self.writer)
-            && !std::mem::replace(&mut self.noted_stray_pop, true)
-        {
-            self.note("the program popped a range that its thread had not pushed", false);
-        }
         Some(())
     }
 }
