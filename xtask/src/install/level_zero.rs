@@ -11,7 +11,6 @@ use crate::workspace;
 const HEADERS: DebHeaders = DebHeaders {
     package: "main/l/level-zero/libze-dev_1.32.0-1_amd64.deb",
     sha256: "46683fdb7a9c619941a5e665b424e8dca69d9870e4f49424a73ddc18653f1111",
-    sha1: "438b81b44369ff134c9c2c2fbf76101367538b3d",
     inside: "usr/include/level_zero",
 };
 

@@ -5,10 +5,10 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
 use super::catalog::{HEADER_PARSER, HIP_HEADERS, HIP_RUNTIME};
-use super::{Headers, stamp};
+use super::{Headers, deb, stamp};
 use crate::command::CommandExt;
 use crate::workspace;
 
@@ -42,10 +42,7 @@ pub fn install() -> Result<Option<PathBuf>> {
 
 /// Leaves the source in `work/source`. The system's own package lists stay as they are.
 fn download(work: &Path) -> Result<()> {
-    let list = ["indextargets", "--no-release-info", "--format", "$(REPO_URI)"];
-    let mirrors = Command::new("apt-get").args(list).read()?;
-    let is_debians = |mirror: &&str| mirror.trim_end_matches('/').ends_with("/debian");
-    let mirror = mirrors.lines().find(is_debians).context("apt has no mirror of Debian")?;
+    let mirror = deb::mirror()?;
     // This machine may lack the suite's key. The checksum below stands in for it.
     fs::write(work.join("sources.list"), format!("deb-src [trusted=yes] {mirror} {SUITE} main\n"))?;
     let apt = || {
