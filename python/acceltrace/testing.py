@@ -22,7 +22,9 @@ from ._record import RecordingError, record
 Item = dict[str, Any]
 
 _RANGE = "acceltrace.capture"
-_RUNTIME = re.compile(rb"/(lib(?:OpenCL|cuda|cudart|amdhip64|ze_loader|sycl)\b[^/\n]*)$", re.MULTILINE)
+_RUNTIME = re.compile(
+    rb"/(lib(?:OpenCL|cuda|cudart|amdhip64|ze_loader|sycl)\b[^/\n]*)$", re.MULTILINE
+)
 
 
 class Capture:
