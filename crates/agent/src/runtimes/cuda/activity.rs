@@ -12,7 +12,7 @@ use super::cupti::{self, Cupti};
 use super::records::{self, KINDS};
 use super::{commands, cu, guests, queues};
 use crate::guard::{guarded, lock};
-use crate::runtimes::vendor_clock::{Line, read_both};
+use crate::runtimes::common::vendor_clock::{Line, read_both};
 use crate::thread::Thread;
 
 /// CUPTI holds a buffer back until all of its operations are over, and a change of buffers costs

@@ -8,13 +8,14 @@ use acceltrace_ring::Tally;
 use acceltrace_ring::record::GraphNode;
 
 use super::cupti::{self, Cupti};
-use super::hooks::{self, BY_CALLBACK, Hook};
+use super::hooks::{self, Hook};
 use super::route::RUNTIME_WRAPPED;
 use super::switches::Part;
 use super::{commands, cu, guests};
 use crate::guard::{guarded, lock};
 use crate::plan::{Plan, Status};
-use crate::runtimes::fields::{Fields, MOST_FIELDS as MOST_PARAMS};
+use crate::runtimes::common::around::BY_CALLBACK;
+use crate::runtimes::common::fields::{Fields, MOST_FIELDS as MOST_PARAMS};
 use crate::thread::Thread;
 use crate::{memory, sites, subscribers};
 

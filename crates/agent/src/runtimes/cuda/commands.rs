@@ -11,7 +11,7 @@ use super::queues;
 use crate::memory;
 use crate::plan::{Param, Plan};
 use crate::process::Process;
-use crate::runtimes::reported::{self, global_and_local};
+use crate::runtimes::common::reported::{self, global_and_local};
 use crate::thread::Thread;
 
 #[derive(Clone, Copy)]

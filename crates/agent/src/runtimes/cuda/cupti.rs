@@ -2,11 +2,13 @@
 
 use std::cell::Cell;
 use std::ffi::{CStr, c_char, c_void};
+use std::path::Path;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicPtr, AtomicU64};
 
 use super::cu;
 use super::queues::{Stream, StreamId};
+use crate::runtimes::common::loaded;
 
 /// All of them take at most four words and return a status.
 pub type Function = unsafe extern "C" fn(u64, u64, u64, u64) -> i32;
@@ -21,16 +23,15 @@ macro_rules! functions {
 
         impl Cupti {
             /// Loads the library for good, unless it lacks a function.
-            pub fn load(path: &CStr) -> Option<&'static Self> {
+            pub fn load(path: &Path) -> Option<&'static Self> {
+                let library = loaded::open(path, libc::RTLD_LOCAL)?.as_ptr();
                 // SAFETY: the names are C strings, and each function fits `Function`.
                 unsafe {
-                    let library = libc::dlopen(path.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NODELETE);
                     let find = |name: &CStr| {
-                        let found = (!library.is_null()).then(|| libc::dlsym(library, name.as_ptr()));
-                        let found = std::mem::transmute::<*mut c_void, Option<Function>>(found.unwrap_or_default());
+                        let found = libc::dlsym(library, name.as_ptr());
                         // The program's next `dlerror` is not to tell of the agent's failure.
                         libc::dlerror();
-                        found
+                        std::mem::transmute::<*mut c_void, Option<Function>>(found)
                     };
                     Some(Box::leak(Box::new(Self { subscriber: 0.into(), $($field: find($name)?,)* })))
                 }

@@ -15,15 +15,17 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use acceltrace_ring::monotonic_ns;
 use rustc_hash::FxHashMap;
-use rustix::time::{ClockId, clock_gettime};
+use rustix::time::ClockId;
 
 use super::activity::{self, TimeSource};
 use super::cupti::{self, Cupti, Function};
 use super::hooks::with_state;
 use super::records::KINDS;
-use super::{callbacks, cu, search, session, switches};
+use super::{callbacks, cu, session, switches};
 use crate::libraries::{self, Library};
 use crate::process::Process;
+use crate::runtimes::common::loaded::address_of;
+use crate::runtimes::common::vendor_clock::system_ns;
 use crate::{memory, redirect};
 
 macro_rules! requests {
@@ -214,7 +216,7 @@ unsafe fn answer(place: usize, request: Request, words: [u64; 4]) -> i32 {
         with_state(|process, state| {
             // The guest may come before CUDA has started.
             if cupti::current().is_none() && !state.tried.load(Relaxed) {
-                session::start(process, state, search::load(&COPIES[place].get()?.path));
+                session::start(process, state, Cupti::load(&COPIES[place].get()?.path));
             }
             if request != Request::Time {
                 GUEST.asked_ns.store(monotonic_ns(), Relaxed);
@@ -242,9 +244,9 @@ pub fn unite_copies() {
         libraries::each(|library| {
             if library.bias() == in_use.bias {
                 let exports = library.exported_functions().into_iter();
-                let address =
-                    |symbol: &libc::Elf64_Sym| library.bias().wrapping_add(symbol.st_value);
-                functions.extend(exports.map(|(name, symbol)| (name.to_vec(), address(symbol))));
+                functions.extend(
+                    exports.map(|(name, symbol)| (name.to_vec(), address_of(library, symbol))),
+                );
             }
             true
         });
@@ -261,8 +263,7 @@ pub fn unite_copies() {
 }
 
 extern "C" fn wall_clock() -> u64 {
-    let now = clock_gettime(ClockId::Realtime);
-    now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
+    system_ns(ClockId::Realtime)
 }
 
 /// Starts the guest off with no records of the agent's, and on its own clock or CUPTI's usual one.

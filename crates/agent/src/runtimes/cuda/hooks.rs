@@ -8,18 +8,16 @@ use super::callbacks::MADE_NODE;
 use super::commands::{self, Work};
 use super::route::{self, Route};
 use super::switches::{self, Part, Passage};
-use super::{State, cu, cupti, session};
+use super::{cu, cupti, session};
 use crate::call::{Call, Scratch};
 use crate::guard::guarded;
 use crate::plan::{Param, Plan};
-use crate::process::Process;
+use crate::runtimes::common::around::BY_WRAPPER;
+pub use crate::runtimes::with_state::cuda as with_state;
 use crate::subscribers;
 use crate::thread::Thread;
 use crate::wrappers::Hooked;
 
-/// The ways in, which [`Call::enter`] tells apart.
-const BY_WRAPPER: u32 = 2;
-pub const BY_CALLBACK: u32 = 4;
 /// Stands as the thread's innermost call while the agent itself uses CUDA.
 const OWN_CALL: (u32, u32) = (u32::MAX, BY_WRAPPER);
 
@@ -35,12 +33,6 @@ pub enum Hook {
     Profile(bool),
     /// CUPTI's callback does the work, since only it has the launch's number.
     Command(Work),
-}
-
-/// Runs the agent's own work on its state.
-#[inline]
-pub fn with_state<T>(work: impl FnOnce(&'static Process, &'static State) -> T) -> Option<T> {
-    guarded(|| Process::get().map(|process| work(process, &process.runtimes.cuda))).flatten()
 }
 
 /// Runs work whose calls to CUDA stay out of the trace.

@@ -45,7 +45,7 @@ pub struct State {
     active: AtomicBool,
     /// Something was launched since the last flush.
     unflushed: AtomicBool,
-    flushes: super::reported::FlushBudget,
+    flushes: super::common::reported::FlushBudget,
     faulted: AtomicBool,
     /// The last records have been taken.
     ended: AtomicBool,

@@ -11,7 +11,7 @@ use super::route::call_driver;
 use super::{cu, cupti};
 use crate::guard::lock;
 use crate::process::Process;
-use crate::runtimes::reported::KernelNames;
+use crate::runtimes::common::kernels::KernelNames;
 use crate::thread::Thread;
 
 /// `CU_STREAM_PER_THREAD`

@@ -7,7 +7,7 @@ use acceltrace_ring::record::{Executed, Launch};
 
 use super::queues::StreamId;
 use crate::memory;
-use crate::runtimes::reported::global_and_local;
+use crate::runtimes::common::reported::global_and_local;
 
 const MEMCPY: u32 = 1;
 const MEMSET: u32 = 2;

@@ -1,23 +1,24 @@
 //! Puts the wrappers in front of the driver and the shared runtime, and knows where calls go on to.
 
 use std::sync::LazyLock;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use rustc_hash::FxHashMap;
 
 use super::{cu, hooks};
 use crate::libraries::Library;
 use crate::process::Process;
+use crate::runtimes::common::addresses::{Addresses, indexed};
 use crate::subscribers;
 use crate::{memory, redirect};
 
 pub struct Route {
-    next: [AtomicU64; cu::FUNCTIONS],
+    next: Addresses<{ cu::FUNCTIONS }>,
 }
 
 /// The second is for the variants that take the null stream to be the thread's own.
-pub static ROUTES: [Route; 2] = [const { Route { next: [const { AtomicU64::new(0) }; _] } }; _];
+pub static ROUTES: [Route; 2] = [const { Route { next: Addresses::new() } }; _];
 
 /// Whether a shared runtime's calls come in through the wrappers.
 pub static RUNTIME_WRAPPED: AtomicBool = AtomicBool::new(false);
@@ -44,7 +45,7 @@ const CHANGED_IN_13: [&str; 15] = [
 impl Route {
     #[inline(always)]
     pub fn next(&self, function: usize) -> u64 {
-        self.next[function].load(Relaxed)
+        self.next.get(function)
     }
 }
 
@@ -55,7 +56,7 @@ fn wrapper(route: usize, function: usize) -> u64 {
 /// The route and the function of an exported name.
 fn exported_as(name: &[u8]) -> Option<(usize, usize)> {
     static FUNCTIONS: LazyLock<FxHashMap<&[u8], usize>> =
-        LazyLock::new(|| cu::NAMES.split_whitespace().map(str::as_bytes).zip(0..).collect());
+        LazyLock::new(|| indexed(cu::NAMES).collect());
     let plain = name.strip_suffix(b"_ptsz").or(name.strip_suffix(b"_ptds"));
     Some((plain.is_some().into(), *FUNCTIONS.get(plain.unwrap_or(name))?))
 }
@@ -79,8 +80,7 @@ pub fn take_over(library: &Library) {
         let changed = |old: &&str| name.starts_with(old.as_bytes());
         (!is_12 || !CHANGED_IN_13.iter().any(changed)).then_some(())?;
         // Of two runtimes, the first keeps the wrappers. The other's calls show as the driver's.
-        let taken = ROUTES[route].next[function].compare_exchange(0, address, Relaxed, Relaxed);
-        (taken.is_ok() || taken == Err(address)).then_some(())?;
+        ROUTES[route].next.claim(function, address).then_some(())?;
         any = true;
         hooks::needs_wrapper(function, all_calls).then(|| wrapper(route, function))
     });
@@ -100,7 +100,7 @@ pub unsafe fn wrap_found(found: u64, all_calls: bool) {
     // SAFETY: the caller vouches for it.
     let address: u64 = unsafe { memory::load(found) };
     let place = ROUTES.iter().enumerate().filter(|_| address != 0).find_map(|(route, table)| {
-        Some((route, table.next.iter().position(|next| next.load(Relaxed) == address)?))
+        Some((route, (0..cu::FUNCTIONS).find(|&function| table.next(function) == address)?))
     });
     if let Some((route, function)) = place.filter(|it| hooks::needs_wrapper(it.1, all_calls)) {
         // SAFETY: as above, and the wrapper has the function's signature.
@@ -111,12 +111,9 @@ pub unsafe fn wrap_found(found: u64, all_calls: bool) {
 /// A call of the agent's own to the driver, which no wrapper sees. True if it succeeded.
 ///
 /// # Safety
-/// The words start with the function's valid arguments.
-pub unsafe fn call_driver(function: usize, [first, second, third]: [u64; 3]) -> bool {
-    type Function = Option<unsafe extern "C" fn(u64, u64, u64) -> i32>;
-    // SAFETY: a function ignores the registers that it has no parameters for.
-    hooks::unseen(|| unsafe {
-        std::mem::transmute::<u64, Function>(ROUTES[0].next(function))
-            .is_some_and(|next| next(first, second, third) == cu::CUDA_SUCCESS)
-    })
+/// The words are the function's valid arguments.
+pub unsafe fn call_driver<const N: usize>(function: usize, words: [u64; N]) -> bool {
+    // SAFETY: the caller vouches for the words.
+    let status = hooks::unseen(|| unsafe { ROUTES[0].next.call(function, words) });
+    status.is_some_and(|status| status as i32 == cu::CUDA_SUCCESS)
 }

@@ -1,7 +1,7 @@
 //! Finds a CUPTI that fits the driver.
 
 use std::env;
-use std::ffi::{CString, OsStr};
+use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -17,12 +17,8 @@ const OLDEST: u32 = 12;
 pub fn driver_release() -> u32 {
     let mut version = 0u32;
     // SAFETY: it takes the place for an integer.
-    unsafe { call_driver(cu::cuDriverGetVersion, [&raw mut version as u64, 0, 0]) };
+    unsafe { call_driver(cu::cuDriverGetVersion, [&raw mut version as u64]) };
     (version / 1000).max(OLDEST)
-}
-
-pub fn load(path: &Path) -> Option<&'static Cupti> {
-    Cupti::load(&CString::new(path.as_os_str().as_bytes()).ok()?)
 }
 
 /// The copies that load, best first: the program's own, and then those that it would find itself.
@@ -30,7 +26,7 @@ pub fn copies() -> impl Iterator<Item = &'static Cupti> {
     let candidates = env::var_os(VARIABLE).map_or_else(candidates, |chosen| vec![chosen.into()]);
     // A bare name is for the dynamic linker to look for.
     let may_exist = |path: &PathBuf| path.is_relative() || path.exists();
-    candidates.into_iter().filter(may_exist).filter_map(|path| load(&path))
+    candidates.into_iter().filter(may_exist).filter_map(|path| Cupti::load(&path))
 }
 
 fn candidates() -> Vec<PathBuf> {

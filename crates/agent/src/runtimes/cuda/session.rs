@@ -1,8 +1,6 @@
 //! Starts and stops CUPTI, and flushes it so that a killed program loses little.
 
-use std::sync::Once;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
 
 use acceltrace_ring::Tally;
 use acceltrace_ring::record::AllReported;
@@ -11,14 +9,13 @@ use super::cupti::{self, Cupti};
 use super::hooks::{unseen, with_state};
 use super::route::call_driver;
 use super::{State, activity, callbacks, cu, guests, search, switches};
+use crate::background;
 use crate::guard::lock;
 use crate::process::Process;
+use crate::runtimes::common::collecting::ExitHandler;
+use crate::runtimes::common::loaded;
+use crate::runtimes::common::reported::FLUSH_INTERVAL;
 use crate::thread::Thread;
-use crate::{background, libraries};
-
-/// Shorter than the recorder's own interval, so that its rounds follow the flushes and find few
-/// launches that they have to save as still in flight.
-const FLUSH_INTERVAL: Duration = Duration::from_millis(80);
 
 const QUERIES_LEFT_OUT: &str = "CUDA's queries, and the driver calls that its runtime makes, are \
     left out; --all-calls records them";
@@ -27,12 +24,7 @@ const QUERIES_LEFT_OUT: &str = "CUDA's queries, and the driver calls that its ru
 #[unsafe(no_mangle)]
 extern "C" fn InitializeInjection() -> i32 {
     // NVIDIA's OpenCL calls it too, and has no use for CUPTI. Beside that, `cuInit` starts it.
-    let mut may_be_opencl = false;
-    libraries::each(|library| {
-        may_be_opencl |= library.file_name().starts_with(b"libnvidia-opencl");
-        true
-    });
-    if !may_be_opencl {
+    if !loaded::any(|library| library.file_name().starts_with(b"libnvidia-opencl")) {
         with_state(|process, state| start(process, state, None));
     }
     1
@@ -47,10 +39,8 @@ pub fn start(process: &'static Process, state: &State, chosen: Option<&'static C
         process.note(QUERIES_LEFT_OUT);
     }
     if begin(process, state, chosen) {
-        static AT_EXIT: Once = Once::new();
-        // Registered after CUPTI's and the runtime's own handlers, so it runs before them.
-        // SAFETY: the agent is never unloaded.
-        AT_EXIT.call_once(|| _ = unsafe { libc::atexit(at_exit) });
+        static AT_EXIT: ExitHandler = ExitHandler::new(at_exit);
+        AT_EXIT.register();
         background::spawn(watch);
     }
 }
@@ -124,7 +114,7 @@ fn leave(cupti: &Cupti) {
 /// Waits for this thread's device, and takes every record.
 pub fn drain(cupti: &Cupti) {
     // SAFETY: it takes nothing.
-    unsafe { call_driver(cu::cuCtxSynchronize, [0; 3]) };
+    unsafe { call_driver(cu::cuCtxSynchronize, []) };
     cupti.flush(true);
 }
 
@@ -210,7 +200,7 @@ extern "C" fn at_exit() {
 pub fn attach(process: &'static Process) {
     let mut count = 0;
     // SAFETY: it takes the place for an integer, and fails until the driver has been started.
-    if unsafe { call_driver(cu::cuDeviceGetCount, [&raw mut count as u64, 0, 0]) } {
+    if unsafe { call_driver(cu::cuDeviceGetCount, [&raw mut count as u64]) } {
         switches::keep_driver_callbacks();
         start(process, &process.runtimes.cuda, None);
     }
@@ -220,7 +210,7 @@ pub fn detach(process: &Process) {
     let state = &process.runtimes.cuda;
     if state.active.load(Relaxed) {
         // SAFETY: it takes nothing.
-        unsafe { call_driver(cu::cuCtxSynchronize, [0; 3]) };
+        unsafe { call_driver(cu::cuCtxSynchronize, []) };
     }
     conclude(state);
     stop(state);

@@ -8,7 +8,7 @@ use std::sync::Mutex;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32};
 
-use acceltrace_ring::{Control, Tally};
+use acceltrace_ring::Control;
 
 use super::cupti::{self, Cupti};
 use super::hooks::unseen;
@@ -16,6 +16,7 @@ use super::records::KINDS;
 use super::{callbacks, cu, guests, session};
 use crate::guard::{guarded, lock};
 use crate::process::Process;
+use crate::runtimes::common::collecting::booked;
 use crate::subscribers;
 use crate::thread::Thread;
 
@@ -176,9 +177,7 @@ fn follow_now(thread: &Thread, off: u8, unused: u8) {
     let can_go_off = |part: &Part| unused & due & !off & part.bit() != 0 && !part.is_held();
     let is_active = thread.process.runtimes.cuda.active.load(Relaxed);
     if is_active && (off & !unused != 0 || PARTS.iter().any(can_go_off) && !guests::is_at_work()) {
-        let began = thread.clock.ticks();
-        guarded(|| adjust(thread.process, due));
-        thread.writer.count(Tally::Collecting, thread.clock.ticks().saturating_sub(began));
+        booked(thread, || _ = guarded(|| adjust(thread.process, due)));
     }
 }
 

@@ -4,12 +4,13 @@ use std::cell::Cell;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::hooks::{self, BY_CALLBACK, Hook};
+use super::hooks::{self, Hook};
 use super::route::{self, HIP};
 use super::{commands, guests, hip, roctracer, session};
 use crate::guard::guarded;
 use crate::plan::Plan;
-use crate::runtimes::fields::Fields;
+use crate::runtimes::common::around::BY_CALLBACK;
+use crate::runtimes::common::fields::Fields;
 use crate::thread::Thread;
 
 /// More than any release has calls.

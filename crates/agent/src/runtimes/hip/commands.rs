@@ -16,7 +16,7 @@ use crate::call::Call;
 use crate::guard::lock;
 use crate::plan::Param;
 use crate::process::Process;
-use crate::runtimes::reported::{self, global_and_local};
+use crate::runtimes::common::reported::{self, global_and_local};
 use crate::thread::Thread;
 
 pub enum Work {

@@ -6,14 +6,14 @@ use std::sync::atomic::Ordering::Relaxed;
 use crate::libraries;
 use crate::process::Process;
 use crate::redirect;
+use crate::runtimes::common::addresses::Addresses;
 
 pub struct Exports<const N: usize> {
     /// The start of its file's name.
     pub stem: &'static str,
     /// Of the copy in use, or zero.
     bias: AtomicU64,
-    /// Zero for a function that it lacks.
-    addresses: [AtomicU64; N],
+    addresses: Addresses<N>,
 }
 
 /// Declares a library's `Exports` and `NAMES`, and a constant for each function's index.
@@ -42,7 +42,7 @@ pub fn place_in(names: &[&str], name: &[u8]) -> Option<usize> {
 
 impl<const N: usize> Exports<N> {
     pub const fn new(stem: &'static str) -> Self {
-        Self { stem, bias: AtomicU64::new(0), addresses: [const { AtomicU64::new(0) }; N] }
+        Self { stem, bias: AtomicU64::new(0), addresses: Addresses::new() }
     }
 
     pub fn is_loaded(&self) -> bool {
@@ -51,7 +51,7 @@ impl<const N: usize> Exports<N> {
 
     #[inline(always)]
     pub fn address(&self, function: usize) -> u64 {
-        self.addresses[function].load(Relaxed)
+        self.addresses.get(function)
     }
 
     /// The name of a function that the library lacks.
@@ -74,7 +74,7 @@ impl<const N: usize> Exports<N> {
         let in_use = self.bias.load(Relaxed);
         let bias = *copies.iter().find(|&&it| it == in_use).or(copies.first()).unwrap_or(&0);
         if bias != self.bias.swap(bias, Relaxed) {
-            self.addresses.iter().for_each(|address| address.store(0, Relaxed));
+            (0..N).for_each(|function| self.addresses.set(function, 0));
         }
         let mut redirected = true;
         if bias != 0 {
@@ -82,7 +82,7 @@ impl<const N: usize> Exports<N> {
                 if library.bias() == bias {
                     redirected = redirect::take_over(library, |name, address| {
                         let function = index_of(name)?;
-                        self.addresses[function].store(address, Relaxed);
+                        self.addresses.set(function, address);
                         wrapper(function)
                     });
                 }
@@ -104,14 +104,8 @@ impl<const N: usize> Exports<N> {
     /// The words start with the function's valid arguments.
     #[inline]
     pub unsafe fn call<const M: usize>(&self, function: usize, words: [u64; M]) -> u64 {
-        type Function =
-            Option<unsafe extern "C-unwind" fn(u64, u64, u64, u64, u64, u64, u64) -> u64>;
-        let [a, b, c, d, e, f, g] = std::array::from_fn(|it| words.get(it).copied().unwrap_or(0));
-        // SAFETY: a function ignores the words that it has no parameters for.
-        unsafe {
-            std::mem::transmute::<u64, Function>(self.address(function))
-                .map_or(u64::MAX, |function| function(a, b, c, d, e, f, g))
-        }
+        // SAFETY: the caller vouches for the arguments.
+        unsafe { self.addresses.call(function, words) }.unwrap_or(u64::MAX)
     }
 
     /// The same for a function that returns a status, which is zero for success in all of ROCm.

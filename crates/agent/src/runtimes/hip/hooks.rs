@@ -6,15 +6,10 @@ use super::commands::{self, Command, Work};
 use super::route::Route;
 use super::streams::{self, Change};
 use super::{hip, session, with_state};
-use crate::call::{Call, Scratch};
+use crate::call::Call;
 use crate::guard::guarded;
-use crate::plan::Plan;
+use crate::runtimes::common::around::{Around, BY_WRAPPER};
 use crate::thread::Thread;
-use crate::wrappers::Hooked;
-
-/// The ways in, which [`Call::enter`] tells apart.
-const BY_WRAPPER: u32 = 2;
-pub const BY_CALLBACK: u32 = 4;
 
 thread_local! {
     static WAIT_BEGAN: Cell<u64> = const { Cell::new(0) };
@@ -68,25 +63,23 @@ impl Hook {
     }
 }
 
-impl Hooked for Hook {
+impl Around for Hook {
     type Route = Route;
 
     #[inline(always)]
-    fn trace(
-        &self,
-        plan: &Plan,
-        route: &'static Route,
-        given: &[u64],
-        passed: &mut [u64],
-        runtime: impl Fn(&[u64]) -> u64,
-    ) -> u64 {
-        let scratch = Scratch::default();
-        let Some(mut call) = Call::enter(plan, BY_WRAPPER, given, passed, &scratch) else {
-            return runtime(given);
-        };
-        let interrupted = self.begin(&call, route.is_second());
+    fn way(_: &Route) -> u32 {
+        BY_WRAPPER
+    }
+
+    #[inline(always)]
+    fn can_be_bypassed(&self) -> bool {
+        false
+    }
+
+    #[inline(always)]
+    fn run(&self, route: &'static Route, call: &mut Call, runtime: impl Fn(&[u64]) -> u64) {
+        let interrupted = self.begin(call, route.is_second());
         call.invoke(runtime);
-        self.finish(&mut call, route.is_second(), interrupted);
-        call.returned
+        self.finish(call, route.is_second(), interrupted);
     }
 }

@@ -27,8 +27,7 @@ use std::sync::{Mutex, OnceLock};
 use generated as hip;
 pub use session::{attach, detach};
 
-use crate::guard::guarded;
-use crate::process::Process;
+use super::with_state::hip as with_state;
 
 /// What the generated code names.
 mod prelude {
@@ -52,18 +51,12 @@ pub struct State {
     resting: AtomicBool,
     /// How many calls are launching something right now.
     launching: AtomicU32,
-    flushes: super::reported::FlushBudget,
+    flushes: super::common::reported::FlushBudget,
     /// The first reading of the tracing library's clock.
     origin: OnceLock<[u64; 2]>,
     gpus: OnceLock<Vec<hsa::Gpu>>,
     known: Mutex<streams::Known>,
     outstanding: Mutex<outstanding::Outstanding>,
-}
-
-/// Runs the agent's own work on its state.
-#[inline]
-fn with_state<T>(work: impl FnOnce(&'static Process, &'static State) -> T) -> Option<T> {
-    guarded(|| Process::get().map(|process| work(process, &process.runtimes.hip))).flatten()
 }
 
 pub fn on_libraries_loaded() {

@@ -8,7 +8,7 @@ use acceltrace_ring::record::{Executed, Launch};
 use super::outstanding::Awaited;
 use super::{commands, hsa, session, streams};
 use crate::guard::lock;
-use crate::runtimes::vendor_clock::Line;
+use crate::runtimes::common::vendor_clock::Line;
 use crate::thread::Thread;
 
 /// HIP's own kernels, with which it also copies and fills.

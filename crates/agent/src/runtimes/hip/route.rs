@@ -6,6 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::exports::{Exports, place_in};
 use super::{hip, roctracer, streams, with_state};
+use crate::runtimes::common::addresses::indexed;
 
 /// What HIP exports for tracers. None of these touches a thread's last error.
 const HELPERS: [&str; 6] = [
@@ -43,7 +44,7 @@ impl Route {
 
 pub fn function_named(name: &[u8]) -> Option<usize> {
     static FUNCTIONS: LazyLock<FxHashMap<&[u8], usize>> =
-        LazyLock::new(|| hip::NAMES.split_whitespace().map(str::as_bytes).zip(0..).collect());
+        LazyLock::new(|| indexed(hip::NAMES).collect());
     FUNCTIONS.get(name).copied()
 }
 

@@ -1,13 +1,13 @@
 //! Loads a tracing library that belongs with the HIP runtime in use.
 
 use std::env;
-use std::ffi::CString;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::exports::is_named;
 use super::route::HIP;
 use crate::libraries::{self, entries};
+use crate::runtimes::common::loaded::open;
 
 pub fn loaded(stem: &str) -> Option<PathBuf> {
     let is_it = |path: &PathBuf| path.file_name().is_some_and(|it| is_named(it.as_bytes(), stem));
@@ -29,17 +29,7 @@ pub fn load(stem: &'static str, sonames: &[&str], flags: i32) -> Option<PathBuf>
         .chain(beside.into_iter().chain(root).flat_map(inside))
         .chain(sonames.iter().map(|version| format!("{stem}.so{version}").into()))
         .chain([PathBuf::from("/opt/rocm/lib")].into_iter().flat_map(inside));
-    candidates.find(|path| {
-        let Ok(path) = CString::new(path.as_os_str().as_bytes()) else { return false };
-        // SAFETY: a tracing library does nothing until it is called.
-        unsafe {
-            let library =
-                libc::dlopen(path.as_ptr(), flags | libc::RTLD_LAZY | libc::RTLD_NODELETE);
-            // The program's next `dlerror` is not to tell of the agent's failure.
-            libc::dlerror();
-            !library.is_null()
-        }
-    })?;
+    candidates.find_map(|path| open(&path, flags))?;
     super::on_libraries_loaded();
     loaded(stem)
 }

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::{Mutex, Once, OnceLock};
+use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
 use acceltrace_ring::monotonic_ns;
@@ -13,12 +13,12 @@ use super::route::{self, HIP};
 use super::{State, commands, hip, roctracer, sdk, search};
 use crate::guard::{guarded, lock};
 use crate::process::Process;
-use crate::runtimes::vendor_clock::{Line, read_both};
+use crate::runtimes::common::collecting::ExitHandler;
+use crate::runtimes::common::reported::FLUSH_INTERVAL;
+use crate::runtimes::common::vendor_clock::{Line, read_both};
 use crate::thread::Thread;
 use crate::{background, libraries};
 
-/// Shorter than the recorder's own interval, so that its rounds follow the flushes.
-const FLUSH_INTERVAL: Duration = Duration::from_millis(80);
 const FLUSHES_A_SWEEP: u32 = 12;
 const MILLISECOND: u64 = 1_000_000;
 
@@ -102,10 +102,8 @@ pub fn start(process: &'static Process, state: &State, sdk_is_starting: bool) {
                 state.active.store(true, SeqCst);
                 let path = search::loaded(stem).unwrap_or_default();
                 process.note(&format!("HIP's device operations come from {}", path.display()));
-                static AT_EXIT: Once = Once::new();
-                // Registered after the library's own handlers, so it runs before them.
-                // SAFETY: the agent is never unloaded.
-                AT_EXIT.call_once(|| _ = unsafe { libc::atexit(at_exit) });
+                static AT_EXIT: ExitHandler = ExitHandler::new(at_exit);
+                AT_EXIT.register();
                 background::spawn(watch);
                 return;
             }

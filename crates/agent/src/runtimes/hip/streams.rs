@@ -17,7 +17,7 @@ use crate::call::Call;
 use crate::guard::lock;
 use crate::plan::Param;
 use crate::process::Process;
-use crate::runtimes::reported::KernelNames;
+use crate::runtimes::common::kernels::KernelNames;
 use crate::thread::Thread;
 
 /// `hipStreamLegacy` and `hipStreamPerThread`

@@ -4,15 +4,11 @@ use super::route::Route;
 use super::structs::made;
 use super::timing::{self, Object, Waited};
 use super::work::Work;
-use super::{State, kernels, loader};
-use crate::call::{Call, Scratch};
-use crate::guard::guarded;
-use crate::plan::{Param, Plan};
-use crate::process::Process;
-use crate::wrappers::{Hooked, way_of};
-
-/// The loader's own function.
-pub type Runtime<'a> = &'a dyn Fn(&[u64]) -> u64;
+use super::{kernels, loader};
+use crate::call::Call;
+use crate::plan::Param;
+use crate::runtimes::common::around::{Around, Runtime};
+pub use crate::runtimes::with_state::level_zero as with_state;
 
 #[derive(Clone, Copy)]
 pub enum Hook {
@@ -38,13 +34,7 @@ pub enum Hook {
     Wait(Waited),
 }
 
-/// Runs the agent's own work on its state.
-#[inline]
-pub fn with_state<T>(work: impl FnOnce(&'static Process, &'static State) -> T) -> Option<T> {
-    guarded(|| Process::get().map(|process| work(process, &process.runtimes.level_zero))).flatten()
-}
-
-impl Hooked for Hook {
+impl Around for Hook {
     type Route = Route;
 
     #[inline(always)]
@@ -53,21 +43,10 @@ impl Hooked for Hook {
     }
 
     #[inline(always)]
-    fn trace(
-        &self,
-        plan: &Plan,
-        route: &'static Route,
-        given: &[u64],
-        passed: &mut [u64],
-        runtime: impl Fn(&[u64]) -> u64,
-    ) -> u64 {
-        let (scratch, way) = (Scratch::default(), way_of(route));
-        let Some(mut call) = Call::enter(plan, way, given, passed, &scratch) else {
-            return runtime(given);
-        };
+    fn run(&self, route: &'static Route, call: &mut Call, runtime: impl Fn(&[u64]) -> u64) {
         match self {
             Self::None | Self::Wait(_) | Self::SetGroupSize => call.invoke(runtime),
-            _ => self.run(route, &mut call, &runtime),
+            _ => self.invoke(route, call, &runtime),
         }
         call.exit();
         match *self {
@@ -79,13 +58,12 @@ impl Hooked for Hook {
             }
             _ => {}
         }
-        call.returned
     }
 }
 
 impl Hook {
     /// Calls the runtime.
-    fn run(&self, route: &'static Route, call: &mut Call, runtime: Runtime) {
+    fn invoke(&self, route: &'static Route, call: &mut Call, runtime: Runtime) {
         match *self {
             Self::CreateModule => return kernels::create_module(route, call, runtime),
             Self::CreatePool => return timing::create_pool(call, runtime),

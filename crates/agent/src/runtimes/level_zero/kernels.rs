@@ -2,10 +2,9 @@
 
 use std::sync::Mutex;
 
-use acceltrace_ring::record::KernelName;
 use rustc_hash::FxHashMap;
 
-use super::hooks::{Runtime, with_state};
+use super::hooks::with_state;
 use super::route::Route;
 use super::structs::{Struct, made};
 use super::ze;
@@ -13,6 +12,8 @@ use crate::call::Call;
 use crate::guard::lock;
 use crate::memory;
 use crate::process::Process;
+use crate::runtimes::common::around::Runtime;
+use crate::runtimes::common::kernels::name_made;
 
 const NAME_CAP: usize = 64 << 10;
 const BUILD_LOG_CAP: usize = 1 << 20;
@@ -40,9 +41,7 @@ impl GroupSizes {
 pub fn name(process: &'static Process, call: &Call) -> Option<()> {
     let desc = Struct::<{ ze::ze_kernel_desc_t__size }>::at(call.arg(1))?;
     let name = memory::read_text(desc.get(ze::ze_kernel_desc_t__pKernelName), NAME_CAP)?;
-    let now = process.control()?.settings().clock.ticks();
-    let since = if call.recorder().is_some() { call.ended } else { now };
-    process.define(&KernelName { handle: made(call.arg(2))?, since }, &name).then_some(())
+    name_made(process, call, made(call.arg(2))?, &name)
 }
 
 /// `zeModuleCreate(context, device, desc, module, log)`, with a log whether or not it asks for one.

@@ -13,13 +13,11 @@ use crate::libraries::{self, Library};
 use crate::memory;
 use crate::process::Process;
 use crate::redirect;
+use crate::runtimes::common::addresses::indexed;
+use crate::runtimes::common::loaded::{self, address_of};
 
 fn is_loader(library: &Library) -> bool {
     library.file_name().starts_with(b"libze_loader")
-}
-
-fn functions() -> impl Iterator<Item = (&'static [u8], usize)> {
-    ze::NAMES.split_terminator(' ').map(str::as_bytes).zip(0..)
 }
 
 pub fn on_libraries_loaded() {
@@ -37,14 +35,14 @@ pub fn on_libraries_loaded() {
 
 fn take_over(loader: &Library) -> Result<(), &'static str> {
     let is_intact = |(name, symbol): &(&[u8], &libc::Elf64_Sym)| {
-        *name == b"zeInit" && loader.holds(loader.bias().wrapping_add(symbol.st_value))
+        *name == b"zeInit" && loader.holds(address_of(loader, symbol))
     };
     if !loader.exported_functions().iter().any(is_intact) {
         return Ok(());
     }
     let route = ROUTES.iter().find(|route| is_free(route, loader));
     let route = route.ok_or("there are too many loaders in the process")?;
-    let functions: FxHashMap<_, _> = functions().collect();
+    let functions: FxHashMap<_, _> = indexed(ze::NAMES).collect();
     let all_redirected = redirect::take_over(loader, |name, address| {
         let function = *functions.get(name)?;
         route.lead(function, address);
@@ -56,11 +54,7 @@ fn take_over(loader: &Library) -> Result<(), &'static str> {
 /// A route is free again once its loader has been unloaded.
 fn is_free(route: &Route, new: &Library) -> bool {
     let init = route.next(ze::zeInit);
-    let mut is_loaded = false;
-    libraries::each(|library| {
-        is_loaded |= is_loader(library) && library.holds(init) && !new.holds(init);
-        true
-    });
+    let is_loaded = loaded::any(|it| is_loader(it) && it.holds(init) && !new.holds(init));
     !is_loaded && (init != 0 || (0..ze::FUNCTIONS).all(|function| route.next(function) == 0))
 }
 
@@ -68,7 +62,8 @@ fn is_free(route: &Route, new: &Library) -> bool {
 pub fn wrap_looked_up(process: &'static Process, call: &Call) -> Option<()> {
     let (name, place) = (memory::read_text(call.arg(1), 256)?, call.arg(2));
     let address = memory::read_words(place, 1)?.pop().filter(|&address| address != 0)?;
-    let function = functions().find(|(known, _)| *known == name).map(|(_, function)| function);
+    let function =
+        indexed(ze::NAMES).find(|(known, _)| *known == name).map(|(_, function)| function);
     match function.and_then(|it| Some(Route::leading_to(it, address)?.wrapper(it))) {
         // SAFETY: the driver has just written there.
         Some(wrapper) => unsafe { memory::store(place, wrapper) },
@@ -82,14 +77,11 @@ pub fn wrap_looked_up(process: &'static Process, call: &Call) -> Option<()> {
 
 /// Lists and events that are there already are unknown, and a static loader has the old addresses.
 pub fn attach(process: &'static Process) {
-    libraries::each(|library| {
-        if is_loader(library) {
-            process.note_missing(
-                "Level Zero was loaded before the recording began, so its calls and device times \
-                 may be missing. Load it inside the recording, or run the whole program under \
-                 `acceltrace record`",
-            );
-        }
-        true
-    });
+    if loaded::any(is_loader) {
+        process.note_missing(
+            "Level Zero was loaded before the recording began, so its calls and device times \
+             may be missing. Load it inside the recording, or run the whole program under \
+             `acceltrace record`",
+        );
+    }
 }

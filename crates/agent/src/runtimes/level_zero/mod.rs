@@ -13,7 +13,7 @@ mod work;
 
 use generated as ze;
 pub use loader::{attach, on_libraries_loaded};
-pub use timing::at_exit as detach;
+pub use timing::detach;
 
 /// What the generated code names.
 mod prelude {
@@ -26,7 +26,7 @@ mod prelude {
 
 #[derive(Default)]
 pub struct State {
-    allocations: super::allocations::Allocations,
+    allocations: super::common::allocations::Allocations,
     group_sizes: kernels::GroupSizes,
     timing: timing::Shared,
 }

@@ -1,33 +1,31 @@
 //! Where wrapped calls go on to: a loader, or the functions that were looked up in a driver.
 
 use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::ze;
 use crate::guard::guarded;
 use crate::libraries;
+use crate::runtimes::common::addresses::Addresses;
 
-pub struct Route([AtomicU64; ze::FUNCTIONS]);
+pub struct Route(Addresses<{ ze::FUNCTIONS }>);
 
 /// The first is the first loader's. The others serve look-ups, and any further loader.
-pub static ROUTES: [Route; 4] = [const { Route([const { AtomicU64::new(0) }; _]) }; _];
+pub static ROUTES: [Route; 4] = [const { Route(Addresses::new()) }; _];
 
 impl Route {
     /// A route but the first on which `function` goes to `address`.
     pub fn leading_to(function: usize, address: u64) -> Option<&'static Self> {
-        ROUTES[1..].iter().find(|route| {
-            let taken = route.0[function].compare_exchange(0, address, AcqRel, Acquire).err();
-            taken.is_none_or(|taken| taken == address)
-        })
+        ROUTES[1..].iter().find(|route| route.0.claim(function, address))
     }
 
     #[inline(always)]
     pub fn next(&self, function: usize) -> u64 {
-        self.0[function].load(Relaxed)
+        self.0.get(function)
     }
 
     pub fn lead(&self, function: usize, address: u64) {
-        self.0[function].store(address, Relaxed);
+        self.0.set(function, address);
     }
 
     /// Keeps the loader loaded, since the agent calls it after the program may have closed it.
@@ -50,14 +48,8 @@ impl Route {
     /// # Safety
     /// The words are valid arguments of the function.
     pub unsafe fn status<const N: usize>(&self, function: usize, words: [u64; N]) -> i32 {
-        type Function = unsafe extern "C" fn(u64, u64, u64, u64, u64, u64, u64, u64) -> i32;
-        let [a, b, c, d, e, f, g, h] = std::array::from_fn(|at| words.get(at).map_or(0, |it| *it));
-        // SAFETY: a function ignores the words that it has no parameters for, and the caller
-        // vouches for the others.
-        unsafe {
-            std::mem::transmute::<u64, Option<Function>>(self.next(function))
-                .map_or(ze::ZE_RESULT_ERROR_UNINITIALIZED as i32, |it| it(a, b, c, d, e, f, g, h))
-        }
+        // SAFETY: the caller vouches for the words.
+        unsafe { self.0.call(function, words) }.unwrap_or(ze::ZE_RESULT_ERROR_UNINITIALIZED) as i32
     }
 
     /// # Safety

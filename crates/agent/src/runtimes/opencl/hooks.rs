@@ -4,15 +4,13 @@ use super::commands::{self, Work};
 use super::events::Urgency;
 use super::route::Route;
 use super::{State, cl, events, lookup, programs, queues};
-use crate::call::{Call, Scratch};
-use crate::guard::guarded;
+use crate::call::Call;
 use crate::memory;
-use crate::plan::{Param, Plan};
+use crate::plan::Param;
 use crate::process::Process;
-use crate::wrappers::Hooked;
-
-/// The runtime's own function.
-pub type Runtime<'a> = &'a dyn Fn(&[u64]) -> u64;
+use crate::runtimes::common::around::Around;
+pub use crate::runtimes::common::around::Runtime;
+pub use crate::runtimes::with_state::opencl as with_state;
 
 pub enum Hook {
     None,
@@ -49,13 +47,7 @@ pub enum Hook {
     },
 }
 
-/// Runs the agent's own work on its state.
-#[inline]
-pub fn with_state<T>(work: impl FnOnce(&'static Process, &'static State) -> T) -> Option<T> {
-    guarded(|| Process::get().map(|process| work(process, &process.runtimes.opencl))).flatten()
-}
-
-impl Hooked for Hook {
+impl Around for Hook {
     type Route = Route;
 
     #[inline(always)]
@@ -63,26 +55,6 @@ impl Hooked for Hook {
         matches!(self, Self::None) && Route::is_the_only_one()
     }
 
-    #[inline(always)]
-    fn trace(
-        &self,
-        plan: &Plan,
-        route: &'static Route,
-        given: &[u64],
-        passed: &mut [u64],
-        runtime: impl Fn(&[u64]) -> u64,
-    ) -> u64 {
-        let scratch = Scratch::default();
-        let Some(mut call) = Call::enter(plan, route.way(), given, passed, &scratch) else {
-            return runtime(given);
-        };
-        self.run(route, &mut call, runtime);
-        call.returned
-    }
-}
-
-impl Hook {
-    /// Calls the runtime, and exits the call.
     #[inline(always)]
     fn run(&self, route: &'static Route, call: &mut Call, runtime: impl Fn(&[u64]) -> u64) {
         match self {
@@ -127,7 +99,9 @@ impl Hook {
             _ => {}
         }
     }
+}
 
+impl Hook {
     fn before_exit(
         &self,
         process: &'static Process,

@@ -7,10 +7,15 @@ use super::route::{Route, function_named};
 use crate::libraries::{self, Library};
 use crate::process::Process;
 use crate::redirect::redirect;
+use crate::runtimes::common::loaded;
+
+fn is_loader(library: &Library) -> bool {
+    library.file_name().starts_with(b"libOpenCL")
+}
 
 pub fn on_libraries_loaded() {
     libraries::each(|library| {
-        if library.file_name().starts_with(b"libOpenCL") && !will_load_the_layer(library) {
+        if is_loader(library) && !will_load_the_layer(library) {
             take_over(library);
         }
         true
@@ -25,7 +30,7 @@ fn will_load_the_layer(loader: &Library) -> bool {
 }
 
 fn take_over(loader: &Library) {
-    let address_of = |symbol: &libc::Elf64_Sym| loader.bias().wrapping_add(symbol.st_value);
+    let address_of = |symbol| loaded::address_of(loader, symbol);
     let mut exports = loader.exported_functions();
     // Those that point elsewhere have been redirected before.
     exports.retain(|(name, symbol)| name.starts_with(b"cl") && loader.holds(address_of(symbol)));
@@ -53,18 +58,15 @@ fn take_over(loader: &Library) {
 
 /// A loader that is there already may have made queues, whose profiling cannot be turned on now.
 pub fn attach(process: &'static Process) {
-    libraries::each(|library| {
-        if library.file_name().starts_with(b"libOpenCL") {
-            process.note_missing(
-                "OpenCL was loaded before the recording began, so queues and kernels made by then may \
-                 have no times and no names. Load it inside the recording, or run the whole program \
-                 under `acceltrace record`",
-            );
-        }
-        true
-    });
+    if loaded::any(is_loader) {
+        process.note_missing(
+            "OpenCL was loaded before the recording began, so queues and kernels made by then may \
+             have no times and no names. Load it inside the recording, or run the whole program \
+             under `acceltrace record`",
+        );
+    }
 }
 
-pub fn detach() {
+pub fn detach(_: &Process) {
     super::events::at_exit();
 }

@@ -30,7 +30,7 @@ mod prelude {
 
 #[derive(Default)]
 pub struct State {
-    allocations: super::allocations::Allocations,
+    allocations: super::common::allocations::Allocations,
     devices: devices::Devices,
     events: events::Events,
     mappings: mappings::Mappings,

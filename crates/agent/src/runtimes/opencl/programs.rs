@@ -1,21 +1,17 @@
 //! Kernel names, build logs, and the sources and binaries that `--dump-kernels` keeps.
 
-use acceltrace_ring::record::KernelName;
-
 use super::cl;
 use super::route::Route;
 use crate::call::Call;
 use crate::memory;
 use crate::process::Process;
+use crate::runtimes::common::kernels::name_made;
 
 const BUILD_LOG_CAP: usize = 1 << 20;
 
 pub fn name_kernel(process: &'static Process, route: &Route, call: &Call, kernel: u64) {
-    let Some(control) = process.control() else { return };
-    let since =
-        if call.recorder().is_some() { call.ended } else { control.settings().clock.ticks() };
     let name = route.info_text(cl::clGetKernelInfo, &[kernel, cl::CL_KERNEL_FUNCTION_NAME]);
-    process.define(&KernelName { handle: kernel, since }, &name.unwrap_or_default());
+    name_made(process, call, kernel, &name.unwrap_or_default());
 }
 
 /// `clCreateKernelsInProgram(program, capacity, kernels, count)`

@@ -3,15 +3,17 @@
 //! Each loader in the process has a route of its own, with its own wrappers, and gets a further
 //! one when two vendors hand out extension functions of the same name.
 
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
 use super::cl;
 use crate::libraries;
 use crate::process::Process;
+use crate::runtimes::common::addresses::{Addresses, indexed};
+use crate::wrappers::way_of;
 
 pub struct Route {
-    next: [AtomicU64; cl::FUNCTIONS],
+    next: Addresses<{ cl::FUNCTIONS }>,
     /// The table that a loader with layers calls through.
     pub dispatch: [AtomicU64; cl::DISPATCH.len()],
     /// Which loader it belongs to: the way of that loader's first route.
@@ -21,7 +23,7 @@ pub struct Route {
 
 pub static ROUTES: [Route; 8] = [const {
     Route {
-        next: [const { AtomicU64::new(0) }; _],
+        next: Addresses::new(),
         dispatch: [const { AtomicU64::new(0) }; _],
         loader: AtomicU64::new(0),
         pinned: AtomicBool::new(false),
@@ -29,7 +31,7 @@ pub static ROUTES: [Route; 8] = [const {
 }; _];
 
 pub fn function_named(name: &[u8]) -> Option<usize> {
-    cl::NAMES.split(' ').position(|known| !known.is_empty() && known.as_bytes() == name)
+    indexed(cl::NAMES).position(|(known, _)| known == name)
 }
 
 impl Route {
@@ -53,8 +55,8 @@ impl Route {
             );
             return None;
         };
-        functions.for_each(|(function, address)| route.next[function].store(address, Relaxed));
-        route.loader.store(loader.unwrap_or(route.way().into()), Release);
+        functions.for_each(|(function, address)| route.next.set(function, address));
+        route.loader.store(loader.unwrap_or(way_of(route).into()), Release);
         Some(route)
     }
 
@@ -62,11 +64,7 @@ impl Route {
     pub fn leading_to(&self, function: usize, address: u64) -> Option<&'static Self> {
         let loader = self.loader.load(Acquire);
         let fits = |route: &&Self| {
-            route.loader.load(Acquire) == loader
-                && route.next[function]
-                    .compare_exchange(0, address, AcqRel, Acquire)
-                    .err()
-                    .is_none_or(|taken| taken == address)
+            route.loader.load(Acquire) == loader && route.next.claim(function, address)
         };
         let core = cl::DISPATCH.iter().flatten().map(|&core| (core.into(), self.next(core.into())));
         ROUTES
@@ -77,18 +75,12 @@ impl Route {
 
     #[inline(always)]
     pub fn next(&self, function: usize) -> u64 {
-        self.next[function].load(Relaxed)
+        self.next.get(function)
     }
 
     #[inline(always)]
     pub fn is_the_only_one() -> bool {
         ROUTES[1].loader.load(Relaxed) == 0
-    }
-
-    /// Tells this route from the others, and is not zero.
-    #[inline(always)]
-    pub fn way(&self) -> u32 {
-        crate::wrappers::way_of(self)
     }
 
     pub fn wrapper(&self, function: usize) -> u64 {
@@ -122,18 +114,8 @@ impl Route {
     /// The words are valid arguments of the function, which returns a status.
     #[inline(always)]
     pub unsafe fn call<const N: usize>(&self, function: usize, words: [u64; N]) -> i32 {
-        let word = |index: usize| words.get(index).copied().unwrap_or(0);
-        // SAFETY: a function ignores the registers that it has no parameters for.
-        let next = unsafe {
-            std::mem::transmute::<
-                u64,
-                Option<unsafe extern "C" fn(u64, u64, u64, u64, u64, u64) -> i32>,
-            >(self.next(function))
-        };
-        // SAFETY: the caller vouches for the arguments.
-        next.map_or(cl::CL_INVALID_OPERATION, |next| unsafe {
-            next(word(0), word(1), word(2), word(3), word(4), word(5))
-        })
+        // SAFETY: the caller vouches for the words.
+        unsafe { self.next.call(function, words) }.map_or(cl::CL_INVALID_OPERATION, |it| it as i32)
     }
 
     /// Asks a `clGet*Info` function about an object that the runtime has accepted.

@@ -1,17 +1,16 @@
 //! What the agent does around a UR call. The back end beneath it times the device.
 
-use acceltrace_ring::record::KernelName;
-
 use super::shared_loader::Route;
-use crate::call::{Call, Scratch};
+use crate::call::Call;
 use crate::guard::guarded;
 use crate::memory;
-use crate::plan::{Param, Plan};
+use crate::plan::Param;
 use crate::process::Process;
-use crate::wrappers::Hooked;
+use crate::runtimes::common::around::{Around, BY_WRAPPER};
+use crate::runtimes::common::kernels::name_made;
 
 /// A call never comes in by both ways, so they need not be told apart.
-pub const WAY: u32 = 2;
+pub const WAY: u32 = BY_WRAPPER;
 
 const LONGEST_NAME: usize = acceltrace_ring::record::PIECE_BYTES;
 
@@ -31,25 +30,22 @@ impl Hook {
         if let Self::CreateKernel { name, made } = *self
             && !call.failed()
         {
-            let name = name.map(|param| call.arg(param));
-            name_kernel(call.arg(made), name, call.recorder().map(|_| call.ended));
+            name_kernel(call, made, name);
         }
         call.exit();
     }
 }
 
 #[cold]
-fn name_kernel(made: u64, name: Option<u64>, ended: Option<u64>) {
+fn name_kernel(call: &Call, made: Param, name: Option<Param>) {
     guarded(|| {
-        let process = Process::get()?;
-        let since = ended.unwrap_or(process.control()?.settings().clock.ticks());
-        let handle = *memory::read_words(made, 1)?.first()?;
-        let name = name.and_then(|name| memory::read_text(name, LONGEST_NAME));
-        Some(process.define(&KernelName { handle, since }, &name.unwrap_or_default()))
+        let handle = *memory::read_words(call.arg(made), 1)?.first()?;
+        let name = name.and_then(|name| memory::read_text(call.arg(name), LONGEST_NAME));
+        name_made(Process::get()?, call, handle, &name.unwrap_or_default())
     });
 }
 
-impl Hooked for Hook {
+impl Around for Hook {
     type Route = Route;
 
     #[inline(always)]
@@ -58,20 +54,13 @@ impl Hooked for Hook {
     }
 
     #[inline(always)]
-    fn trace(
-        &self,
-        plan: &Plan,
-        _: &'static Route,
-        given: &[u64],
-        passed: &mut [u64],
-        runtime: impl Fn(&[u64]) -> u64,
-    ) -> u64 {
-        let scratch = Scratch::default();
-        let Some(mut call) = Call::enter(plan, WAY, given, passed, &scratch) else {
-            return runtime(given);
-        };
+    fn way(_: &Route) -> u32 {
+        WAY
+    }
+
+    #[inline(always)]
+    fn run(&self, _: &'static Route, call: &mut Call, runtime: impl Fn(&[u64]) -> u64) {
         call.invoke(runtime);
-        self.finish(&mut call);
-        call.returned
+        self.finish(call);
     }
 }

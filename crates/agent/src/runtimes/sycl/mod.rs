@@ -13,6 +13,7 @@ mod xpti;
 
 pub use events::with_location;
 
+use acceltrace_schema::Api;
 pub use call_stream::{note_if_silent as at_exit, note_if_too_late as detach};
 use generated as ur;
 pub use release::note_if_unknown as attach;
@@ -38,10 +39,9 @@ pub struct State {
 /// All that listens to XPTI's streams.
 const LISTENERS: &[xpti::Listener] = &[call_stream::LISTENER, events::LISTENER];
 
-/// UR has the third block of function ids.
 #[inline(always)]
 pub const fn is_ur(function: u32) -> bool {
-    function / 2048 == 2
+    function / Api::IDS == const { ur::describe(0).unwrap().0.function / Api::IDS }
 }
 
 /// Wheels put a hash in the names of the libraries that they carry, and there is a preview build.

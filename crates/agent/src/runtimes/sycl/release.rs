@@ -14,6 +14,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use super::ur;
 use crate::libraries::Library;
 use crate::process::Process;
+use crate::runtimes::common::addresses::indexed;
 
 pub struct Release {
     pub name: &'static str,
@@ -27,8 +28,7 @@ pub struct Release {
 pub struct Functions(FxHashMap<&'static [u8], usize>);
 
 fn by_name(functions: Range<usize>) -> FxHashMap<&'static [u8], usize> {
-    let all = ur::NAMES.split_whitespace().map(str::as_bytes).zip(0..);
-    all.skip(functions.start).take(functions.len()).collect()
+    indexed(ur::NAMES).skip(functions.start).take(functions.len()).collect()
 }
 
 /// Whether it is the name of a function that UR passes on to an adapter.

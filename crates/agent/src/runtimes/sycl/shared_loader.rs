@@ -2,39 +2,29 @@
 //!
 //! XPTI would report the same calls, but those releases leak memory for each one that it does.
 
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
-
 use super::release::{self, Functions};
 use super::ur;
-use crate::libraries::{self, Library};
+use crate::libraries::Library;
 use crate::process::Process;
 use crate::redirect;
+use crate::runtimes::common::addresses::Addresses;
+use crate::runtimes::common::loaded;
 
 pub struct Route {
-    next: [AtomicU64; ur::FUNCTIONS],
+    next: Addresses<{ ur::FUNCTIONS }>,
 }
 
-pub static ROUTES: [Route; 1] = [Route { next: [const { AtomicU64::new(0) }; _] }];
+pub static ROUTES: [Route; 1] = [Route { next: Addresses::new() }];
 
 impl Route {
     #[inline(always)]
     pub fn next(&self, function: usize) -> u64 {
-        self.next[function].load(Relaxed)
+        self.next.get(function)
     }
 }
 
 pub fn is_loader(library: &Library) -> bool {
     library.file_name().starts_with(b"libur_loader")
-}
-
-fn is_loaded(address: u64) -> bool {
-    let mut found = false;
-    libraries::each(|library| {
-        found = is_loader(library) && library.holds(address);
-        !found
-    });
-    found
 }
 
 pub fn take_over(library: &Library) {
@@ -44,15 +34,18 @@ pub fn take_over(library: &Library) {
         release::is_traced(name).then_some(())?;
         let functions = functions.get_or_insert_with(|| Functions::of(library, process));
         let function = functions.find(name, process)?;
-        let next = &ROUTES[0].next[function];
+        let next = &ROUTES[0].next;
         // An earlier loader may have been unloaded.
-        let earlier = next.load(Relaxed);
-        if earlier != 0 && earlier != address && is_loaded(earlier) {
+        let earlier = next.get(function);
+        if earlier != 0
+            && earlier != address
+            && loaded::any(|it| is_loader(it) && it.holds(earlier))
+        {
             process
                 .note_missing("SYCL has two copies of UR's loader, and the second is not traced");
             return None;
         }
-        next.store(address, Relaxed);
+        next.set(function, address);
         Some(ur::wrapper::<0>(function))
     });
     if !redirected {

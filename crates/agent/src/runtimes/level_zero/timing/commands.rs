@@ -3,7 +3,7 @@
 use acceltrace_ring::monotonic_ns;
 use acceltrace_ring::record::{GraphNode, Launch, Replay};
 
-use super::super::hooks::{Runtime, with_state};
+use super::super::hooks::with_state;
 use super::super::work::Work;
 use super::super::ze;
 use super::events::Timestamps;
@@ -15,6 +15,7 @@ use super::{Engine, Timing, Waited, after_wait, with_timing};
 use crate::call::Call;
 use crate::memory;
 use crate::process::Process;
+use crate::runtimes::common::around::Runtime;
 use crate::thread::Thread;
 
 const UNKNOWN_LIST: &str = "some Level Zero commands are not in the trace as device operations: \

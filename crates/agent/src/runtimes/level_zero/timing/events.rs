@@ -2,11 +2,11 @@
 
 use rustc_hash::FxHashMap;
 
-use super::super::hooks::Runtime;
 use super::super::structs::{Struct, made};
 use super::super::ze;
 use super::with_timing;
 use crate::call::Call;
+use crate::runtimes::common::around::Runtime;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Timestamps {

@@ -5,7 +5,6 @@
 
 use std::collections::VecDeque;
 
-use acceltrace_ring::Tally;
 use acceltrace_ring::record::Finish;
 use rustc_hash::FxHashMap;
 
@@ -16,6 +15,7 @@ use super::stock::{Stock, UNWRITTEN};
 use super::timer::Span;
 use super::{Engine, LOOK_PAST};
 use crate::memory;
+use crate::runtimes::common::collecting::booked;
 use crate::thread::Thread;
 
 const COLLECT_EVERY: u32 = 256;
@@ -242,10 +242,10 @@ impl Flight {
         let busy: Vec<u32> =
             self.lanes.iter().filter(|(_, it)| has_work(it)).map(|(id, _)| *id).collect();
         let Some(thread) = (!busy.is_empty()).then(Thread::current) else { return };
-        let began = thread.map_or(0, |thread| thread.clock.ticks());
-        busy.into_iter().for_each(|id| _ = self.collect_lane(id, look_past));
-        if let Some(thread) = thread {
-            thread.writer.count(Tally::Collecting, thread.clock.ticks().saturating_sub(began));
+        let collect = || busy.into_iter().for_each(|id| _ = self.collect_lane(id, look_past));
+        match thread {
+            Some(thread) => booked(thread, collect),
+            None => collect(),
         }
     }
 

@@ -15,9 +15,9 @@ mod stock;
 mod timer;
 
 use std::cell::Cell;
+use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Mutex, Once};
 use std::time::Duration;
 
 pub use commands::{append, before_reset, execute};
@@ -30,6 +30,7 @@ use super::route::Route;
 use crate::background;
 use crate::guard::lock;
 use crate::process::Process;
+use crate::runtimes::common::collecting::ExitHandler;
 
 const WATCH_INTERVAL: Duration = Duration::from_millis(100);
 const IDLE_INTERVALS: u32 = 10;
@@ -120,13 +121,8 @@ fn collect_after(waited: Waited, handle: u64) {
 
 #[cold]
 fn start_watching() {
-    static AT_EXIT: Once = Once::new();
-    extern "C" fn exiting() {
-        at_exit();
-    }
-    // Registered after the loader's and the driver's own handlers, so it runs before them.
-    // SAFETY: the agent is never unloaded.
-    AT_EXIT.call_once(|| _ = unsafe { libc::atexit(exiting) });
+    static AT_EXIT: ExitHandler = ExitHandler::new(at_exit);
+    AT_EXIT.register();
     background::spawn(watch);
 }
 
@@ -152,12 +148,14 @@ fn watch() {
     }
 }
 
-pub fn at_exit() {
+extern "C" fn at_exit() {
     // A forked child inherits the handler, and has nothing to collect.
-    Process::existing().and_then(|_| {
-        with_timing(|_, timing| {
-            let is_first = !std::mem::replace(&mut timing.is_exiting, true);
-            is_first.then(|| timing.flight.collect(usize::MAX))
-        })
+    Process::existing().inspect(|process| detach(process));
+}
+
+pub fn detach(_: &Process) {
+    with_timing(|_, timing| {
+        let is_first = !std::mem::replace(&mut timing.is_exiting, true);
+        is_first.then(|| timing.flight.collect(usize::MAX))
     });
 }

@@ -4,7 +4,6 @@ use acceltrace_ring::Counted;
 use acceltrace_ring::record::{self, Launch};
 use rustc_hash::FxHashSet;
 
-use super::super::hooks::Runtime;
 use super::super::route::Route;
 use super::super::structs::{Struct, made};
 use super::super::ze;
@@ -13,6 +12,7 @@ use super::{Engine, Timing, devices, with_timing};
 use crate::call::Call;
 use crate::memory;
 use crate::process::Process;
+use crate::runtimes::common::around::Runtime;
 
 /// A list of either kind, or a command queue.
 pub struct List {

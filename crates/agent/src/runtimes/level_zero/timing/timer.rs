@@ -1,7 +1,9 @@
 //! Turns a device's ticks, which are few bits wide and wrap, into the host's monotonic time.
 
 use acceltrace_ring::monotonic_ns;
-use rustix::time::{ClockId, clock_gettime};
+use rustix::time::ClockId;
+
+use crate::runtimes::common::vendor_clock::system_ns;
 
 /// Clocks are tied anew when the last tie is this old, so that they drift apart by little.
 const TIE_EVERY_NS: u64 = 5_000_000;
@@ -54,10 +56,7 @@ impl Timer {
     }
 
     fn tie(&mut self, read: impl Fn() -> Option<Span>) -> Option<()> {
-        let raw_ns = || {
-            let time = clock_gettime(ClockId::MonotonicRaw);
-            time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
-        };
+        let raw_ns = || system_ns(ClockId::MonotonicRaw);
         let clocks = |_| (raw_ns(), monotonic_ns(), raw_ns());
         // The quickest of three was not interrupted.
         let (before, monotonic, _) = (0..3).map(clocks).min_by_key(|(from, _, to)| to - from)?;

@@ -1,6 +1,13 @@
 //! Ties the clock that a vendor stamps its device's records by to the agent's own.
 
 use acceltrace_ring::Clock;
+use rustix::time::{ClockId, clock_gettime};
+
+/// One of the system's clocks, in nanoseconds.
+pub fn system_ns(clock: ClockId) -> u64 {
+    let now = clock_gettime(clock);
+    now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
+}
 
 /// The vendor's time, and the ticks at that moment.
 pub fn read_both(source: impl Fn() -> u64, own: Clock) -> [u64; 2] {

@@ -1,15 +1,19 @@
 //! What runtimes have in common whose tool library reports device operations in late buffers.
 
-use std::hash::{DefaultHasher, Hasher};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
-use acceltrace_ring::record::{KernelName, Launch};
-use acceltrace_ring::{Tally, monotonic_ns};
-use rustc_hash::FxHashSet;
+use acceltrace_ring::monotonic_ns;
+use acceltrace_ring::record::Launch;
 
+use super::collecting::booked;
 use crate::process::Process;
 use crate::thread::Thread;
+
+/// Shorter than the recorder's own interval, so that its rounds follow the flushes and find few
+/// launches that they have to save as still in flight.
+pub const FLUSH_INTERVAL: Duration = Duration::from_millis(80);
 
 /// The id of the launch that the tool library knows by this number.
 #[inline]
@@ -21,23 +25,6 @@ pub fn operation(process: &Process, correlation: u64) -> u64 {
 pub fn global_and_local([x, y, z, block @ ..]: [u32; 6]) -> ([u64; 3], [u64; 3]) {
     let block = block.map(u64::from);
     (std::array::from_fn(|axis| u64::from([x, y, z][axis]) * block[axis]), block)
-}
-
-/// The kernels that the trace has been told of.
-#[derive(Default)]
-pub struct KernelNames(FxHashSet<u64>);
-
-impl KernelNames {
-    /// A kernel's handle is the hash of its name, which unlike an address is never used for another.
-    pub fn handle(&mut self, process: &'static Process, name: &[u8]) -> u64 {
-        let mut hasher = DefaultHasher::new();
-        hasher.write(name);
-        let handle = hasher.finish() | 1;
-        if !self.0.contains(&handle) && process.define(&KernelName { handle, since: 0 }, name) {
-            self.0.insert(handle);
-        }
-        handle
-    }
 }
 
 /// The program may die the moment that its wait returns. A flush takes a part of a millisecond,
@@ -59,9 +46,7 @@ impl FlushBudget {
         if self.flushes.load(Relaxed) < FIRST_WAITS || now >= self.last_ns.load(Relaxed) + SECOND {
             self.flushes.fetch_add(1, Relaxed);
             self.last_ns.store(now, Relaxed);
-            let began = thread.clock.ticks();
-            flush();
-            thread.writer.count(Tally::Collecting, thread.clock.ticks().saturating_sub(began));
+            booked(thread, flush);
         }
     }
 }
