@@ -1,4 +1,4 @@
-//! The buffers that CUPTI fills with the device's records, and the clock that it stamps them by.
+//! The buffers that CUPTI fills with the device's records.
 
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
@@ -9,10 +9,8 @@ use acceltrace_ring::{Clock, Tally, monotonic_ns};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::cupti::{self, Cupti};
-use super::records::{self, KINDS};
-use super::{commands, cu, guests, queues};
+use super::{clock, commands, cu, guests, queues, records};
 use crate::guard::{guarded, lock};
-use crate::runtimes::common::vendor_clock::{Line, read_both};
 use crate::thread::Thread;
 
 /// CUPTI holds a buffer back until all of its operations are over, and a change of buffers costs
@@ -26,8 +24,6 @@ const MOST_SPARE: usize = 16;
 /// `CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER`
 const ZEROED_BUFFERS: u64 = 5;
 
-pub type TimeSource = extern "C" fn() -> u64;
-
 struct Buffers {
     spare: Vec<u64>,
     /// Any other that CUPTI hands back belongs to a profiler in the program.
@@ -39,30 +35,12 @@ static BUFFERS: Mutex<Buffers> = Mutex::new(Buffers {
     lent: FxHashSet::with_hasher(rustc_hash::FxBuildHasher),
 });
 
-/// A clock other than the agent's, with a reading of both from when CUPTI began to use it.
-static FOREIGN: Mutex<Option<(TimeSource, [u64; 2])>> = Mutex::new(None);
-static OWN: Mutex<Clock> = Mutex::new(Clock::Monotonic);
-
-extern "C" fn counter() -> u64 {
-    Clock::Counter.ticks()
-}
-
-extern "C" fn monotonic() -> u64 {
-    monotonic_ns()
-}
-
-pub fn register(cupti: &Cupti, clock: Clock) {
-    if let Some((mut own, mut foreign)) = lock(&OWN).zip(lock(&FOREIGN)) {
-        (*own, *foreign) = (clock, None);
-    }
+pub fn register(cupti: &Cupti, own: Clock) {
     promise_zeros(cupti, true);
-    let source: TimeSource = if clock == Clock::Counter { counter } else { monotonic };
-    // SAFETY: each takes callbacks with these signatures.
-    unsafe {
-        cupti::call(cupti.register_clock, [source as usize as u64]);
-        let callbacks = [requested as *const () as u64, completed as *const () as u64];
-        cupti::call(cupti.register_buffers, callbacks);
-    }
+    clock::use_own(cupti, own);
+    let callbacks = [requested as *const () as u64, completed as *const () as u64];
+    // SAFETY: it takes callbacks with these signatures.
+    unsafe { cupti::call(cupti.register_buffers, callbacks) };
 }
 
 /// Spares the launching thread the clearing of buffers, which the agent does as they come back.
@@ -71,31 +49,6 @@ pub fn promise_zeros(cupti: &Cupti, mut promised: bool) {
     let words = [ZEROED_BUFFERS, &raw mut size as u64, &raw mut promised as u64];
     // SAFETY: it takes an attribute, and the places of its size and value.
     unsafe { cupti::call(cupti.set_attribute, words) };
-}
-
-/// Has CUPTI stamp records as a profiler in the program expects. No record may be outstanding.
-pub fn use_clock(cupti: &Cupti, source: TimeSource, enabled: impl Fn(u32) -> bool) -> Option<()> {
-    let own = *lock(&OWN)?;
-    let now @ [theirs, ours] = read_both(|| source(), own);
-    // PyTorch reads the same counter.
-    let wanted = (theirs.abs_diff(ours) > 100_000).then_some((source, now));
-    let address = |clock: Option<(TimeSource, _)>| clock.map(|(source, _)| source as usize);
-    if address(wanted) != address(*lock(&FOREIGN)?) {
-        let kinds = || KINDS.into_iter().filter(|&kind| enabled(kind));
-        kinds().for_each(|kind| _ = cupti.switch(kind, false));
-        // SAFETY: it takes a callback with this signature.
-        unsafe { cupti::call(cupti.register_clock, [source as usize as u64]) };
-        *lock(&FOREIGN)? = wanted;
-        kinds().for_each(|kind| _ = cupti.switch(kind, true));
-    }
-    Some(())
-}
-
-/// Turns CUPTI's recent times into ticks. Zero means that there is no time.
-fn to_ticks(own: Clock) -> impl Fn(u64) -> u64 {
-    let foreign = lock(&FOREIGN).and_then(|foreign| *foreign);
-    let line = foreign.map(|(source, then)| Line::through(then, read_both(|| source(), own)));
-    move |time| line.map_or(time, |line| line.ticks(time))
 }
 
 fn next_size() -> usize {
@@ -156,7 +109,7 @@ unsafe fn take_records(buffer: u64, used: usize) -> Option<()> {
     let (cupti, thread) = (cupti::current()?, Thread::current()?);
     let process = thread.process;
     process.runtimes.cuda.active.load(Relaxed).then_some(())?;
-    let (to_ticks, seen) = (to_ticks(thread.clock), thread.clock.ticks());
+    let (to_ticks, seen) = (clock::to_ticks(thread.clock), thread.clock.ticks());
     // These spare the launching threads a contended lock.
     let (mut queues, mut kernels) = (FxHashMap::default(), FxHashMap::default());
     let (mut address, mut last) = (0u64, None);

@@ -5,6 +5,7 @@
 
 mod activity;
 mod callbacks;
+mod clock;
 mod commands;
 mod cupti;
 #[rustfmt::skip]

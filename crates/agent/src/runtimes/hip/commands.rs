@@ -10,8 +10,8 @@ use acceltrace_ring::Tally;
 use acceltrace_ring::record::Launch;
 
 use super::outstanding::Awaited;
-use super::session::{self, Tracer};
-use super::{hip, route, streams};
+use super::tracer::{Tracer, read_clock, tracer};
+use super::{hip, route, session, streams};
 use crate::call::Call;
 use crate::guard::lock;
 use crate::plan::Param;
@@ -183,7 +183,7 @@ fn prepare(call: &Call, work: &Work, per_thread: bool) -> Option<Command> {
         Work::Fill(size) => {
             (awaited.kind, awaited.bytes) = (Launch::FILL, size.bytes(call).unwrap_or(0))
         }
-        Work::Signal(_) | Work::Await(_) if session::tracer() == Some(Tracer::Sdk) => return None,
+        Work::Signal(_) | Work::Await(_) if tracer() == Some(Tracer::Sdk) => return None,
         Work::Signal(_) | Work::Await(_) => awaited.is_barrier = true,
         Work::Several => {}
     }
@@ -204,7 +204,7 @@ pub fn take_number(thread: &Thread, number: u64) -> Option<()> {
     }
     command.number = number;
     OPEN.set(Some(command));
-    session::read_clock(thread);
+    read_clock(thread);
     lock(&state.outstanding)?.expect(number, command.awaited);
     Some(())
 }
@@ -221,7 +221,7 @@ pub fn give_number(thread: &Thread) -> Option<u64> {
     // A copy in several pieces has its bytes only once.
     command.awaited.bytes = 0;
     OPEN.set(Some(command));
-    session::read_clock(thread);
+    read_clock(thread);
     Some(command.number)
 }
 

@@ -3,13 +3,11 @@
 //! Calls come in through wrappers, which see what each returns. One of AMD's two tracing libraries,
 //! roctracer or rocprofiler-sdk, gives the device's records and the number that ties each to its call.
 
-mod callbacks;
 mod commands;
 mod exports;
 #[rustfmt::skip]
 #[allow(non_snake_case, non_upper_case_globals)]
 mod generated;
-mod guests;
 mod hooks;
 mod hsa;
 mod outstanding;
@@ -20,6 +18,7 @@ mod sdk;
 mod search;
 mod session;
 mod streams;
+mod tracer;
 
 use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::{Mutex, OnceLock};
@@ -31,9 +30,9 @@ use super::with_state::hip as with_state;
 
 /// What the generated code names.
 mod prelude {
-    pub use super::callbacks::Callback;
     pub use super::commands::{Named, Shape, Size, Way, Work};
     pub use super::hooks::Hook;
+    pub use super::roctracer::Callback;
     pub use super::route::{ROUTES, Route};
     pub use super::streams::Change;
     pub use crate::wrappers::prelude::*;
@@ -62,6 +61,6 @@ pub struct State {
 pub fn on_libraries_loaded() {
     route::take_over();
     hsa::take_over();
-    guests::take_over();
+    roctracer::take_over();
     sdk::take_over();
 }

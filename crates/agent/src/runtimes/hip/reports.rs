@@ -6,7 +6,7 @@ use acceltrace_ring::Tally;
 use acceltrace_ring::record::{Executed, Launch};
 
 use super::outstanding::Awaited;
-use super::{commands, hsa, session, streams};
+use super::{commands, hsa, streams, tracer};
 use crate::guard::lock;
 use crate::runtimes::common::vendor_clock::Line;
 use crate::thread::Thread;
@@ -36,7 +36,7 @@ pub struct Taker {
 impl Taker {
     pub fn new() -> Option<Self> {
         let thread = Thread::current().filter(|it| it.process.runtimes.hip.active.load(Relaxed))?;
-        Some(Self { thread, line: session::clock_line(thread) })
+        Some(Self { thread, line: tracer::clock_line(thread) })
     }
 
     pub fn take(&self, report: Report) {

@@ -1,8 +1,8 @@
-//! Chooses the tracing library, starts and stops it, and flushes it so that a killed program loses little.
+//! Starts and stops the tracing library, and flushes it so that a killed program loses little.
 
+use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
 use acceltrace_ring::monotonic_ns;
@@ -10,69 +10,25 @@ use acceltrace_ring::record::Idle;
 
 use super::outstanding::Count;
 use super::route::{self, HIP};
+use super::tracer::{Tracer, candidates, tracer};
 use super::{State, commands, hip, roctracer, sdk, search};
 use crate::guard::{guarded, lock};
 use crate::process::Process;
 use crate::runtimes::common::collecting::ExitHandler;
 use crate::runtimes::common::reported::FLUSH_INTERVAL;
-use crate::runtimes::common::vendor_clock::{Line, read_both};
 use crate::thread::Thread;
 use crate::{background, libraries};
 
 const FLUSHES_A_SWEEP: u32 = 12;
 const MILLISECOND: u64 = 1_000_000;
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Tracer {
-    Roctracer,
-    Sdk,
-}
-
-/// A process never uses both, also not in another recording or after a fork.
-static TRACER: OnceLock<Tracer> = OnceLock::new();
 /// The program had HIP before it had the agent, and may call it past the wrappers.
 static CAME_LATE: AtomicBool = AtomicBool::new(false);
 /// Held while the library is flushed in the background, switched or shut down.
 static STEERING: Mutex<()> = Mutex::new(());
 
-#[inline]
-pub fn tracer() -> Option<Tracer> {
-    TRACER.get().copied()
-}
-
 pub fn came_late() -> bool {
     CAME_LATE.load(Relaxed)
-}
-
-impl Tracer {
-    fn name(self) -> &'static str {
-        if self == Self::Sdk { "rocprofiler-sdk" } else { "roctracer" }
-    }
-
-    fn flush(self) {
-        if self == Self::Sdk { sdk::flush() } else { roctracer::flush() }
-    }
-
-    /// Whether it did.
-    fn rest(self, resting: bool) -> bool {
-        if self == Self::Sdk { sdk::rest(resting) } else { roctracer::rest(resting) }
-    }
-
-    fn now(self) -> u64 {
-        if self == Self::Sdk { sdk::now() } else { roctracer::now() }
-    }
-}
-
-/// The one that the program has, or else the one that its release of ROCm goes with, comes first.
-fn candidates(sdk_is_starting: bool) -> Vec<Tracer> {
-    let prefers_sdk =
-        sdk::SDK.is_loaded() || route::is_rocm_7() && !roctracer::ROCTRACER.is_loaded();
-    match tracer() {
-        Some(chosen) => vec![chosen],
-        None if sdk_is_starting => vec![Tracer::Sdk],
-        None if prefers_sdk && !came_late() => vec![Tracer::Sdk, Tracer::Roctracer],
-        None => vec![Tracer::Roctracer, Tracer::Sdk],
-    }
 }
 
 /// `sdk_is_starting` if the program is about to start rocprofiler-sdk, which takes no tool after that.
@@ -98,7 +54,7 @@ pub fn start(process: &'static Process, state: &State, sdk_is_starting: bool) {
         match outcome {
             Err(why) => refusals.push(format!("{} {why}", tracer.name())),
             Ok(()) => {
-                TRACER.get_or_init(|| tracer);
+                tracer.choose();
                 state.active.store(true, SeqCst);
                 let path = search::loaded(stem).unwrap_or_default();
                 process.note(&format!("HIP's device operations come from {}", path.display()));
@@ -115,27 +71,6 @@ pub fn start(process: &'static Process, state: &State, sdk_is_starting: bool) {
          release that the program uses, and if it is not beside HIP's runtime, set ROCM_PATH",
         refusals.join("; ")
     ));
-}
-
-fn read_clocks(thread: &Thread) -> Option<[u64; 2]> {
-    // roctracer's clock stands at zero until HSA has started.
-    let tracer = tracer().filter(|tracer| tracer.now() != 0)?;
-    Some(read_both(|| tracer.now(), thread.clock))
-}
-
-/// Makes sure of a reading from before the operation that is being launched.
-#[inline]
-pub fn read_clock(thread: &Thread) {
-    let origin = &thread.process.runtimes.hip.origin;
-    if origin.get().is_none() {
-        read_clocks(thread).map(|now| origin.set(now));
-    }
-}
-
-/// Turns the library's recent times into ticks, whichever of the system's clocks it reads.
-pub fn clock_line(thread: &Thread) -> Option<Line> {
-    read_clock(thread);
-    Some(Line::through(*thread.process.runtimes.hip.origin.get()?, read_clocks(thread)?))
 }
 
 /// Flushes until `patience` says that nothing more is worth waiting for. It gives how long, in

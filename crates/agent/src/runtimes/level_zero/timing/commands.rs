@@ -1,7 +1,7 @@
-//! Gives each command an event to be timed by, and records it as a launch each time that it runs.
+//! Gives each command an event to be timed by as it is appended, and records an immediate list's launch.
 
 use acceltrace_ring::monotonic_ns;
-use acceltrace_ring::record::{GraphNode, Launch, Replay};
+use acceltrace_ring::record::{GraphNode, Launch};
 
 use super::super::hooks::with_state;
 use super::super::work::Work;
@@ -10,10 +10,8 @@ use super::events::Timestamps;
 use super::flight::{Pending, finish};
 use super::objects::Step;
 use super::saves::append_save;
-use super::stock::UNWRITTEN;
 use super::{Engine, Timing, Waited, after_wait, with_timing};
 use crate::call::Call;
-use crate::memory;
 use crate::process::Process;
 use crate::runtimes::common::around::Runtime;
 use crate::thread::Thread;
@@ -37,7 +35,7 @@ struct Prepared {
 }
 
 /// An id for a launch, or zero if it is not to be timed.
-fn new_operation(thread: Option<&Thread>) -> u64 {
+pub fn new_operation(thread: Option<&Thread>) -> u64 {
     thread.filter(|thread| thread.times_launch()).map_or(0, Thread::new_operation)
 }
 
@@ -105,7 +103,7 @@ pub fn append(call: &mut Call, work: Option<Work>, runtime: Runtime) {
     }
 }
 
-fn note_if_unknown(call: &Call, is_work: bool) {
+pub fn note_if_unknown(call: &Call, is_work: bool) {
     if is_work && !call.failed() && call.recorder().is_some() {
         with_timing(|process, timing| {
             process.note_missing(if timing.captures == 0 { UNKNOWN_LIST } else { CAPTURING });
@@ -130,70 +128,12 @@ pub fn before_reset(list: u64, event: u64) {
     });
 }
 
-/// Calls the runtime, to have a queue or an immediate list run regular lists.
-pub fn execute(call: &mut Call, runtime: Runtime) {
-    let (target, mut run) = (call.arg(0), Execution::default());
-    let planned = with_timing(|process, timing| {
-        let lists = memory::read_words(call.arg(2), call.arg(1) as usize)?;
-        let lane = timing.lane(process, target).filter(|_| timing.captures == 0)?;
-        timing.flight.collect_now_and_then();
-        // A queue's is a fence.
-        let signal = call.plan.signal.map_or(0, |signal| call.arg(signal));
-        timing.protect(lane, target, signal);
-        lists.into_iter().for_each(|list| _ = timing.plan(&mut run, call.recorder(), lane, list));
-        if timing.events.events.get(&signal).is_some_and(|it| it.timestamps == Timestamps::Readable)
-        {
-            run.added
-                .extend(timing.flight.add(signal, pending(0, lane)).map(|serial| (signal, serial)));
-        }
-        Some(timing.lists.get(&target)?.is_synchronous)
-    });
-    if planned.is_some() && run.lists.len() as u64 > call.arg(1) {
-        (call.passed[1], call.passed[2]) = (run.lists.len() as u64, run.lists.as_ptr() as u64);
-    }
-    call.invoke(runtime);
-    note_if_unknown(call, planned.is_none() || run.has_unknown);
-    if call.failed() {
-        with_timing(|_, timing| {
-            run.added
-                .iter()
-                .rev()
-                .for_each(|&(event, serial)| _ = timing.flight.cancel(event, serial));
-            Some(())
-        });
-        return;
-    }
-    if let Some(thread) = call.recorder() {
-        for (mut replay, is_timed) in run.launches {
-            replay.launch.returned = call.ended;
-            thread.writer.write_body(&replay, b"");
-            if !is_timed {
-                finish(replay.launch.operation, None, 0);
-            }
-        }
-    }
-    if planned == Some(true) {
-        after_wait(Waited::Other, target);
-    }
-}
-
-#[derive(Default)]
-struct Execution {
-    /// The program's, with the agent's between them.
-    lists: Vec<u64>,
-    /// Each with whether it is timed.
-    launches: Vec<(Replay, bool)>,
-    /// Events and serial numbers.
-    added: Vec<(u64, u64)>,
-    has_unknown: bool,
-}
-
-fn pending(operation: u64, lane: u32) -> Pending {
+pub fn pending(operation: u64, lane: u32) -> Pending {
     Pending { operation, lane, queued_ns: monotonic_ns(), ..Pending::default() }
 }
 
 impl Timing {
-    fn is_counter(&self, event: u64) -> bool {
+    pub fn is_counter(&self, event: u64) -> bool {
         self.events.events.get(&event).is_some_and(|event| event.is_counter)
     }
 
@@ -239,7 +179,7 @@ impl Timing {
     }
 
     /// Before an immediate list is given a command that overwrites an event.
-    fn protect(&mut self, lane: u32, list: u64, event: u64) {
+    pub fn protect(&mut self, lane: u32, list: u64, event: u64) {
         let endangered = self.flight.endangered(lane, event, 0, self.is_counter(event));
         self.flight.save(lane, Some(list), Vec::from_iter(endangered));
     }
@@ -252,53 +192,5 @@ impl Timing {
             .filter(|&slot| append_save(&list.engine, handle, &[(event, 0)], slot, 0).is_some());
         list.steps.push(slot.map_or(Step::Reset { event }, |slot| Step::Save { event, slot }));
         list.unsaved.remove(&event).then_some(())
-    }
-
-    /// Adds one of the program's lists to an execution.
-    fn plan(
-        &mut self,
-        run: &mut Execution,
-        thread: Option<&Thread>,
-        lane: u32,
-        handle: u64,
-    ) -> Option<()> {
-        let steps = self.lists.get_mut(&handle).map(|list| std::mem::take(&mut list.steps));
-        run.has_unknown |= steps.is_none();
-        let mut endangered = Vec::new();
-        for &step in steps.iter().flatten() {
-            let (Step::Command { event, .. } | Step::Save { event, .. } | Step::Reset { event }) =
-                step;
-            // An event that is gone is for the driver to complain about.
-            let is_own = matches!(step, Step::Command { is_own: true, .. });
-            let is_live = event != 0 && (is_own || self.events.events.contains_key(&event));
-            let slot = if let Step::Save { slot, .. } = step { slot } else { 0 };
-            endangered.extend(self.flight.endangered(lane, event, slot, self.is_counter(event)));
-            match step {
-                Step::Command { work, .. } => {
-                    let operation = work.map_or(0, |_| new_operation(thread));
-                    let serial =
-                        is_live.then(|| self.flight.add(event, pending(operation, lane))).flatten();
-                    run.added.extend(serial.map(|serial| (event, serial)));
-                    if let Some(work) = work.filter(|_| operation != 0) {
-                        let launch = Launch { operation, queue: lane, ..work };
-                        run.launches
-                            .push((Replay { launch, node: work.operation }, serial.is_some()));
-                    }
-                }
-                Step::Save { .. } => {
-                    if self.flight.last_in(event, slot).is_none() {
-                        // SAFETY: the slot is the list's own.
-                        unsafe { memory::store(slot, UNWRITTEN) };
-                    }
-                    if let Some(last) = self.flight.last_in(event, 0) {
-                        (last.slot, last.shares_slot) = (slot, true);
-                    }
-                }
-                Step::Reset { .. } => {}
-            }
-        }
-        run.lists.extend(self.flight.save(lane, None, endangered).into_iter().chain([handle]));
-        self.lists.get_mut(&handle)?.steps = steps?;
-        Some(())
     }
 }

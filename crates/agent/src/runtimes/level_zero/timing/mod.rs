@@ -8,6 +8,7 @@
 mod commands;
 mod devices;
 mod events;
+mod executions;
 mod flight;
 mod objects;
 mod saves;
@@ -20,8 +21,9 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-pub use commands::{append, before_reset, execute};
+pub use commands::{append, before_reset};
 pub use events::create_pool;
+pub use executions::execute;
 pub use objects::Object;
 use rustc_hash::FxHashMap;
 

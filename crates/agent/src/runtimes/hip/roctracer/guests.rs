@@ -9,11 +9,13 @@ use std::sync::Mutex;
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
-use super::callbacks::{self, Data, MOST_NUMBERS};
-use super::exports::place_in;
-use super::roctracer::{self, *};
-use super::route::HIP;
-use super::{hip, session, with_state};
+use super::super::exports::place_in;
+use super::super::route::HIP;
+use super::super::with_state;
+use super::callbacks::{Data, MOST_NUMBERS};
+use super::tap::is_engaged;
+use super::wish::Wish;
+use super::*;
 use crate::guard::{guarded, lock};
 
 /// What the agent itself needs.
@@ -25,17 +27,6 @@ pub struct Needs {
 
 impl Needs {
     pub const NONE: Self = Self { calls: Vec::new(), kinds: [false; KINDS] };
-}
-
-/// One request of the guest's.
-#[derive(Clone, Copy)]
-struct Wish {
-    is_callback: bool,
-    domain: u64,
-    /// `None` for the whole domain.
-    id: Option<u64>,
-    /// A callback and its word, or a pool; zeros to disable.
-    target: [u64; 2],
 }
 
 struct Shared {
@@ -64,68 +55,6 @@ static FORWARDED: [AtomicPtr<[u64; 2]>; MOST_NUMBERS] =
 thread_local! {
     /// The latest call whose entry the guest did not see, and whose exit it must not.
     static UNANNOUNCED: Cell<u64> = const { Cell::new(0) };
-}
-
-impl Wish {
-    /// # Safety
-    /// The words are the function's arguments.
-    unsafe fn of(function: usize, [domain, words @ ..]: [u64; 4]) -> Self {
-        let is_one = matches!(
-            function,
-            ENABLE_CALLBACK
-                | DISABLE_CALLBACK
-                | ENABLE_ACTIVITY
-                | ENABLE_ACTIVITY_BY_DEFAULT
-                | DISABLE_ACTIVITY
-        );
-        let rest = &words[is_one.into()..];
-        // SAFETY: it takes nothing.
-        let default_pool = || unsafe { ROCTRACER.call(DEFAULT_POOL, []) };
-        Self {
-            is_callback: function <= DISABLE_CALLBACKS,
-            domain: (domain as u32).into(),
-            id: is_one.then_some((words[0] as u32).into()),
-            target: match function {
-                ENABLE_CALLBACK | ENABLE_CALLBACKS => [rest[0], rest[1]],
-                ENABLE_ACTIVITY | ENABLE_ACTIVITIES if rest[0] != 0 => [rest[0], 0],
-                ENABLE_ACTIVITY..=ENABLE_ACTIVITIES_BY_DEFAULT => [default_pool(), 0],
-                _ => [0; 2],
-            },
-        }
-    }
-
-    fn covers(&self, is_callback: bool, domain: u64, id: Option<u64>) -> bool {
-        (self.is_callback, self.domain) == (is_callback, domain)
-            && self.id.is_none_or(|own| Some(own) == id)
-    }
-
-    /// Whether it is about something that the agent uses too.
-    fn is_contested(&self) -> bool {
-        let (domain, count) =
-            if self.is_callback { (CALLS, callbacks::numbers()) } else { (OPERATIONS, KINDS) };
-        self.domain == domain && self.id.is_none_or(|id| id < count as u64)
-    }
-
-    /// Tells roctracer of it.
-    fn perform(&self) {
-        let [enable, disable] = match (self.is_callback, self.id) {
-            (true, Some(_)) => [ENABLE_CALLBACK, DISABLE_CALLBACK],
-            (true, None) => [ENABLE_CALLBACKS, DISABLE_CALLBACKS],
-            (false, Some(_)) => [ENABLE_ACTIVITY, DISABLE_ACTIVITY],
-            (false, None) => [ENABLE_ACTIVITIES, DISABLE_ACTIVITIES],
-        };
-        let (function, [first, second]) =
-            (if self.target[0] == 0 { disable } else { enable }, self.target);
-        let words =
-            self.id.map_or([self.domain, first, second, 0], |id| [self.domain, id, first, second]);
-        // SAFETY: these are the arguments that the guest gave, or the agent's own.
-        unsafe { ROCTRACER.call(function, words) };
-    }
-
-    /// roctracer's own switch leaves ROCTX alone.
-    fn is_stoppable(&self) -> bool {
-        self.domain != hip::ACTIVITY_DOMAIN_ROCTX
-    }
 }
 
 impl Shared {
@@ -180,7 +109,7 @@ impl Shared {
                 .perform();
             }
         }
-        roctracer::direct_records(
+        pool::direct_records(
             std::array::from_fn(|kind| self.target(false, OPERATIONS, kind)[0]),
             self.own.kinds,
         );

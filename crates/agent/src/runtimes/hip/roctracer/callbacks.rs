@@ -4,9 +4,10 @@ use std::cell::Cell;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::hooks::{self, Hook};
-use super::route::{self, HIP};
-use super::{commands, guests, hip, roctracer, session};
+use super::super::hooks::{self, Hook};
+use super::super::route::{self, HIP};
+use super::super::{commands, hip, session};
+use super::{CALLS, guests, name_of};
 use crate::guard::guarded;
 use crate::plan::Plan;
 use crate::runtimes::common::around::BY_CALLBACK;
@@ -47,9 +48,7 @@ thread_local! {
 /// Gives the highest.
 pub fn learn_numbers() -> u64 {
     let functions = FUNCTIONS.get_or_init(|| {
-        let mut names: Vec<_> = (0..MOST_NUMBERS as u64)
-            .map(|id| roctracer::name_of(roctracer::CALLS, id, 0))
-            .collect();
+        let mut names: Vec<_> = (0..MOST_NUMBERS as u64).map(|id| name_of(CALLS, id, 0)).collect();
         names.truncate(names.iter().rposition(|&name| name.starts_with(b"hip")).unwrap_or(1) + 1);
         names.into_iter().map(|name| Some(route::function_named(name)? as u16)).collect()
     });
