@@ -52,7 +52,20 @@ fn spread(timing: Timing) -> Cell {
     Cell::Spread([timing.min_ns, timing.p50_ns, timing.p90_ns, timing.p99_ns, timing.max_ns])
 }
 
-/// The count, total, share, mean, least, median, 99th percentile and most.
+fn joined<T, const BEFORE: usize, const AFTER: usize, const ALL: usize>(
+    before: [T; BEFORE],
+    timing: [T; 8],
+    after: [T; AFTER],
+) -> [T; ALL] {
+    const { assert!(BEFORE + 8 + AFTER == ALL) };
+    let mut all = before.into_iter().chain(timing).chain(after);
+    std::array::from_fn(|_| all.next().expect("the lengths add up"))
+}
+
+const TIMING_COLUMNS: [&str; 8] =
+    ["count", "total", "share", "mean", "min", "median", "p99", "max"];
+
+/// Those of [`TIMING_COLUMNS`].
 pub fn timing_cells(count: u64, timing: Timing, all_ns: u64) -> [Cell; 8] {
     let Timing { total_ns, min_ns, p50_ns, p99_ns, max_ns, .. } = timing;
     let [total, mean, min, median, p99, max] =
@@ -76,45 +89,14 @@ pub fn summary(viewer: &Viewer) -> Value {
     });
     let calls_ns = summary.calls_ns();
     let calls = summary.calls.iter().map(|row| {
-        let [count, total, share, mean, min, median, p99, max] =
-            timing_cells(row.count, row.timing, calls_ns);
-        let (name, api, failed) = (
-            Cell::text(&row.name),
-            Cell::text(&row.api),
-            Cell::unless_zero(Cell::Count, row.errors),
-        );
+        let before = [Cell::text(&row.name), Cell::text(&row.api)];
+        let after = [Cell::unless_zero(Cell::Count, row.errors), spread(row.timing)];
         (
-            [
-                name,
-                api,
-                count,
-                total,
-                share,
-                mean,
-                min,
-                median,
-                p99,
-                max,
-                failed,
-                spread(row.timing),
-            ],
+            joined(before, timing_cells(row.count, row.timing, calls_ns), after),
             Link::to_name(&row.name),
         )
     });
-    let call_columns = [
-        "name",
-        "API",
-        "count",
-        "total",
-        "share",
-        "mean",
-        "min",
-        "median",
-        "p99",
-        "max",
-        "failed",
-        "distribution",
-    ];
+    let call_columns: [_; 12] = joined(["name", "API"], TIMING_COLUMNS, ["failed", "distribution"]);
     let title = |title| summary.health.marking_estimates(title);
     json!({
         "health": health(viewer, &summary.health),
@@ -131,36 +113,17 @@ pub fn summary(viewer: &Viewer) -> Value {
 
 fn op_table<'a>(title: &str, rows: impl Iterator<Item = &'a OpRow>, device_ns: u64) -> Table {
     let rows = rows.map(|row| {
-        let [count, total, share, mean, min, median, p99, max] =
-            timing_cells(row.count, row.timing, device_ns);
+        let timing = timing_cells(row.count, row.timing, device_ns);
         let (name, site) = (Cell::kernel(&row.name), Cell::maybe(row.site.as_ref()));
         let direction =
             Cell::maybe(row.direction.map(|direction| direction.name().replace('_', " ")));
         let (size, failed) =
             (Cell::unless_zero(Cell::Bytes, row.bytes), Cell::unless_zero(Cell::Count, row.errors));
         let rate = row.bytes_per_second.map_or(Cell::Empty, Cell::Rate);
-        let cells = [
-            name, direction, count, total, share, mean, min, median, p99, max, size, rate, failed,
-            site,
-        ];
-        (cells, Link::to_name(&row.name))
+        (joined([name, direction], timing, [size, rate, failed, site]), Link::to_name(&row.name))
     });
-    let columns = [
-        "name",
-        "direction",
-        "count",
-        "total",
-        "share",
-        "mean",
-        "min",
-        "median",
-        "p99",
-        "max",
-        "size",
-        "rate",
-        "failed",
-        "site",
-    ];
+    let columns: [_; 14] =
+        joined(["name", "direction"], TIMING_COLUMNS, ["size", "rate", "failed", "site"]);
     Table::new(title, columns, rows)
 }
 

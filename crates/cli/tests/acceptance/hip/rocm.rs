@@ -5,10 +5,10 @@ use std::fs;
 use std::io::Write;
 use std::sync::{Mutex, PoisonError};
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::support::runtimes::{WORKSPACE, environment};
-use crate::support::{Folder, Program, Trace};
+use crate::support::{Folder, Program, Trace, marked_site};
 
 pub const HEADERS: &str = concat!("-I", env!("CARGO_MANIFEST_DIR"), "/../../target/headers/hip");
 
@@ -16,11 +16,8 @@ pub fn source(file: &str) -> String {
     format!("{WORKSPACE}/tests/programs/hip/{file}")
 }
 
-/// The line that ends with `site: NAME`.
 pub fn site(file: &str, name: &str) -> Value {
-    let text = fs::read_to_string(source(file)).unwrap();
-    let line = text.lines().position(|line| line.ends_with(&format!("site: {name}"))).unwrap();
-    json!({"line": line + 1})
+    marked_site(&source(file), name)
 }
 
 /// Compiles a file once for each `output`, which is a path among the built things.

@@ -1,13 +1,24 @@
-//! The lines that test programs mark with a comment in brackets.
+//! The lines that test programs mark with a comment.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{Fields, source};
 
 #[track_caller]
 pub fn line_of(file: &str, mark: &str) -> usize {
-    let text = std::fs::read_to_string(source(file)).unwrap();
-    text.lines().position(|line| line.ends_with(&format!("[{mark}]"))).expect(mark) + 1
+    line_ending_with(source(file), &format!("[{mark}]"))
+}
+
+/// What to expect of the site whose line ends with `site: NAME`.
+#[track_caller]
+pub fn marked_site(path: &str, name: &str) -> Value {
+    json!({"line": line_ending_with(path, &format!("site: {name}"))})
+}
+
+#[track_caller]
+fn line_ending_with(path: impl AsRef<std::path::Path>, end: &str) -> usize {
+    let text = std::fs::read_to_string(path).unwrap();
+    text.lines().position(|line| line.ends_with(end)).expect(end) + 1
 }
 
 /// Checks that `site` is the line of `file` that has the comment `[mark]`.
