@@ -10,7 +10,7 @@ use crate::subscribers::showing;
 use crate::support::runtimes::{self, WORKSPACE};
 use crate::support::{
     Fields, Folder, Program, Recording, Trace, assert_has, assert_mentions, counts, last_named,
-    named, names,
+    marked_site, named, names,
 };
 
 const TICK: &str = "tick(float*)";
@@ -48,6 +48,10 @@ fn built() -> &'static str {
             compile("stand_in_cupti.c", &format!("{release}/lib64/libcupti.so.{release}"), &flags);
         }
         compile("on_stand_ins.c", "program", &[&driver, &search]);
+        compile("stand_in_runtime.c", "libcudart.so.13", &[&shared[..], &[&driver]].concat());
+        let runtime = format!("{folder}/libcudart.so.13");
+        compile("on_shared_runtime.c", "on_shared_runtime", &[&runtime, &driver]);
+        compile("reloading.c", "reloading", &[]);
         folder
     });
     &FOLDER
@@ -57,15 +61,16 @@ fn cupti(release: &str) -> String {
     format!("{}/{release}/lib64/libcupti.so.{release}", built())
 }
 
-fn scenario(name: &str, release: &str) -> Program {
-    Program::new(&format!("{}/program", built())).arg(name).env("ACCELTRACE_CUPTI", &cupti(release))
+fn program(file: &str, release: &str) -> Program {
+    Program::new(&format!("{}/{file}", built())).env("ACCELTRACE_CUPTI", &cupti(release))
 }
 
-/// The line that ends with `site: NAME`.
+fn scenario(name: &str, release: &str) -> Program {
+    program("program", release).arg(name)
+}
+
 fn site(file: &str, name: &str) -> Value {
-    let text = fs::read_to_string(source(file)).unwrap();
-    let line = text.lines().position(|line| line.ends_with(&format!("site: {name}"))).unwrap();
-    json!({"line": line + 1})
+    marked_site(&source(file), name)
 }
 
 #[test]
@@ -205,6 +210,28 @@ fn profiler_calls_open_a_paused_recording_and_cupti_is_off_between_them() {
     // The graph was captured during the pause.
     let ops = trace.device_ops();
     assert_has(&named(&ops, TICK)[4]["captured"]["site"], site("on_stand_ins.c", "tick"));
+}
+
+#[test]
+fn a_pause_counts_the_calls_that_would_have_been_recorded() {
+    let program = program("on_shared_runtime", "13");
+    let whole = Recording::unnoticed(&program);
+    assert_eq!(whole.trace.call_counts(), counts([("cuInit", 1), ("cudaLaunchKernel", 10)]));
+    for (option, calls_a_launch) in [(None, 1), (Some("--all-calls"), 2)] {
+        let options = Vec::from_iter(option.into_iter().chain(["--paused"]));
+        let paused = Recording::with(&options, &program.clone().arg("until CUPTI is off"));
+        let launches: i64 = paused.run.stdout.trim().parse().unwrap();
+        assert_eq!(paused.trace.health().int("filtered_calls"), 1 + calls_a_launch * launches);
+    }
+}
+
+#[test]
+fn a_driver_that_is_closed_and_opened_again_elsewhere_is_traced_there() {
+    let driver = format!("{}/libcuda.so.1", built());
+    let recording = Recording::unnoticed(&program("reloading", "13").arg(&driver));
+    recording.trace.assert_complete();
+    assert_eq!(names(&recording.trace.calls()), ["cuInit", "cuLaunchKernel", "cuCtxSynchronize"]);
+    assert_eq!(recording.trace.kernel_counts(), counts([("tick", 1)]));
 }
 
 #[test]

@@ -60,8 +60,13 @@ fn is_runtime(function: u32) -> bool {
 #[inline(always)]
 pub fn is_left_out(thread: &Thread, plan: &Plan, hook: &Hook) -> bool {
     let outer = thread.innermost.get();
+    // Where a filter leaves the runtime's call out, the driver's stand for it.
+    let outer_counts = || {
+        thread.depth.get() != 0
+            || thread.control.is_paused() && !thread.control.filters_out(outer.0)
+    };
     let is_for_runtime = || {
-        is_runtime(outer.0) && thread.depth.get() != 0
+        is_runtime(outer.0) && outer_counts()
             || matches!(hook, Hook::Teardown)
                 && !is_runtime(plan.function)
                 && thread.process.runtimes.cuda.ended.load(Relaxed)
@@ -125,13 +130,22 @@ fn follow_profiler_call(thread: &Thread, starts: bool) {
     }
 }
 
+/// The short way of a cheap call. It is no bypass, since the driver's calls that a runtime's call
+/// makes would then be counted too.
+#[inline(always)]
+fn pass_in_a_pause(thread: &Thread, plan: &Plan, counts: bool, call: impl FnOnce() -> u64) -> u64 {
+    if !counts {
+        return call();
+    }
+    thread.writer.count(Tally::Filtered, 1);
+    let outer = thread.innermost.replace((plan.function, BY_WRAPPER));
+    let returned = call();
+    thread.innermost.set(outer);
+    returned
+}
+
 impl Hooked for Hook {
     type Route = Route;
-
-    #[inline(always)]
-    fn can_be_bypassed(&self) -> bool {
-        matches!(self, Self::None | Self::Command(_)) && !Part::DriverCallbacks.is_on()
-    }
 
     #[inline(always)]
     fn trace(
@@ -145,6 +159,13 @@ impl Hooked for Hook {
         self.before();
         let (thread, scratch) = (Thread::current(), Scratch::default());
         let is_recorded = thread.is_some_and(|thread| !is_left_out(thread, plan, self));
+        if plan.cheap
+            && matches!(self, Self::None | Self::Command(_))
+            && !Part::DriverCallbacks.is_on()
+            && let Some(thread) = thread.filter(|it| it.control.is_paused())
+        {
+            return pass_in_a_pause(thread, plan, is_recorded, || runtime(given));
+        }
         let call = is_recorded.then(
             #[inline(always)]
             || Call::enter(plan, BY_WRAPPER, given, passed, &scratch),

@@ -56,6 +56,7 @@ pub struct State {
 }
 
 pub fn on_libraries_loaded() {
+    route::forget_unloaded();
     crate::libraries::each(|library| {
         route::take_over(library);
         guests::take_over(library);

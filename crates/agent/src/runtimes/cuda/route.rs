@@ -1,15 +1,18 @@
 //! Puts the wrappers in front of the driver and the shared runtime, and knows where calls go on to.
 
-use std::sync::LazyLock;
+use std::collections::BTreeMap;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{LazyLock, Mutex};
 
 use rustc_hash::FxHashMap;
 
 use super::{cu, hooks};
+use crate::guard::lock;
 use crate::libraries::Library;
 use crate::process::Process;
 use crate::runtimes::common::addresses::{Addresses, indexed};
+use crate::runtimes::common::loaded;
 use crate::subscribers;
 use crate::{memory, redirect};
 
@@ -22,6 +25,9 @@ pub static ROUTES: [Route; 2] = [const { Route { next: Addresses::new() } }; _];
 
 /// Whether a shared runtime's calls come in through the wrappers.
 pub static RUNTIME_WRAPPED: AtomicBool = AtomicBool::new(false);
+
+/// For each library, by its bias, the routes and functions that lead into it.
+static TAKEN: Mutex<BTreeMap<u64, Vec<(usize, usize)>>> = Mutex::new(BTreeMap::new());
 
 /// In CUDA 12's runtime these have other parameters. The driver's calls show them there.
 const CHANGED_IN_13: [&str; 15] = [
@@ -61,6 +67,18 @@ fn exported_as(name: &[u8]) -> Option<(usize, usize)> {
     Some((plain.is_some().into(), *FUNCTIONS.get(plain.unwrap_or(name))?))
 }
 
+/// A program may open the driver to probe for a GPU, close it, and later get it at another place.
+pub fn forget_unloaded() {
+    let biases = lock(&TAKEN).map(|taken| Vec::from_iter(taken.keys().copied()));
+    let is_gone = |&bias: &u64| {
+        !loaded::any(|it| it.bias() == bias && it.file_name().starts_with(b"libcuda"))
+    };
+    for bias in biases.into_iter().flatten().filter(is_gone) {
+        let places = lock(&TAKEN).and_then(|mut taken| taken.remove(&bias));
+        places.into_iter().flatten().for_each(|(route, it)| ROUTES[route].next.set(it, 0));
+    }
+}
+
 pub fn take_over(library: &Library) {
     let file = library.file_name();
     // Wheels put a hash in the names of the libraries that they carry.
@@ -74,16 +92,21 @@ pub fn take_over(library: &Library) {
         return;
     };
     let all_calls = control.settings().all_calls || subscribers::are_configured();
-    let mut any = false;
+    let (mut any, mut fresh) = (false, Vec::new());
     let redirected = redirect::take_over(library, |name, address| {
         let (route, function) = exported_as(name)?;
         let changed = |old: &&str| name.starts_with(old.as_bytes());
         (!is_12 || !CHANGED_IN_13.iter().any(changed)).then_some(())?;
         // Of two runtimes, the first keeps the wrappers. The other's calls show as the driver's.
+        let was_free = ROUTES[route].next(function) == 0;
         ROUTES[route].next.claim(function, address).then_some(())?;
+        fresh.extend(was_free.then_some((route, function)));
         any = true;
         hooks::needs_wrapper(function, all_calls).then(|| wrapper(route, function))
     });
+    if let Some(mut taken) = lock(&TAKEN) {
+        taken.entry(library.bias()).or_default().append(&mut fresh);
+    }
     RUNTIME_WRAPPED.fetch_or(is_runtime && any && redirected, Relaxed);
     if !redirected {
         super::switches::keep_driver_callbacks();
