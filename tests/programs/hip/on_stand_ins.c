@@ -124,6 +124,27 @@ static void steered(void) {
     }
 }
 
+// 9 calls for a recording that starts paused. What follows them relies on what they did.
+static void paused(void) {
+    int device;
+    hipEvent_t fork;
+    hipGraph_t graph;
+    hipGetDevice(&device);
+    setenv("HIP_VISIBLE_DEVICES", "0", 1);
+    hipStream_t stream = new_stream(), side = new_stream();
+    launch("unseen", 1, NULL);
+    hipSetDevice(1);
+    hipEventCreate(&fork);
+    hipStreamBeginCapture(stream, hipStreamCaptureModeGlobal);
+    hipEventRecord(fork, stream);
+    hipStreamWaitEvent(side, fork, 0);
+    puts("ready"), fflush(stdout), getchar();
+    launch("captured", 1, side);
+    hipStreamEndCapture(stream, &graph);
+    launch("on_1", 1, NULL);
+    hipDeviceSynchronize();
+}
+
 int main(int count, char **arguments) {
     const char *scenario = arguments[1];
     if (!strcmp(scenario, "each")) each();
@@ -132,6 +153,7 @@ int main(int count, char **arguments) {
     if (!strcmp(scenario, "devices")) devices();
     if (!strcmp(scenario, "habits")) habits();
     if (!strcmp(scenario, "steered")) steered();
+    if (!strcmp(scenario, "paused")) paused();
     if (!strcmp(scenario, "heap")) launch("allocating", 2, NULL), hipDeviceSynchronize();
     if (!strcmp(scenario, "endless")) launch("tick", 2, NULL), hipDeviceSynchronize(), launch("endless", 1, NULL);
     if (!strcmp(scenario, "killed")) launch("tick", 200, NULL), hipDeviceSynchronize(), raise(SIGKILL);

@@ -5,7 +5,7 @@ use std::cell::Cell;
 use super::commands::{self, Command, Work};
 use super::route::Route;
 use super::streams::{self, Change};
-use super::{hip, session, with_state};
+use super::{hip, hsa, session, with_state};
 use crate::call::Call;
 use crate::guard::guarded;
 use crate::runtimes::common::around::{Around, BY_WRAPPER};
@@ -71,9 +71,17 @@ impl Around for Hook {
         BY_WRAPPER
     }
 
+    /// Events are followed through a pause, since they join streams to a capture. So is the call
+    /// that starts HSA. After a late start, roctracer would report the call a second time.
     #[inline(always)]
     fn can_be_bypassed(&self) -> bool {
-        false
+        let is_plain = matches!(
+            self,
+            Self::None
+                | Self::TakesError
+                | Self::Command(Work::Kernel(..) | Work::Copy(..) | Work::Fill(_))
+        );
+        is_plain && hsa::was_started_by_hip() && !session::came_late()
     }
 
     #[inline(always)]

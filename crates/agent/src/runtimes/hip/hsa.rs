@@ -4,14 +4,14 @@
 //! `HIP_VISIBLE_DEVICES` has chosen among them.
 
 use std::ffi::{CStr, OsString};
-use std::sync::Mutex;
+use std::sync::OnceLock;
 use std::{env, ptr};
 
 use acceltrace_ring::record::Device;
 
 use super::exports::{exports, place_in};
 use super::{State, hip, hooks, sdk, session, with_state};
-use crate::guard::{guarded, lock};
+use crate::guard::guarded;
 use crate::thread::Thread;
 
 exports! {
@@ -22,7 +22,7 @@ exports! {
 }
 
 /// The choice of GPUs as HIP read it. Programs change the variables later, for their children.
-static CHOICE: Mutex<Option<String>> = Mutex::new(None);
+static CHOICE: OnceLock<String> = OnceLock::new();
 
 pub struct Gpu {
     pub node: u32,
@@ -43,9 +43,8 @@ pub fn take_over() {
 unsafe extern "C-unwind" fn init() -> u64 {
     if super::route::HIP.is_loaded() {
         with_state(|process, state| {
-            let is_for_hip = Thread::current().is_some_and(hooks::is_in_call);
-            if let Some(mut choice) = lock(&CHOICE).filter(|_| is_for_hip) {
-                choice.get_or_insert_with(choice_now);
+            if Thread::current().is_some_and(hooks::is_in_call) {
+                CHOICE.get_or_init(choice_now);
             }
             session::start(process, state, false);
         });
@@ -54,6 +53,11 @@ unsafe extern "C-unwind" fn init() -> u64 {
     let status = unsafe { HSA.call(INIT, []) };
     guarded(sdk::restore_environment);
     status
+}
+
+#[inline(always)]
+pub fn was_started_by_hip() -> bool {
+    CHOICE.get().is_some()
 }
 
 fn choice_now() -> String {
@@ -128,8 +132,7 @@ fn number_as_hip_does(gpus: &mut [Gpu], choice: &str) {
 pub fn gpus(state: &State) -> &[Gpu] {
     state.gpus.get_or_init(|| {
         let mut gpus: Vec<Gpu> = agents().into_iter().flatten().filter_map(read_gpu).collect();
-        let choice = lock(&CHOICE).and_then(|choice| choice.clone());
-        number_as_hip_does(&mut gpus, &choice.unwrap_or_else(choice_now));
+        number_as_hip_does(&mut gpus, &CHOICE.get().cloned().unwrap_or_else(choice_now));
         gpus
     })
 }

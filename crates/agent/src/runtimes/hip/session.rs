@@ -27,6 +27,7 @@ static CAME_LATE: AtomicBool = AtomicBool::new(false);
 /// Held while the library is flushed in the background, switched or shut down.
 static STEERING: Mutex<()> = Mutex::new(());
 
+#[inline(always)]
 pub fn came_late() -> bool {
     CAME_LATE.load(Relaxed)
 }

@@ -7,6 +7,7 @@ use super::work::Work;
 use super::{kernels, loader};
 use crate::call::Call;
 use crate::plan::Param;
+use crate::process::Process;
 use crate::runtimes::common::around::{Around, Runtime};
 pub use crate::runtimes::with_state::level_zero as with_state;
 
@@ -39,7 +40,10 @@ impl Around for Hook {
 
     #[inline(always)]
     fn can_be_bypassed(&self) -> bool {
-        matches!(self, Self::None)
+        match self {
+            Self::Wait(_) => Process::paused().is_some_and(|process| !timing::is_busy(process)),
+            _ => matches!(self, Self::None),
+        }
     }
 
     #[inline(always)]

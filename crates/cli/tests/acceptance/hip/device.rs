@@ -36,6 +36,7 @@ on_both_libraries! {
     a_kill_after_a_wait_loses_no_kernel
     a_forked_child_neither_hangs_nor_repeats_its_parent
     a_pause_stops_the_timing_and_a_start_loses_nothing
+    a_pause_counts_each_call_once_and_follows_devices_and_captures
 }
 
 /// The stand-in works in the middle of each call, 20 µs from either end.
@@ -180,6 +181,25 @@ fn a_pause_stops_the_timing_and_a_start_loses_nothing(rocm: &Rocm, _: bool) {
     }
     recorder.finish().assert_exit(0);
     assert_eq!(session.trace.kernel_counts(), counts([("seen", 2)]));
+}
+
+fn a_pause_counts_each_call_once_and_follows_devices_and_captures(rocm: &Rocm, _: bool) {
+    let (session, rings) = (Session::new(), Folder::new());
+    let here = |program: Program| {
+        program.env("ACCELTRACE_SHM_DIR", rings.root()).env("TMPDIR", rings.root())
+    };
+    let program =
+        rocm.scenario("paused").env("HIP_VISIBLE_DEVICES", "2,0").env("STAND_IN_GPUS", "CA");
+    let mut recorder = here(session.command(&["--paused"], &program)).start();
+    recorder.wait_for_line("ready");
+    here(acceltrace(&["start"])).succeed();
+    recorder.send("\n");
+    recorder.finish().assert_exit(0);
+    assert_has(&session.trace.health(), json!({"complete": true, "filtered_calls": 9}));
+    assert_has(
+        &session.trace.device_ops().into(),
+        json!([{"name": "on_1", "device": "Stand-in A"}]),
+    );
 }
 
 #[test]

@@ -113,3 +113,12 @@ fn a_paused_recording_changes_nothing() {
         assert_eq!(recording.trace.device_ops().len(), 0);
     }
 }
+
+#[test]
+fn a_pause_counts_each_wait_once_whether_or_not_commands_are_in_flight() {
+    for name in ["no_events", "counters"] {
+        let calls = Recording::of(&scenario(name)).trace.calls().len();
+        let (paused, _) = record_with_log(&["--paused"], &scenario(name));
+        assert_has(&paused.trace.health(), json!({"filtered_calls": calls}));
+    }
+}

@@ -101,10 +101,16 @@ pub enum Waited {
     Other,
 }
 
+/// Whether a wait may find something to collect.
+#[inline(always)]
+pub fn is_busy(process: &Process) -> bool {
+    process.runtimes.level_zero.timing.is_busy.load(Relaxed)
+}
+
 /// The program may die the moment that its wait returns.
 #[inline(always)]
 pub fn after_wait(waited: Waited, handle: u64) {
-    if Process::existing().is_some_and(|it| it.runtimes.level_zero.timing.is_busy.load(Relaxed)) {
+    if Process::existing().is_some_and(is_busy) {
         collect_after(waited, handle);
     }
 }
