@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use crate::command::CommandExt;
-use crate::install::{Headers, apt, catalog};
+use crate::install::{Headers, apt, catalog, level_zero};
 use crate::workspace::cargo;
 
 #[derive(clap::Args)]
@@ -16,10 +16,11 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<()> {
     apt::install(catalog::GENERATOR_PACKAGES)?;
     catalog::HEADERS.iter().try_for_each(Headers::install)?;
-    crate::install::level_zero::for_generator()?;
+    let without = (!level_zero::for_generator()?).then_some(["--without", "level_zero"]);
     cargo()
         .args(["run", "--package", "acceltrace-codegen", "--"])
         .arg(Headers::root())
         .args(args.check.then_some("--check"))
+        .args(without.into_iter().flatten())
         .run()
 }

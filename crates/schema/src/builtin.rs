@@ -2,25 +2,14 @@
 
 use std::sync::OnceLock;
 
+pub use crate::generated::API_NAMES;
+use crate::generated::TABLES;
 use crate::{Api, FunctionId};
-
-/// Every name that a trace may give as a call's API. A name's position picks its block of ids.
-pub const API_NAMES: [&str; 6] =
-    ["opencl", "level_zero", "ur", "hip", "cuda_driver", "cuda_runtime"];
-
-const GENERATED: [(usize, &str); 6] = [
-    (0, include_str!("generated/opencl.json")),
-    (1, include_str!("generated/level_zero.json")),
-    (2, include_str!("generated/ur.json")),
-    (3, include_str!("generated/hip.json")),
-    (4, include_str!("generated/cuda_driver.json")),
-    (5, include_str!("generated/cuda_runtime.json")),
-];
 
 /// Parsed on first use: most programs touch one API.
 fn parsed(block: usize) -> Option<&'static Api> {
     static PARSED: [OnceLock<Api>; API_NAMES.len()] = [const { OnceLock::new() }; API_NAMES.len()];
-    let (_, json) = GENERATED.iter().find(|(number, _)| *number == block)?;
+    let json = TABLES.get(block)?;
     Some(
         PARSED[block]
             .get_or_init(|| serde_json::from_str(json).expect("the generator writes valid tables")),

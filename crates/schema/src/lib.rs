@@ -5,6 +5,8 @@
 mod api;
 mod arguments;
 mod builtin;
+#[rustfmt::skip]
+mod generated;
 mod names;
 mod spell;
 mod style;

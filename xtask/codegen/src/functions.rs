@@ -46,7 +46,7 @@ pub fn describe_all(headers: &Headers, overlay: &Overlay, types: &Types) -> Resu
         for (prototype, suffix) in [(Some(current), ""), (older.as_ref(), "_older")] {
             let Some(prototype) = prototype else { continue };
             let id =
-                FunctionId(overlay.first_id()? + overlay.functions_before + described.len() as u32);
+                FunctionId(overlay.first_id() + overlay.functions_before + described.len() as u32);
             let mut function =
                 Describer { prototype, overlay, types, unexplained: &mut unexplained }
                     .describe(id)

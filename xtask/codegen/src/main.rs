@@ -1,6 +1,7 @@
 //! Reads each runtime's headers and overlay, and writes the agent's capture code and the schema's
 //! tables. Run it through `cargo xtask generate`, which gets the headers.
 
+mod apis;
 mod callbacks;
 mod chains;
 mod emit;
@@ -12,38 +13,53 @@ mod releases;
 mod sets;
 mod types;
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::headers::Headers;
+use crate::overlay::Overlay;
 use crate::types::Types;
 
+const USAGE: &str = "usage: acceltrace-codegen HEADERS [--check] [--without RUNTIME]";
+
 fn main() -> Result<()> {
-    let arguments: Vec<String> = std::env::args().skip(1).collect();
-    let (headers, check) = match &arguments[..] {
-        [headers] => (Path::new(headers), false),
-        [headers, flag] if flag == "--check" => (Path::new(headers), true),
-        _ => bail!("usage: acceltrace-codegen HEADERS [--check]"),
-    };
+    let mut arguments = std::env::args().skip(1);
+    let headers = PathBuf::from(arguments.next().context(USAGE)?);
+    let (mut check, mut without) = (false, None);
+    while let Some(flag) = arguments.next() {
+        match flag.as_str() {
+            "--check" => check = true,
+            "--without" => without = Some(arguments.next().context(USAGE)?),
+            _ => bail!(USAGE),
+        }
+    }
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
+    let (mut files, mut apis) = (Vec::new(), BTreeSet::new());
     for entry in fs::read_dir(root.join("crates/agent/src/runtimes"))? {
         let runtime = entry?.path();
         if !runtime.join("overlay.toml").exists() {
             continue;
         }
-        for (path, text) in generate(&root, &runtime, headers)
-            .with_context(|| format!("in {}", runtime.display()))?
-        {
-            if fs::read_to_string(&path).is_ok_and(|old| old == text) {
-                continue;
-            }
-            ensure!(!check, "{} is out of date: run `cargo xtask generate`", path.display());
-            fs::create_dir_all(path.parent().context("a generated file has a folder")?)?;
-            fs::write(&path, text)?;
-            println!("wrote {}", path.display());
+        let place = || format!("in {}", runtime.display());
+        let overlay = fs::read_to_string(runtime.join("overlay.toml"))?;
+        let overlays = overlay::parse(&overlay).with_context(place)?;
+        apis.extend(overlays.iter().map(|overlay| (overlay.number, overlay.api.clone())));
+        if without.as_ref().is_none_or(|name| !runtime.ends_with(name)) {
+            files.extend(generate(&root, &runtime, overlays, &headers).with_context(place)?);
         }
+    }
+    files.push((root.join("crates/schema/src/generated/mod.rs"), apis::list(&apis)?));
+    for (path, text) in files {
+        if fs::read_to_string(&path).is_ok_and(|old| old == text) {
+            continue;
+        }
+        ensure!(!check, "{} is out of date: run `cargo xtask generate`", path.display());
+        fs::create_dir_all(path.parent().context("a generated file has a folder")?)?;
+        fs::write(&path, text)?;
+        println!("wrote {}", path.display());
     }
     Ok(())
 }
@@ -61,8 +77,12 @@ fn hand_written(folder: &Path) -> Result<String> {
     Ok(code)
 }
 
-fn generate(root: &Path, runtime: &Path, headers: &Path) -> Result<Vec<(PathBuf, String)>> {
-    let overlays = overlay::parse(&fs::read_to_string(runtime.join("overlay.toml"))?)?;
+fn generate(
+    root: &Path,
+    runtime: &Path,
+    overlays: Vec<Overlay>,
+    headers: &Path,
+) -> Result<Vec<(PathBuf, String)>> {
     let first = overlays.first().context("the overlay names no API")?;
     let name = runtime.file_name().context("a runtime's folder has a name")?;
     let hand_written = hand_written(runtime)?;

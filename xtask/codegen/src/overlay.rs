@@ -1,7 +1,7 @@
 //! The overlay: what headers cannot say. `docs/architecture.md` describes it.
 
-use acceltrace_schema::{API_NAMES, Api, ParamRole, Role, Trait};
-use anyhow::{Context, Result};
+use acceltrace_schema::{Api, ParamRole, Role, Trait};
+use anyhow::Result;
 use indexmap::IndexMap;
 use serde::Deserialize;
 use wildmatch::WildMatch;
@@ -48,6 +48,8 @@ impl Names {
 #[serde(deny_unknown_fields)]
 pub struct Overlay {
     pub api: String,
+    /// Picks the API's block of function ids. A new API takes the next one that is free.
+    pub number: u32,
     /// Where an API has several, each has an `[[apis]]` table and a folder of headers by this name.
     pub release: Option<String>,
     /// The start of the names of the queries that help tell releases apart.
@@ -138,9 +140,8 @@ impl Overlay {
         self.traits.iter().filter(|(_, names)| names.contains(name)).map(|(&it, _)| it).collect()
     }
 
-    pub fn first_id(&self) -> Result<u32> {
-        let block = API_NAMES.iter().position(|name| *name == self.api).context("unknown api")?;
-        Ok(block as u32 * Api::IDS)
+    pub fn first_id(&self) -> u32 {
+        self.number * Api::IDS
     }
 }
 

@@ -85,7 +85,7 @@ fn bare(known: &[Described], overlay: &Overlay) -> Result<Vec<Described>> {
     let status = known.last().and_then(|it| it.schema.status);
     let spares = (0..overlay.spare_functions).map(|index| format!("{}Unnamed{index}", overlay.api));
     let names = by_name.keys().map(|name| name.to_string()).chain(spares);
-    let first_id = overlay.first_id()? + known.len() as u32;
+    let first_id = overlay.first_id() + known.len() as u32;
     let describe = |(name, id): (String, u32)| Described {
         schema: Function {
             id: FunctionId(id),

@@ -19,7 +19,7 @@ impl<'a> Types<'a> {
         Ok(Self {
             headers,
             overlay,
-            first_id: overlay.first_id()? + overlay.sets_before,
+            first_id: overlay.first_id() + overlay.sets_before,
             sets: crate::sets::group(headers, overlay),
         })
     }

@@ -1,4 +1,4 @@
-//! Headers from one pinned Debian package, which is unpacked and never installed.
+//! Files from a newer suite than the machine runs, through its own mirror. Nothing is installed.
 
 use std::fs;
 use std::path::Path;
@@ -6,49 +6,76 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
-use super::stamp;
 use crate::command::CommandExt;
 
-/// The mirror in `DEBIAN_MIRROR`, or else the one that this machine's apt uses.
-pub fn mirror() -> Result<String> {
-    if let Ok(chosen) = std::env::var("DEBIAN_MIRROR") {
-        return Ok(chosen);
+/// An archive of Debian's or of Ubuntu's.
+pub struct Mirror(pub String);
+
+impl Mirror {
+    /// The one in `DEBIAN_MIRROR`, or else one that this machine's apt uses.
+    pub fn find() -> Result<Self> {
+        if let Ok(chosen) = std::env::var("DEBIAN_MIRROR") {
+            return Ok(Self(chosen));
+        }
+        let list = ["indextargets", "--no-release-info", "--format", "$(REPO_URI) $(COMPONENT)"];
+        let sources = Command::new("apt-get").args(list).read();
+        let mirror = sources.ok().and_then(|sources| Self::among(&sources));
+        mirror.context("apt has no mirror of Debian or Ubuntu. Set DEBIAN_MIRROR to one of Debian")
     }
-    let list = ["indextargets", "--no-release-info", "--format", "$(REPO_URI)"];
-    let mirrors = Command::new("apt-get").args(list).read()?;
-    let mut mirrors = mirrors.lines().map(|mirror| mirror.trim_end_matches('/'));
-    let mirror = mirrors.find(|mirror| mirror.ends_with("/debian"));
-    Ok(mirror.context("apt has no mirror of Debian. Set DEBIAN_MIRROR to one")?.into())
+
+    /// From lines of an address and a component. Vendors' own archives have such addresses too.
+    fn among(sources: &str) -> Option<Self> {
+        let is_whole = |&(address, component): &(&str, &str)| match component {
+            "main" => address.ends_with("/debian"),
+            "universe" => address.ends_with("/ubuntu"),
+            _ => false,
+        };
+        let sources = sources.lines().filter_map(|line| line.split_once(' '));
+        let mut sources = sources.map(|(address, rest)| (address.trim_end_matches('/'), rest));
+        sources.find(is_whole).map(|(address, _)| Self(address.into()))
+    }
+
+    /// The suite that has the newest packages, and the component of it with most of them.
+    pub fn newest_suite(&self) -> &'static str {
+        if self.0.ends_with("/ubuntu") { "devel universe" } else { "unstable main" }
+    }
 }
 
-pub struct DebHeaders {
-    /// Its path in Debian's pool.
-    pub package: &'static str,
-    pub sha256: &'static str,
-    /// The folder in it that is kept.
-    pub inside: &'static str,
+/// Fetches the lists of one line of a `sources.list` into `work`, and gives an `apt-get` that has
+/// only those and runs there. The system's own lists stay as they are.
+pub fn private_apt(work: &Path, source: &str) -> Result<Command> {
+    fs::create_dir_all(work.join("lists/partial"))?;
+    fs::write(work.join("sources.list"), format!("{source}\n"))?;
+    let apt = || {
+        let mut apt = Command::new("apt-get");
+        let places = [
+            ("Etc::SourceList", "sources.list"),
+            ("Etc::SourceParts", "none"),
+            ("State::Lists", "lists"),
+            ("State::Status", "/dev/null"),
+            ("Cache", ""),
+        ];
+        apt.args(places.map(|(key, place)| format!("-oDir::{key}={}", work.join(place).display())));
+        apt.args(["-qq", "-oAPT::Sandbox::User=root"]).current_dir(work);
+        apt
+    };
+    apt().arg("update").run()?;
+    Ok(apt())
 }
 
-impl DebHeaders {
-    pub fn install(&self, folder: &Path) -> Result<()> {
-        stamp::fill_once(folder, self.sha256, || {
-            eprintln!("Unpacking into {}: {}", folder.display(), self.package);
-            let download = folder.join("download");
-            fs::create_dir(&download)?;
-            let package = download.join("package.deb");
-            let address = format!("{}/pool/{}", mirror()?, self.package);
-            Command::new("/usr/lib/apt/apt-helper")
-                .args(["-o", "APT::Sandbox::User=root", "download-file", &address])
-                .arg(&package)
-                .arg(format!("SHA256:{}", self.sha256))
-                .run()
-                .with_context(|| format!("cannot get Debian's {} with apt", self.package))?;
-            Command::new("dpkg-deb").arg("--extract").arg(&package).arg(&download).run()?;
-            for entry in fs::read_dir(download.join(self.inside))? {
-                let entry = entry?;
-                fs::rename(entry.path(), folder.join(entry.file_name()))?;
-            }
-            Ok(fs::remove_dir_all(download)?)
-        })
+#[cfg(test)]
+mod tests {
+    use super::Mirror;
+
+    #[test]
+    fn the_mirror_is_the_distributions_own_archive() {
+        let found =
+            |sources| Mirror::among(sources).map(|it| format!("{} {}", it.0, it.newest_suite()));
+        let vendors = "file:/vendor/ubuntu/ main\nfile:/vendor/debian/ stable\n";
+        let [ubuntu, debian] =
+            ["file:/ubuntu/ universe", "file:/debian/ main"].map(|own| format!("{vendors}{own}"));
+        assert_eq!(found(vendors), None);
+        assert_eq!(found(&ubuntu).unwrap(), "file:/ubuntu devel universe");
+        assert_eq!(found(&debian).unwrap(), "file:/debian unstable main");
     }
 }

@@ -13,7 +13,6 @@ use crate::command::CommandExt;
 use crate::workspace;
 
 const VERSION: &str = "6.4.1";
-const SUITE: &str = "unstable";
 const SHA256: &str = "57d61441d95b05b12cd05210a80d81cd1d7a21dab7487680897427dfbdafddca";
 /// In place of the libraries, this file says why their source could not be had.
 const EXCUSE: &str = "unavailable";
@@ -28,7 +27,7 @@ pub fn install() -> Result<Option<PathBuf>> {
     }
     stamp::fill_once(&root, &format!("{VERSION} {}", HIP_HEADERS.wheel), || {
         let work = root.join("work");
-        fs::create_dir_all(work.join("lists/partial"))?;
+        fs::create_dir(&work)?;
         match download(&work) {
             Ok(()) => build(&work, &root.join("lib"))?,
             Err(error) => fs::write(root.join(EXCUSE), format!("{error:#}"))?,
@@ -40,27 +39,15 @@ pub fn install() -> Result<Option<PathBuf>> {
     Ok(None)
 }
 
-/// Leaves the source in `work/source`. The system's own package lists stay as they are.
+/// Leaves the source in `work/source`.
 fn download(work: &Path) -> Result<()> {
-    let mirror = deb::mirror()?;
+    let mirror = deb::Mirror::find()?;
+    let (address, suite) = (&mirror.0, mirror.newest_suite());
     // This machine may lack the suite's key. The checksum below stands in for it.
-    fs::write(work.join("sources.list"), format!("deb-src [trusted=yes] {mirror} {SUITE} main\n"))?;
-    let apt = || {
-        let mut apt = Command::new("apt-get");
-        let places = [
-            ("Etc::SourceList", "sources.list"),
-            ("Etc::SourceParts", "none"),
-            ("State::Lists", "lists"),
-            ("Cache", ""),
-        ];
-        apt.args(places.map(|(key, place)| format!("-oDir::{key}={}", work.join(place).display())));
-        apt.arg("-qq").current_dir(work);
-        apt
-    };
-    apt().arg("update").run()?;
-    apt().args(["source", "--download-only", "--tar-only", "roctracer"]).run()?;
+    let mut apt = deb::private_apt(work, &format!("deb-src [trusted=yes] {address} {suite}"))?;
+    apt.args(["source", "--download-only", "--tar-only", "roctracer"]).run()?;
     let tarball = work.join(format!("roctracer_{VERSION}.orig.tar.gz"));
-    ensure!(tarball.exists(), "Debian {SUITE} no longer has roctracer {VERSION}");
+    ensure!(tarball.exists(), "the mirror no longer has roctracer {VERSION}");
     let sum = Command::new("sha256sum").arg(&tarball).read()?;
     ensure!(sum.starts_with(SHA256), "{} has the wrong checksum", tarball.display());
     fs::create_dir(work.join("source"))?;
