@@ -124,11 +124,13 @@ static void steered(void) {
     }
 }
 
-// 9 calls for a recording that starts paused. What follows them relies on what they did.
+// 10 calls for a recording that starts paused. What follows them relies on what they did.
 static void paused(void) {
     int device;
     hipEvent_t fork;
     hipGraph_t graph;
+    // A process's first call never takes the short way, and here the one that starts HSA could.
+    hipGetErrorName(hipSuccess);
     hipGetDevice(&device);
     setenv("HIP_VISIBLE_DEVICES", "0", 1);
     hipStream_t stream = new_stream(), side = new_stream();

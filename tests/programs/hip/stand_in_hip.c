@@ -154,6 +154,8 @@ const char *hipGetCmdName(uint32_t command) {
     return command == kHipVdiFillMemory ? "FillBuffer" : command == kHipVdiMemcpyDeviceToHost ? "CopyDeviceToHost" : "CopyDeviceToDevice";
 }
 
+// It does not start the runtime.
+const char *hipGetErrorName(hipError_t error) { return error ? "an error" : "hipSuccess"; }
 hipError_t hipInit(unsigned flags) { CALL(hipInit, hipSuccess); }
 hipError_t hipGetLastError(void) { UNSTORED(hipGetLastError, take(&last_error)); }
 hipError_t hipPeekAtLastError(void) { CALL(hipPeekAtLastError, last_error); }

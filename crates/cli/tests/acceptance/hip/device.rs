@@ -195,7 +195,7 @@ fn a_pause_counts_each_call_once_and_follows_devices_and_captures(rocm: &Rocm, _
     here(acceltrace(&["start"])).succeed();
     recorder.send("\n");
     recorder.finish().assert_exit(0);
-    assert_has(&session.trace.health(), json!({"complete": true, "filtered_calls": 9}));
+    assert_has(&session.trace.health(), json!({"complete": true, "filtered_calls": 10}));
     assert_has(
         &session.trace.device_ops().into(),
         json!([{"name": "on_1", "device": "Stand-in A"}]),
