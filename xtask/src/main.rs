@@ -8,6 +8,7 @@ mod generate;
 mod install;
 mod page;
 mod python;
+mod shapes;
 mod test;
 mod test_gpu;
 mod wheel;
@@ -29,6 +30,8 @@ enum Task {
     TestGpu(test_gpu::Args),
     /// Measure speed, size and memory against their targets and against other tracers
     Bench(bench::Args),
+    /// Time recording and every command on programs of awkward shapes
+    Shapes(shapes::Args),
     /// Fuzz the trace reader or the importers, guided by coverage. What fails is kept in target/fuzz
     Fuzz(fuzz::Args),
     /// Regenerate the capture code and API tables from the vendors' headers
@@ -49,6 +52,7 @@ fn main() -> ExitCode {
         Task::Test(args) => test::run(&args),
         Task::TestGpu(args) => test_gpu::run(&args),
         Task::Bench(args) => bench::run(&args),
+        Task::Shapes(args) => shapes::run(&args),
         Task::Fuzz(args) => fuzz::run(&args),
         Task::Generate(args) => generate::run(&args),
         Task::Ruff => python::ruff(),

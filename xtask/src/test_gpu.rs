@@ -12,11 +12,12 @@ use crate::workspace;
 
 const TESTS: &str = "tests/gpu/test_gpu.py";
 const COMPARISON: &str = "bench/cuda/compare.py";
-const PACKED: [&str; 6] = [
+const PACKED: [&str; 7] = [
     "tests/gpu",
     "crates/subscriber",
     "tests/programs/cuda",
     "bench/cuda",
+    "bench/shapes",
     "python",
     "target/headers/opencl/CL",
 ];
