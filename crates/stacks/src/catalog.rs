@@ -1,5 +1,7 @@
 //! The cold path: what has been defined so far, and the work of defining more.
 
+use rustc_hash::FxHashMap;
+
 use crate::definitions::{CodeId, Definitions, Frame, ModuleId, StackId};
 use crate::eh_frame::{Context, Entry};
 use crate::hash::{self, pair};
@@ -15,7 +17,6 @@ use crate::x86_64::Rule;
 enum Kind {
     Stack = 1,
     Code,
-    Instruction,
 }
 
 /// Stands for an instruction of a frame that Python itself does not show.
@@ -23,14 +24,18 @@ const HIDDEN: u64 = u64::MAX;
 
 pub struct Catalog {
     pub modules: Modules,
-    /// Keyed by content, so that different walks with the same frames share an id.
-    defined: Table<16>,
+    /// Stacks and Python functions by their content, so that different walks with the same frames
+    /// share an id. It never forgets, or each return of an old stack would add to the trace.
+    defined: FxHashMap<u64, u32>,
+    /// A Python instruction's function and line.
+    instructions: Table<16>,
     context: Box<Context>,
 }
 
 impl Catalog {
     pub fn new() -> Self {
-        Catalog { modules: Modules::new(), defined: Table::new(), context: Box::default() }
+        let (defined, context) = Default::default();
+        Catalog { modules: Modules::new(), defined, instructions: Table::new(), context }
     }
 
     pub fn step(&mut self, pc: u64) -> Step {
@@ -62,23 +67,23 @@ impl Catalog {
 
     /// `Some(None)` is a frame that is left out, and `None` a failure.
     pub fn python_frame(
-        &self,
+        &mut self,
         python: &Interpreter,
         frame: &RawFrame,
         out: &mut dyn Definitions,
     ) -> Option<Option<Frame>> {
-        let both = self.defined.get_or_make(pair(Kind::Instruction as u64, frame.print), || {
+        let both = self.instructions.get_or_make(pair(0, frame.print), || {
             let Some(source) = python.source(frame)? else { return Some(HIDDEN) };
             let key = hash::bytes(hash::bytes(Kind::Code as u64, &source.file), &source.name);
-            let define = || out.code(&source.file, &source.name).map(|id| id.0.into());
-            Some(self.defined.get_or_make(key, define)? << 32 | u64::from(source.line))
+            let define = || out.code(&source.file, &source.name).map(|id| id.0);
+            Some(u64::from(once(&mut self.defined, key, define)?) << 32 | u64::from(source.line))
         })?;
         let (code, line) = (CodeId((both >> 32) as u32), both as u32);
         Some((both != HIDDEN).then_some(Frame::Python { code, line }))
     }
 
     pub fn stack(
-        &self,
+        &mut self,
         frames: &[Frame],
         truncated: bool,
         out: &mut dyn Definitions,
@@ -91,8 +96,50 @@ impl Catalog {
             };
             pair(pair(key, variant << 32 | u64::from(id)), place)
         });
-        let id =
-            self.defined.get_or_make(key, || out.stack(frames, truncated).map(|id| id.0.into()))?;
-        Some(StackId(id as u32))
+        once(&mut self.defined, key, || out.stack(frames, truncated).map(|id| id.0)).map(StackId)
+    }
+}
+
+fn once(
+    defined: &mut FxHashMap<u64, u32>,
+    key: u64,
+    define: impl FnOnce() -> Option<u32>,
+) -> Option<u32> {
+    defined.get(&key).copied().or_else(|| {
+        // Running out of memory must not end the program.
+        defined.try_reserve(1).ok()?;
+        define().inspect(|&id| _ = defined.insert(key, id))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Module;
+
+    struct Counting(u32);
+
+    impl Definitions for Counting {
+        fn module(&mut self, _: &Module) -> Option<ModuleId> {
+            None
+        }
+
+        fn code(&mut self, _: &[u8], _: &[u8]) -> Option<CodeId> {
+            None
+        }
+
+        fn stack(&mut self, _: &[Frame], _: bool) -> Option<StackId> {
+            self.0 += 1;
+            Some(StackId(self.0))
+        }
+    }
+
+    #[test]
+    fn a_stack_is_defined_once_however_many_others_there_are() {
+        let (mut catalog, mut out) = (Catalog::new(), Counting(0));
+        for number in (1..=300_000).chain(1..=300_000) {
+            let frames = [Frame::Anonymous { address: number.into() }];
+            assert_eq!(catalog.stack(&frames, false, &mut out), Some(StackId(number)));
+        }
     }
 }

@@ -43,15 +43,16 @@ pub fn is_own(frame: &Frame) -> bool {
 /// That is the first own frame with a line, or else the first own frame. A program that is itself
 /// an installed Python package has none, so that package stands in. Failing that, it is the
 /// innermost frame that is Python's, in the user's binary, or anywhere. `None` only without frames.
-pub fn call_site(frames: &[Frame]) -> Option<usize> {
-    let first = |wanted: &dyn Fn(&Frame) -> bool| frames.iter().position(wanted);
+pub fn call_site<'a>(frames: impl IntoIterator<Item = &'a Frame>) -> Option<usize> {
+    let frames = Vec::from_iter(frames);
+    let first = |wanted: &dyn Fn(&Frame) -> bool| frames.iter().position(|it| wanted(it));
     let stands_for_kernel =
-        |index: usize| index > 0 && is_stub_of(&frames[index - 1], &frames[index]);
+        |index: usize| index > 0 && is_stub_of(frames[index - 1], frames[index]);
     (0..frames.len())
-        .find(|&it| frames[it].line.is_some() && is_own(&frames[it]) && !stands_for_kernel(it))
+        .find(|&it| frames[it].line.is_some() && is_own(frames[it]) && !stands_for_kernel(it))
         .or_else(|| first(&is_own))
         .or_else(|| {
-            let program = frames.iter().rev().find_map(package)?;
+            let program = frames.iter().rev().find_map(|it| package(it))?;
             first(&|frame| package(frame) == Some(program))
         })
         .or_else(|| first(&|frame| frame.origin == Origin::Python))

@@ -1,15 +1,17 @@
 //! Gives stacks their names and lines while the program runs, on a thread of its own: reading a
 //! large library's debug information takes longer than a full ring would wait.
 
+mod resolver;
+
 use std::ffi::OsString;
-use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 use std::time::Duration;
 
-use acceltrace_symbols::{Frame, Module, Origin, Symbolizer, call_site};
-use acceltrace_trace::{Stack, StackFrame, StackId, Writer};
+use acceltrace_trace::{FrameId, Stack, StackId, Writer};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
+
+use resolver::{Resolved, resolve_all};
 
 /// What the agent says of a stack, and of the things that it names.
 #[derive(Clone, Serialize, Deserialize)]
@@ -34,17 +36,11 @@ pub enum Definition {
     },
 }
 
-struct Resolved {
-    id: StackId,
-    frames: Vec<StackFrame>,
-    site: usize,
-    truncated: bool,
-    notes: Vec<String>,
-}
-
 #[derive(Default)]
 pub struct Stacks {
     worker: Option<(Sender<Definition>, Receiver<Resolved>)>,
+    /// By the worker's numbers.
+    frame_ids: Vec<FrameId>,
     parts: Vec<Definition>,
     parts_saved: usize,
     /// Each with whether a commit has saved it.
@@ -79,11 +75,9 @@ impl Stacks {
                 if while_waiting.is_some() { Duration::from_millis(100) } else { Duration::ZERO };
             match (results.recv_timeout(patience), while_waiting) {
                 (Ok(resolved), _) => {
-                    let frames = resolved
-                        .frames
-                        .into_iter()
-                        .map(|frame| writer.stack_frame(frame))
-                        .collect();
+                    let new = resolved.new_frames.into_iter().map(|it| writer.stack_frame(it));
+                    self.frame_ids.extend(new);
+                    let frames = resolved.frames.iter().map(|&it| self.frame_ids[it]).collect();
                     writer.new.stacks.insert(
                         resolved.id,
                         Stack { frames, site: resolved.site as u32, truncated: resolved.truncated },
@@ -111,56 +105,4 @@ impl Stacks {
         });
         parts.chain(stacks).cloned().collect()
     }
-}
-
-fn resolve_all(definitions: Receiver<Definition>, results: &Sender<Resolved>) {
-    let mut symbolizer = Symbolizer::new();
-    let (mut modules, mut codes) =
-        (FxHashMap::default(), FxHashMap::<u32, (String, String)>::default());
-    for definition in definitions {
-        match definition {
-            Definition::Module { id, path, build_id, stamp, is_executable } => {
-                modules.insert(
-                    id,
-                    Arc::new(Module { path: path.into(), build_id, stamp, is_executable }),
-                );
-            }
-            Definition::Code { id, file, name } => _ = codes.insert(id, (file, name)),
-            Definition::Stack { id, frames: entries, truncated } => {
-                let mut frames = Vec::new();
-                for (module, code, place) in entries {
-                    match (modules.get(&module), codes.get(&code)) {
-                        (Some(module), _) => {
-                            frames.extend_from_slice(symbolizer.resolve(module, place))
-                        }
-                        (_, Some((file, name))) => frames.push(Frame::python(
-                            file.as_bytes(),
-                            name.as_bytes(),
-                            place as u32,
-                        )),
-                        _ => frames.push(Frame::unnamed(Origin::Anonymous { address: place })),
-                    }
-                }
-                let (site, notes) = (call_site(&frames).unwrap_or(0), symbolizer.take_notes());
-                let _ = results.send(Resolved {
-                    id,
-                    frames: frames.into_iter().map(stored).collect(),
-                    site,
-                    truncated,
-                    notes,
-                });
-            }
-        }
-    }
-}
-
-fn stored(Frame { function, file, line, origin }: Frame) -> StackFrame {
-    let (module, offset) = match origin {
-        Origin::Native { module, address } => {
-            (Some(module.path.display().to_string()), Some(address))
-        }
-        Origin::Anonymous { address } => (None, Some(address)),
-        Origin::Python => (None, None),
-    };
-    StackFrame { file, line, function, module, offset }
 }
