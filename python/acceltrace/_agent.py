@@ -3,6 +3,20 @@
 from __future__ import annotations
 
 import ctypes
+from collections.abc import Callable
+from typing import cast
+
+
+def _built_in(library: ctypes.CDLL, index: int) -> Callable[..., None]:
+    """One of the agent's functions that Python calls as it does its own."""
+    api, address, value = ctypes.pythonapi, ctypes.c_void_p, ctypes.py_object
+    needed = (api.PyBytes_AsStringAndSize, api.PyFloat_AsDouble, api.Py_IncRef)
+    table = (address * len(needed))(*(ctypes.cast(function, address) for function in needed))
+    find = ctypes.PYFUNCTYPE(address, address, ctypes.c_size_t)(
+        ("acceltrace_python_method", library)
+    )
+    make = ctypes.PYFUNCTYPE(value, address, value, address)(("PyCFunction_NewEx", api))
+    return cast("Callable[..., None]", make(find(table, index), value(None), None))
 
 
 class Agent:
@@ -10,14 +24,7 @@ class Agent:
 
     def __init__(self, library: ctypes.CDLL) -> None:
         text = (ctypes.c_char_p, ctypes.c_size_t)
-        self.push = library.acceltrace_range_push
-        self.push.argtypes = [ctypes.c_uint64, *text]
-        self.metric = library.acceltrace_range_metric
-        self.metric.argtypes = [*text, ctypes.c_double]
-        self.pop = library.acceltrace_range_pop
-        self.pop.argtypes = [ctypes.c_uint64]
-        self.mark = library.acceltrace_mark
-        self.mark.argtypes = text
+        self.push, self.metric, self.pop, self.mark = (_built_in(library, it) for it in range(4))
         self.set_paused = library.acceltrace_set_paused
         self.is_recording = library.acceltrace_is_recording
         # These two wait for the GPU, whose host callbacks may need the GIL.

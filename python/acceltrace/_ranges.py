@@ -34,17 +34,19 @@ class range:
     def __init__(self, name: str, /, **metrics: SupportsFloat) -> None:
         # Checked with no recording too, so that recording a program never makes it fail.
         self._name = _encode(name)
-        self._metrics = [(_encode(key), float(value)) for key, value in metrics.items()]
+        self._metrics: list[tuple[bytes, float]] = []
+        for key, value in metrics.items():
+            self._metrics.append((key.encode("utf-8", "replace"), float(value)))
 
     def __enter__(self) -> None:
         if (agent := _agent.agent) is not None:
-            agent.push(id(self), self._name, len(self._name))
+            agent.push(self, self._name)
             for key, value in self._metrics:
-                agent.metric(key, len(key), value)
+                agent.metric(key, value)
 
     def __exit__(self, *_exception: object) -> None:
         if (agent := _agent.agent) is not None:
-            agent.pop(id(self))
+            agent.pop(self)
 
     def __call__(self, function: Function) -> Function:
         again = range(self._name.decode())
@@ -104,4 +106,4 @@ def mark(name: str) -> None:
     """Marks this moment."""
     encoded = _encode(name)
     if (agent := _agent.agent) is not None:
-        agent.mark(encoded, len(encoded))
+        agent.mark(encoded)

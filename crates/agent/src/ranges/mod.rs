@@ -1,5 +1,6 @@
 //! Ranges and marks, whichever runtime does the work inside them. One file for each way to make them.
 
+mod by_name;
 mod nvtx;
 mod python;
 mod pytorch;
