@@ -76,6 +76,25 @@ pub fn agent_path() -> Option<Vec<u8>> {
     path
 }
 
+/// Whether the bytes lie in the read-only data of the program's own file. It takes no lock.
+pub fn is_constant_of_program(address: u64, length: u64) -> bool {
+    // SAFETY: the kernel, or else the dynamic linker, describes the program's table.
+    let table: &[Elf64_Phdr] = unsafe {
+        let (start, count) = (libc::getauxval(libc::AT_PHDR), libc::getauxval(libc::AT_PHNUM));
+        std::slice::from_raw_parts(start as _, count as usize)
+    };
+    let Some(own) = table.iter().find(|it| it.p_type == libc::PT_PHDR) else { return false };
+    let address = address.wrapping_sub(table.as_ptr() as u64).wrapping_add(own.p_vaddr);
+    table.iter().filter(|it| it.p_type == libc::PT_LOAD && is_constant(it)).any(|segment| {
+        let left = segment.p_filesz.checked_sub(address.wrapping_sub(segment.p_vaddr));
+        left.is_some_and(|left| length <= left)
+    })
+}
+
+fn is_constant(segment: &Elf64_Phdr) -> bool {
+    segment.p_flags & (libc::PF_R | libc::PF_W) == libc::PF_R
+}
+
 /// Keeps the library that holds `address` loaded for good.
 pub fn pin(address: u64) {
     let mut info = std::mem::MaybeUninit::uninit();
@@ -123,8 +142,7 @@ impl Library<'_> {
 
     /// Its read-only bytes from each place where the text stands.
     fn places_of(&self, text: Vec<u8>) -> impl Iterator<Item = &[u8]> {
-        let is_constant = |it: &&Elf64_Phdr| it.p_flags & (libc::PF_R | libc::PF_W) == libc::PF_R;
-        let mut segments = self.segments(libc::PT_LOAD).filter(is_constant);
+        let mut segments = self.segments(libc::PT_LOAD).filter(|it| is_constant(it));
         let mut rest: &[u8] = &[];
         std::iter::from_fn(move || {
             loop {

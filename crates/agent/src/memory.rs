@@ -7,6 +7,8 @@ use acceltrace_ring::keeping_errno;
 use rustix::pipe::{PipeFlags, pipe_with};
 
 use crate::arch::PAGE;
+use crate::libraries;
+use crate::thread::Thread;
 
 #[derive(Clone, Copy)]
 #[repr(C, packed)]
@@ -68,13 +70,19 @@ pub unsafe fn copy_words(from: u64, to: *mut u64, length: usize) {
     }
 }
 
-/// Fills `into` from any address, through the kernel, so that a bad one cannot fault.
+/// Fills `into` from any address. Unless it is a constant of the program's, that goes through the
+/// kernel, so that a bad one cannot fault.
 pub fn read(from: u64, into: &mut [u8]) -> bool {
+    if libraries::is_constant_of_program(from, into.len() as u64) {
+        // SAFETY: the program's own file stays mapped.
+        into.iter_mut().zip(from..).for_each(|(byte, address)| *byte = unsafe { load(address) });
+        return true;
+    }
     let local = libc::iovec { iov_base: into.as_mut_ptr().cast(), iov_len: into.len() };
     let remote = libc::iovec { iov_base: from as *mut _, iov_len: into.len() };
     keeping_errno(|| {
         // A thread's id serves even after the main thread has ended.
-        let me = rustix::thread::gettid().as_raw_pid();
+        let me = Thread::own_tid();
         // SAFETY: the kernel writes only to `into`, and checks the other address.
         let copied = unsafe {
             libc::syscall(libc::SYS_process_vm_readv, me, &local, 1usize, &remote, 1usize, 0usize)

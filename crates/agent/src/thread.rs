@@ -68,6 +68,12 @@ impl Thread {
         CURRENT.get().filter(|thread| std::ptr::eq(thread.process, process)).or_else(Self::attach)
     }
 
+    /// With no system call, once the thread has recorded anything.
+    pub fn own_tid() -> i32 {
+        let known = CURRENT.get().filter(|thread| thread.process.is_current());
+        known.map_or_else(|| rustix::thread::gettid().as_raw_pid(), |it| it.tid.load(Relaxed))
+    }
+
     #[cold]
     fn attach() -> Option<&'static Self> {
         guarded(|| {

@@ -121,7 +121,7 @@ macro_rules! entry {
                 unsafe { trace($($param.passing(words.next().unwrap_or(0)),)* route) }
             };
             let runtime = runtime!(route $index ($($param: $ty),*));
-            $crate::wrappers::subscribed(&DESCRIPTION.0, &DESCRIPTION.1, route, &[$($param.word()),*], traced, &runtime)
+            $crate::wrappers::subscribed(&DESCRIPTION.0, &DESCRIPTION.1, route, [$($param.word()),*], traced, &runtime)
         }
 
         pub unsafe extern "C-unwind" fn wrapper<const ROUTE: usize>($($param: $ty),*) -> u64 {
@@ -261,22 +261,22 @@ fn traced<H: Hooked>(
 /// A cheap function's call in a process that may have subscribers. `traced` is its own compiled
 /// capture, which serves all but faults and statuses that go through a parameter.
 #[inline(always)]
-pub fn subscribed<H: Hooked>(
+pub fn subscribed<H: Hooked, const PARAMS: usize>(
     plan: &'static Plan,
     hook: &H,
     route: &'static H::Route,
-    given: &[u64],
+    words: [u64; PARAMS],
     traced: impl Fn(&[u64]) -> u64,
     runtime: &dyn Fn(&[u64]) -> u64,
 ) -> u64 {
-    let way = way_of(route);
+    let (way, given) = (way_of(route), &words[..]);
     match subscribers::course_of(plan, way) {
         Course::Usual => traced(given),
         Course::Straight => runtime(given),
         Course::Hooked(hooks, _)
             if hooks.has_faults() || matches!(plan.status, Status::Through(_)) =>
         {
-            shared(plan, hook, route, given, &mut given.to_vec(), runtime)
+            shared(plan, hook, route, given, &mut { words }, runtime)
         }
         Course::Hooked(hooks, local) => {
             subscribers::around((hooks, local), plan, way, given, |given| (traced(given), 0))

@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, UNIX_EPOCH};
 use std::{env, fs};
 
 use rustix::fs::{StatVfsMountFlags, statvfs};
@@ -18,6 +19,10 @@ pub const LIBRARY: &str = "libacceltrace.so";
 /// `libasan.so` in its name, lest something else take over `malloc`. The agent takes over nothing.
 /// `ASAN_OPTIONS` could say so too, but test scripts often replace that variable.
 const PRELOAD_LINK: &str = "libacceltrace.before.libasan.so";
+
+/// Ends the modification time of a copy that is whole and on disk. Any write changes that time, so
+/// such a copy needs no comparing, which would be half of a short recording's cost.
+const SEAL_NS: u32 = 314_159_200;
 
 /// The agent's library, as built into the command.
 #[derive(Clone, Copy)]
@@ -57,6 +62,13 @@ impl Agent {
         Ok(unsafe { agent.succeeds(c"acceltrace_try_subscribers", words) })
     }
 
+    fn is_at(&self, path: &Path) -> bool {
+        let is_sealed = |file: fs::Metadata| {
+            file.len() == self.bytes.len() as u64 && file.mtime_nsec() == i64::from(SEAL_NS)
+        };
+        fs::metadata(path).is_ok_and(is_sealed) || fs::read(path).is_ok_and(|it| it == self.bytes)
+    }
+
     fn unpack_in(&self, cache: &Path) -> io::Result<PathBuf> {
         let refuse = |why: &str| Err(io::Error::other(why));
         if cache.is_relative()
@@ -77,14 +89,18 @@ impl Agent {
         }
         let folder = cache.join(self.hash);
         fs::DirBuilder::new().recursive(true).mode(0o755).create(&folder)?;
-        if !fs::read(folder.join(LIBRARY)).is_ok_and(|bytes| bytes == self.bytes) {
+        if !self.is_at(&folder.join(LIBRARY)) {
             let mut fresh = tempfile::Builder::new()
                 .permissions(fs::Permissions::from_mode(0o644))
                 .tempfile_in(&folder)?;
             fresh.write_all(self.bytes)?;
+            if fresh.as_file().sync_all().is_ok() {
+                let second = UNIX_EPOCH.elapsed().unwrap_or_default().as_secs().saturating_sub(1);
+                let _ = fresh.as_file().set_modified(UNIX_EPOCH + Duration::new(second, SEAL_NS));
+            }
             // Replacing a sound copy would give a running program two agents.
             if let Err(taken) = fresh.persist_noclobber(folder.join(LIBRARY))
-                && !fs::read(folder.join(LIBRARY)).is_ok_and(|bytes| bytes == self.bytes)
+                && !self.is_at(&folder.join(LIBRARY))
             {
                 taken.file.persist(folder.join(LIBRARY))?;
             }

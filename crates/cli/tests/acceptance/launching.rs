@@ -175,6 +175,23 @@ fn nothing_is_left_in_shared_memory_even_after_a_kill() {
 }
 
 #[test]
+fn a_cached_agent_that_was_written_over_is_replaced() {
+    let (folder, cache) = (Folder::new(), Folder::new());
+    let record = || {
+        let words = ["record", "--force", "-o", "run.actrace", "--", "clinfo", "-l"];
+        let command = Program::new(env!("CARGO_BIN_EXE_acceltrace")).args(&words);
+        command.env("XDG_CACHE_HOME", cache.root()).in_folder(&folder).succeed();
+        Trace::at(&folder.path("run.actrace")).call_counts()
+    };
+    let calls = record();
+    assert!(calls.contains_key("clGetDeviceInfo"));
+    let version = fs::read_dir(cache.path("acceltrace")).unwrap().next().unwrap().unwrap();
+    let library = version.path().join("libacceltrace.so");
+    fs::write(&library, vec![0; library.metadata().unwrap().len() as usize]).unwrap();
+    assert_eq!(record(), calls);
+}
+
+#[test]
 fn the_command_needs_no_file_beside_it() {
     let (folder, cache) = (Folder::new(), Folder::new());
     // A link, as a copy could still be open for writing in another test's half-started child.

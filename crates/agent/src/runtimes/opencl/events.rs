@@ -6,19 +6,21 @@
 
 use std::cell::Cell;
 use std::collections::VecDeque;
-use std::sync::{Mutex, MutexGuard, Once};
+use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
 use acceltrace_ring::record::Finish;
 use acceltrace_ring::{Tally, prefetch_to_write};
 
 use super::cl;
-use super::hooks::{Runtime, with_state};
 use super::queues::Identity;
 use super::route::Route;
 use crate::call::Call;
 use crate::guard::{guarded, lock, lock_within};
 use crate::process::Process;
+use crate::runtimes::common::around::Runtime;
+use crate::runtimes::common::collecting::ExitHandler;
+use crate::runtimes::with_state::opencl as with_state;
 use crate::thread::Thread;
 use crate::{background, memory};
 
@@ -240,10 +242,8 @@ pub fn collect_knowing(urgency: Urgency, known_over: KnownOver) {
 
 #[cold]
 fn start_watching() {
-    static AT_EXIT: Once = Once::new();
-    // Registered after the runtime's own handlers, so it runs before them.
-    // SAFETY: the agent is never unloaded.
-    AT_EXIT.call_once(|| _ = unsafe { libc::atexit(at_exit) });
+    static AT_EXIT: ExitHandler = ExitHandler::new(at_exit);
+    AT_EXIT.register();
     background::spawn(watch);
 }
 

@@ -9,8 +9,7 @@ use crate::memory;
 use crate::plan::Param;
 use crate::process::Process;
 use crate::runtimes::common::around::Around;
-pub use crate::runtimes::common::around::Runtime;
-pub use crate::runtimes::with_state::opencl as with_state;
+use crate::runtimes::with_state::opencl as with_state;
 
 pub enum Hook {
     None,

@@ -9,7 +9,6 @@ use acceltrace_ring::{Counted, record};
 use rustc_hash::FxHashMap;
 
 use super::events::{self, Urgency};
-use super::hooks::{Runtime, with_state};
 use super::layer::answer_query;
 use super::route::Route;
 use super::{State, cl};
@@ -17,6 +16,8 @@ use crate::call::Call;
 use crate::guard::{guarded, lock, lock_within};
 use crate::memory;
 use crate::process::Process;
+use crate::runtimes::common::around::Runtime;
+use crate::runtimes::with_state::opencl as with_state;
 
 const PROFILING: u64 = cl::CL_QUEUE_PROFILING_ENABLE;
 /// The parameter that holds the properties, in both ways to create a queue.
