@@ -13,7 +13,7 @@ use rustc_hash::FxHashMap;
 use crate::Timing;
 use crate::durations::Durations;
 use crate::step::process_of;
-use crate::tree::sums;
+use crate::sums::sums;
 
 const MOST_LONGEST: usize = 100;
 

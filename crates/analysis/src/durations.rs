@@ -6,6 +6,7 @@ use crate::sampling::Scale;
 
 /// Each power of two has this many buckets, so a percentile is right within 1.6%, and exact below 64 ns.
 const STEPS: u64 = 32;
+const FEW: usize = 15;
 
 #[derive(Clone, Copy, Debug, Default, Serialize)]
 pub struct Timing {
@@ -22,6 +23,10 @@ pub struct Durations {
     total: u64,
     min: u64,
     max: u64,
+    /// The buckets of the first few, in order, while `counts` is empty. A run may have a hundred
+    /// thousand names with a handful of durations each.
+    few: [u16; FEW],
+    few_count: u8,
     /// The bucket that `counts` starts with.
     first: usize,
     counts: Vec<u64>,
@@ -29,7 +34,15 @@ pub struct Durations {
 
 impl Default for Durations {
     fn default() -> Self {
-        Self { total: 0, min: u64::MAX, max: 0, first: 0, counts: Vec::new() }
+        Self {
+            total: 0,
+            min: u64::MAX,
+            max: 0,
+            few: [0; FEW],
+            few_count: 0,
+            first: 0,
+            counts: Vec::new(),
+        }
     }
 }
 
@@ -58,31 +71,63 @@ impl Durations {
     fn count_in(&mut self, bucket: usize, amount: u64) {
         match self.counts.get_mut(bucket.wrapping_sub(self.first)) {
             Some(count) => *count += amount,
-            None => self.widen_to(bucket, amount),
+            None => self.count_outside(bucket, amount),
         }
     }
 
     #[cold]
-    fn widen_to(&mut self, bucket: usize, amount: u64) {
-        if self.counts.is_empty() {
-            self.first = bucket;
+    fn count_outside(&mut self, bucket: usize, amount: u64) {
+        let known = usize::from(self.few_count);
+        if self.counts.is_empty() && amount == 1 && known < FEW {
+            let place = self.few[..known].partition_point(|&other| usize::from(other) < bucket);
+            self.few.copy_within(place..known, place + 1);
+            (self.few[place], self.few_count) = (bucket as u16, self.few_count + 1);
+        } else {
+            self.cover(bucket, bucket);
+            self.counts[bucket - self.first] += amount;
         }
-        self.counts.splice(..0, std::iter::repeat_n(0, self.first.saturating_sub(bucket)));
-        self.first = self.first.min(bucket);
-        self.counts.resize(self.counts.len().max(bucket - self.first + 1), 0);
-        self.counts[bucket - self.first] = amount;
+    }
+
+    /// Gives `counts` these buckets, and the few.
+    fn cover(&mut self, least: usize, most: usize) {
+        let few = &self.few[..std::mem::take(&mut self.few_count).into()];
+        let least = few.first().map_or(least, |&first| least.min(first.into()));
+        let most = few.last().map_or(most, |&last| most.max(last.into()));
+        if self.counts.is_empty() {
+            self.first = least;
+        }
+        let (first, old) = (self.first.min(least), self.counts.len());
+        self.counts.resize((self.first + old).max(most + 1) - first, 0);
+        if first != self.first {
+            self.counts[..old + self.first - first].rotate_right(self.first - first);
+        }
+        self.first = first;
+        few.iter().for_each(|&bucket| self.counts[usize::from(bucket) - first] += 1);
+    }
+
+    fn few(&self) -> &[u16] {
+        &self.few[..self.few_count.into()]
     }
 
     pub fn merge(&mut self, other: &Self) {
         self.total = self.total.saturating_add(other.total);
         (self.min, self.max) = (self.min.min(other.min), self.max.max(other.max));
-        (other.first..)
-            .zip(&other.counts)
-            .for_each(|(bucket, &count)| self.count_in(bucket, count));
+        other.few().iter().for_each(|&bucket| self.count_in(bucket.into(), 1));
+        if !other.counts.is_empty() {
+            self.cover(other.first, other.first + other.counts.len() - 1);
+            let own = &mut self.counts[other.first - self.first..];
+            own.iter_mut().zip(&other.counts).for_each(|(count, more)| *count += more);
+        }
     }
 
     /// Makes them more, and no longer.
     pub(crate) fn scale_up(&mut self, scale: Scale) {
+        if scale == Scale::default() {
+            return;
+        }
+        if let Some(&bucket) = self.few().first() {
+            self.cover(bucket.into(), bucket.into());
+        }
         self.total = scale.up(self.total);
         // By running sums, so that the roundings do not add up.
         let mut sum = 0;
@@ -92,7 +137,7 @@ impl Durations {
     }
 
     pub fn count(&self) -> u64 {
-        self.counts.iter().sum()
+        self.counts.iter().sum::<u64>() + u64::from(self.few_count)
     }
 
     pub fn total(&self) -> u64 {
@@ -106,13 +151,13 @@ impl Durations {
 
     /// The shortest has rank one.
     fn ranked(&self, mut rank: u64) -> u64 {
+        let of_few = self.few().get(rank.saturating_sub(1) as usize).map(|&bucket| bucket.into());
         let index = self.counts.iter().position(|&count| {
             rank = rank.saturating_sub(count);
             rank == 0
         });
-        index.map_or(self.max, |index| {
-            middle_of((self.first + index) as u64).clamp(self.min, self.max)
-        })
+        let bucket = of_few.or(index.map(|index| self.first + index));
+        bucket.map_or(self.max, |bucket| middle_of(bucket as u64).clamp(self.min, self.max))
     }
 
     pub fn timing(&self) -> Timing {
@@ -155,6 +200,24 @@ mod tests {
             (timing.p99_ns, values[9899]),
         ] {
             assert!(found.abs_diff(exact) * 1000 <= exact * 16, "{found} for {exact}");
+        }
+    }
+
+    #[test]
+    fn any_small_number_of_durations_keeps_its_ranks_however_it_is_merged() {
+        // Exact below 64 ns.
+        let values: Vec<u64> = (0..40).map(|step| (step * 37 + 20) % 64).collect();
+        for (count, split) in (1..=40).flat_map(|count| (0..=count).map(move |at| (count, at))) {
+            let (mut one, mut other) = (Durations::default(), Durations::default());
+            values[..split].iter().for_each(|&value| one.add(value));
+            values[split..count].iter().for_each(|&value| other.add(value));
+            one.merge(&other);
+            let mut sorted = values[..count].to_vec();
+            sorted.sort_unstable();
+            let ranked: Vec<_> = (1..=one.count()).map(|rank| one.ranked(rank)).collect();
+            assert_eq!(ranked, sorted, "{split} and {}", count - split);
+            one.scale_up(Scale(3.0));
+            assert_eq!((one.count(), one.ranked(3)), (3 * count as u64, sorted[0]));
         }
     }
 }

@@ -21,6 +21,7 @@ mod sampling;
 mod shape;
 mod step;
 mod summary;
+mod sums;
 mod tree;
 mod unreleased;
 
@@ -37,5 +38,5 @@ pub use overview::{Overview, Total};
 pub use ranks::Ranks;
 pub use sampling::{DeviceSample, untimed_stretches};
 pub use summary::{CallRow, DeviceRow, OpRow, Run, Summary, run_of};
-pub use tree::{Branches, Grouping, Label, Node};
+pub use tree::{Branches, Grouping, Label, Node, Step};
 pub use unreleased::Unreleased;

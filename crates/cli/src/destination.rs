@@ -2,15 +2,14 @@
 //! failure leaves whatever had the final name as it was.
 
 use std::fs::{self, File};
-use std::io::{self, BufWriter, Write};
+use std::io;
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::partial::Partial;
-
-pub type Stream = BufWriter<File>;
+use crate::write_behind::{WriteBehind, write_behind};
 
 pub struct Destination {
     given: PathBuf,
@@ -57,11 +56,8 @@ impl Destination {
     }
 
     /// For a format that is written from start to end.
-    pub fn stream<T>(&self, write: impl FnOnce(&mut Stream) -> io::Result<T>) -> Result<T> {
-        let fill = |file: File| {
-            let mut out = BufWriter::with_capacity(1 << 18, file);
-            write(&mut out).and_then(|made| out.flush().map(|()| made))
-        };
+    pub fn stream<T>(&self, write: impl FnOnce(&mut WriteBehind) -> io::Result<T>) -> Result<T> {
+        let fill = |file: File| write_behind(file, write);
         if self.is_standard_output() {
             Ok(fill(io::stdout().as_fd().try_clone_to_owned()?.into())?)
         } else if self.is_stream() {

@@ -19,6 +19,7 @@ mod spread;
 mod subscribers;
 mod table;
 mod terminal;
+mod write_behind;
 
 use std::io;
 use std::path::Path;

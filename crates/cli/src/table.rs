@@ -1,6 +1,8 @@
 //! Tables that fit the terminal.
 
-use std::io::{self, Write};
+use std::borrow::Cow;
+use std::fmt::{self, Display, Write as _};
+use std::io::{self, BufWriter, Write};
 
 use acceltrace_schema::printable;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
@@ -13,32 +15,69 @@ const GAP: usize = 2;
 
 /// The first column is a name, and the rest are figures, the least needed last.
 pub struct Table {
-    rows: Vec<Vec<String>>,
+    columns: Vec<Column>,
+    /// Every cell, the headings first.
+    text: String,
+    /// Each cell's end in the text, and its width.
+    cells: Vec<(usize, usize)>,
+}
+
+#[derive(Clone, Default)]
+struct Column {
+    width: usize,
+    /// There is something under its heading.
+    is_filled: bool,
+}
+
+/// A cell that may be empty.
+pub struct Maybe<T>(pub Option<T>);
+
+impl<T: Display> Display for Maybe<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.as_ref().map_or(Ok(()), |value| value.fmt(f))
+    }
 }
 
 impl Table {
     pub fn new(headings: &[&str]) -> Self {
-        Self { rows: vec![headings.iter().map(|heading| printable(heading).into()).collect()] }
+        let columns = vec![Column::default(); headings.len()];
+        let mut table = Self { columns, text: String::new(), cells: Vec::new() };
+        headings.iter().for_each(|heading| table.cell(heading));
+        table
     }
 
-    pub fn row(&mut self, cells: &[&dyn std::fmt::Display]) {
-        self.rows
-            .push(cells.iter().map(|cell| printable(&cell.to_string()).into_owned()).collect());
+    pub fn row(&mut self, cells: &[&dyn Display]) {
+        cells.iter().for_each(|cell| self.cell(cell));
+    }
+
+    /// Adds the next cell, row by row.
+    pub fn cell(&mut self, cell: &dyn Display) {
+        let start = self.text.len();
+        let _ = write!(self.text, "{cell}");
+        if let Cow::Owned(safe) = printable(&self.text[start..]) {
+            self.text.replace_range(start.., &safe);
+        }
+        let (text, count) = (&self.text[start..], self.columns.len());
+        let width = if text.is_ascii() { text.len() } else { text.width() };
+        let column = &mut self.columns[self.cells.len() % count];
+        column.width = column.width.max(width);
+        column.is_filled |= self.cells.len() >= count && !text.is_empty();
+        self.cells.push((self.text.len(), width));
+    }
+
+    fn get(&self, cell: usize) -> (&str, usize) {
+        let start = cell.checked_sub(1).map_or(0, |before| self.cells[before].0);
+        (&self.text[start..self.cells[cell].0], self.cells[cell].1)
     }
 
     /// Writes nothing for a table with no rows, and leaves out columns with nothing in them.
     pub fn write(&self, out: &mut impl Write) -> io::Result<()> {
-        let Some((headings, body)) = self.rows.split_first().filter(|(_, body)| !body.is_empty())
-        else {
+        if self.cells.len() == self.columns.len() {
             return Ok(());
-        };
-        let width_of = |column: usize| {
-            (column, self.rows.iter().map(|row| row[column].width()).max().unwrap_or(0))
-        };
-        let filled =
-            (1..headings.len()).filter(|&column| body.iter().any(|row| !row[column].is_empty()));
-        let (mut figures, mut name_width): (Vec<_>, _) =
-            (filled.map(width_of).collect(), width_of(0).1);
+        }
+        let filled = self.columns.iter().enumerate().skip(1).filter(|(_, it)| it.is_filled);
+        let mut figures: Vec<_> = filled.map(|(place, column)| (place, column.width)).collect();
+        let mut name_width = self.columns[0].width;
         if let Some(room) = terminal::width(io::stdout()) {
             let taken = |figures: &[(usize, usize)]| {
                 figures.iter().map(|(_, width)| GAP + width).sum::<usize>()
@@ -48,21 +87,29 @@ impl Table {
             }
             name_width = name_width.min(room.saturating_sub(taken(&figures)).max(4));
         }
+        let (mut out, mut line) = (BufWriter::new(out), String::new());
+        let spaces = " ".repeat(GAP + self.columns.iter().map(|it| it.width).max().unwrap_or(0));
         writeln!(out)?;
-        for (number, row) in self.rows.iter().enumerate() {
-            let mut line = cut_to(&row[0], name_width);
-            line += &" ".repeat(name_width - line.width().min(name_width));
-            for &(column, width) in &figures {
-                line += &" ".repeat(GAP + width - row[column].width());
-                line += &row[column];
+        for first in (0..self.cells.len()).step_by(self.columns.len()) {
+            line.clear();
+            let (name, mut width) = self.get(first);
+            if width > name_width {
+                line = cut_to(name, name_width);
+                width = line.width().min(name_width);
+            } else {
+                line += name;
             }
-            writeln!(
-                out,
-                "{}",
-                if number == 0 { terminal::bold(&line) } else { line.trim_end().into() }
-            )?;
+            line += &spaces[..name_width - width];
+            for &(column, room) in &figures {
+                let (figure, width) = self.get(first + column);
+                line.extend([&spaces[..GAP + room - width], figure]);
+            }
+            match first {
+                0 => writeln!(out, "{}", terminal::bold(&line))?,
+                _ => writeln!(out, "{}", line.trim_end())?,
+            }
         }
-        Ok(())
+        out.flush()
     }
 }
 

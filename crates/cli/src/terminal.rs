@@ -5,7 +5,8 @@ use std::io::{self, IsTerminal, Write};
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::Duration;
 
-use acceltrace_schema::{Json, printable};
+use acceltrace_export::write_json;
+use acceltrace_schema::printable;
 use serde::Serialize;
 
 /// One line on standard error, which may well be closed.
@@ -15,7 +16,7 @@ pub fn say(message: impl Display) {
 }
 
 pub fn print_json(value: &impl Serialize) -> anyhow::Result<()> {
-    Ok(writeln!(io::stdout(), "{}", Json::harden(&serde_json::to_string_pretty(value)?))?)
+    Ok(write_json(&mut io::stdout().lock(), value, true)?)
 }
 
 /// In columns, if it is a terminal.

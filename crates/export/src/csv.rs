@@ -2,25 +2,56 @@
 
 use std::io::{self, Write};
 
-use acceltrace_schema::{Style, Text, printable};
+use acceltrace_schema::printable;
 use acceltrace_tables::sql::Rows;
-use acceltrace_tables::{Part, Request, Table, Value};
+use acceltrace_tables::{Cells, Kind, NULL, Part, Request, Table, Value};
 use acceltrace_trace::{Selection, in_order};
+
+use crate::pool::Pool;
 
 pub fn write_csv(selections: &[Selection], table: &Table, out: &mut impl Write) -> io::Result<()> {
     CsvRows(&mut *out)
         .headings(&table.columns.iter().map(|column| column.name).collect::<Vec<_>>())?;
+    let pool = Pool::<Vec<u8>>::default();
     let spell = |part: &Part| {
-        let (batch, mut lines) = (table.read(&[*part], &Request::EVERYTHING), String::new());
+        let (batch, mut lines) = (table.read(&[*part], &Request::EVERYTHING), pool.take());
+        let fields: Vec<_> = batch.columns.iter().map(Fields::of).collect();
+        lines.clear();
         for row in 0..batch.rows {
-            line(
-                &mut lines,
-                table.columns.iter().zip(&batch.columns).map(|(it, cells)| cells.get(it.kind, row)),
-            );
+            for ((column, cells), fields) in table.columns.iter().zip(&batch.columns).zip(&fields) {
+                match (column.kind, cells.words[row]) {
+                    (_, NULL) => {}
+                    (Kind::Text, code) => lines.extend_from_slice(fields.get(code as usize)),
+                    (kind, _) => value(&mut lines, cells.get(kind, row)),
+                }
+                lines.push(b',');
+            }
+            end_line(&mut lines);
         }
         lines
     };
-    in_order(&table.parts(selections), spell, |lines| out.write_all(lines.as_bytes()))
+    in_order(&table.parts(selections), spell, |lines| out.write_all(&lines))
+}
+
+/// A column's dictionary, with each text spelt as a field.
+struct Fields {
+    spelt: Vec<u8>,
+    bounds: Vec<usize>,
+}
+
+impl Fields {
+    fn of(cells: &Cells) -> Self {
+        let (mut spelt, mut bounds) = (Vec::new(), vec![0]);
+        for text in cells.texts() {
+            field(&mut spelt, text);
+            bounds.push(spelt.len());
+        }
+        Self { spelt, bounds }
+    }
+
+    fn get(&self, code: usize) -> &[u8] {
+        &self.spelt[self.bounds[code]..self.bounds[code + 1]]
+    }
 }
 
 /// A query's answer.
@@ -32,9 +63,13 @@ impl<W: Write> Rows for CsvRows<W> {
     }
 
     fn row(&mut self, values: &[Value]) -> io::Result<()> {
-        let mut text = String::new();
-        line(&mut text, values.iter().copied());
-        self.0.write_all(text.as_bytes())
+        let mut line = Vec::new();
+        for &each in values {
+            value(&mut line, each);
+            line.push(b',');
+        }
+        end_line(&mut line);
+        self.0.write_all(&line)
     }
 
     fn finish(&mut self) -> io::Result<()> {
@@ -42,32 +77,40 @@ impl<W: Write> Rows for CsvRows<W> {
     }
 }
 
-fn line<'a>(out: &mut String, values: impl Iterator<Item = Value<'a>>) {
-    for (index, value) in values.enumerate() {
-        out.push_str(if index == 0 { "" } else { "," });
-        match value {
-            Value::Null => {}
-            Value::Integer(number) => Text::number(out, number),
-            Value::Real(number) => out.push_str(&format!("{number:?}")),
-            Value::Text(text) => field(out, text),
-        }
-    }
-    out.push('\n');
+/// In place of the last comma.
+fn end_line(out: &mut Vec<u8>) {
+    out.pop();
+    out.push(b'\n');
 }
 
-fn field(out: &mut String, text: &str) {
-    // A spreadsheet would run it as a formula.
-    let guard = if text.trim_start().starts_with(['=', '+', '-', '@']) { "'" } else { "" };
-    // Spreadsheets in some languages split at semicolons.
-    let needs_quotes =
-        text.is_empty() || text.bytes().any(|byte| matches!(byte, b',' | b';' | b'"' | b'\n'));
-    let quote = if needs_quotes { "\"" } else { "" };
-    out.extend([quote, guard]);
-    for (index, each) in text.split('\n').enumerate() {
-        out.push_str(if index == 0 { "" } else { "\n" });
-        for piece in printable(each).split_inclusive('"') {
-            out.extend([piece, if piece.ends_with('"') { "\"" } else { "" }]);
-        }
+#[inline(always)]
+fn value(out: &mut Vec<u8>, value: Value) {
+    match value {
+        Value::Null => {}
+        Value::Integer(number) => out.extend(itoa::Buffer::new().format(number).as_bytes()),
+        Value::Real(number) => out.extend(format!("{number:?}").as_bytes()),
+        Value::Text(text) => field(out, text),
     }
-    out.push_str(quote);
+}
+
+fn field(out: &mut Vec<u8>, text: &str) {
+    let has = |is_wanted: fn(u8) -> bool| text.bytes().fold(false, |any, it| any | is_wanted(it));
+    // Spreadsheets in some languages split at semicolons.
+    let needs_quotes = text.is_empty() || has(|byte| matches!(byte, b',' | b';' | b'"' | b'\n'));
+    out.extend(needs_quotes.then_some(b'"'));
+    // A spreadsheet would run it as a formula.
+    out.extend(text.trim_start().starts_with(['=', '+', '-', '@']).then_some(b'\''));
+    let safe = match has(|byte| !matches!(byte, b' '..=b'~')) {
+        true => &text.split('\n').map(printable).collect::<Vec<_>>().join("\n"),
+        false => text,
+    };
+    // Arguments are full of quotes, so they are doubled with no branch.
+    let mut end = out.len();
+    out.resize(end + 2 * safe.len(), 0);
+    for byte in safe.bytes() {
+        out[end..end + 2].fill(byte);
+        end += 1 + usize::from(byte == b'"');
+    }
+    out.truncate(end);
+    out.extend(needs_quotes.then_some(b'"'));
 }

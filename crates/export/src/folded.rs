@@ -6,14 +6,18 @@ use acceltrace_analysis::Node;
 use acceltrace_schema::printable;
 
 pub fn write_folded(root: &Node, out: &mut impl Write) -> io::Result<()> {
-    root.children.iter().try_for_each(|child| write_paths(child, "", out))
+    root.children.iter().try_for_each(|child| write_paths(child, &mut String::new(), out))
 }
 
-fn write_paths(node: &Node, above: &str, out: &mut impl Write) -> io::Result<()> {
-    let path = format!("{above}{}", printable(&node.name).replace(';', ","));
+/// Leaves `path` as it was.
+fn write_paths(node: &Node, path: &mut String, out: &mut impl Write) -> io::Result<()> {
+    let above = path.len();
+    path.push_str(&printable(&node.step.name).replace(';', ","));
     if node.children.is_empty() && node.count != 0 {
-        return writeln!(out, "{path} {}", node.device_ns);
+        writeln!(out, "{path} {}", node.device_ns)?;
     }
-    let above = path + ";";
-    node.children.iter().try_for_each(|child| write_paths(child, &above, out))
+    path.push(';');
+    node.children.iter().try_for_each(|child| write_paths(child, path, out))?;
+    path.truncate(above);
+    Ok(())
 }

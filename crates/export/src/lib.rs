@@ -7,6 +7,7 @@ mod chrome;
 mod csv;
 mod folded;
 mod hatchet;
+mod json;
 mod jsonl;
 mod listing;
 mod nesting;
@@ -27,6 +28,7 @@ pub use chrome::write_chrome;
 pub use csv::{CsvRows, write_csv};
 pub use folded::write_folded;
 pub use hatchet::write_hatchet;
+pub use json::write_json;
 pub use jsonl::JsonLines;
 pub use listing::{
     LineFormat, Lines, OpFormat, Spelling, list_calls, list_device_ops, list_runtime_events,

@@ -1,8 +1,9 @@
 //! Perfetto's own format: a run of `TracePacket`s with track events, on one sequence.
 
 use std::io::{self, Write};
+use std::ops::Range;
 
-use acceltrace_schema::{Arguments, Function, FunctionId, Speller, Text, Type, printable};
+use acceltrace_schema::{Arguments, Function, FunctionId, SetId, Speller, Text, Type, printable};
 use acceltrace_trace::{Field, FieldValue, Selection, Tables};
 use rustc_hash::FxHashMap;
 
@@ -83,6 +84,8 @@ fn param_id(rank: usize, function: FunctionId, index: usize) -> u64 {
 struct Annotations {
     bytes: Vec<u8>,
     spelt: String,
+    /// The last result's trace, set and status, and where it is in `bytes`. Nearly all are alike.
+    result: Option<((usize, SetId, i32), Range<usize>)>,
 }
 
 impl Annotations {
@@ -123,6 +126,7 @@ impl Details for Annotations {
 
     fn clear(&mut self) {
         self.bytes.clear();
+        self.result = None;
     }
 
     fn number(&mut self, key: Key, value: u64) {
@@ -175,8 +179,14 @@ impl Details for Annotations {
                 Self::add(&mut self.bytes, param_id(rank, function.id, index), write);
             }
         }
-        if returned && function.status.is_some() {
-            self.spell(Key::Result as u64 + 1, tables, arguments, |speller| speller.status());
+        if let Some(set) = function.status.filter(|_| returned) {
+            let (result, start) = ((rank, set, arguments.status()), self.bytes.len());
+            if let Some((_, place)) = self.result.as_ref().filter(|(last, _)| *last == result) {
+                self.bytes.extend_from_within(place.clone());
+            } else {
+                self.spell(Key::Result as u64 + 1, tables, arguments, |speller| speller.status());
+                self.result = Some((result, start..self.bytes.len()));
+            }
         }
         if returned && function.returns.is_some() {
             self.spell(Key::Returned as u64 + 1, tables, arguments, |speller| speller.returned());

@@ -166,12 +166,16 @@ pub struct Json;
 
 impl Json {
     /// Escapes what JSON allows in a string and a terminal obeys, in a finished document.
-    pub fn harden(document: &str) -> String {
+    pub fn harden(document: &str) -> Cow<'_, str> {
+        // JSON has escaped the control characters below this already.
+        if document.bytes().fold(0, u8::max) < 0x7f {
+            return document.into();
+        }
         let mut out = String::with_capacity(document.len());
         for c in document.chars() {
             if c == '\n' { out.push(c) } else { Self::push(&mut out, c) }
         }
-        out
+        out.into()
     }
 
     fn push(out: &mut String, c: char) {

@@ -1,9 +1,10 @@
 //! Visits the events of many chunks in time order, holding only the chunks that overlap.
 
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::collections::{BinaryHeap, VecDeque};
+use std::sync::mpsc::{Receiver, TryRecvError, sync_channel};
 
-use rayon::prelude::*;
+use rayon::Yield;
 use rustc_hash::FxHashMap;
 
 use crate::Nanos;
@@ -17,15 +18,33 @@ pub fn in_order<Item: Sync, Loaded: Send, Error>(
     load: impl Fn(&Item) -> Loaded + Sync,
     mut visit: impl FnMut(Loaded) -> Result<(), Error>,
 ) -> Result<(), Error> {
-    let mut ready = Vec::new();
-    for batch in items.chunks(MOST_AT_ONCE.min(2 * rayon::current_num_threads())) {
-        let earlier = std::mem::take(&mut ready);
-        rayon::in_place_scope(|scope| {
-            scope.spawn(|_| ready = batch.par_iter().with_max_len(1).map(&load).collect());
-            earlier.into_iter().try_for_each(&mut visit)
-        })?;
+    let ahead = MOST_AT_ONCE.min(2 * rayon::current_num_threads() + 1);
+    rayon::in_place_scope_fifo(|scope| {
+        let load = &load;
+        let mut started = items.iter().map(|item| {
+            let (sender, receiver) = sync_channel(1);
+            scope.spawn_fifo(move |_| drop(sender.send(load(item))));
+            receiver
+        });
+        let mut coming: VecDeque<_> = started.by_ref().take(ahead).collect();
+        // With no answer the load has panicked, which the scope passes on.
+        while let Some(loaded) = coming.pop_front().and_then(wait_for) {
+            coming.extend(started.next());
+            visit(loaded)?;
+        }
+        Ok(())
+    })
+}
+
+/// One of the pool's own threads must work while it waits, since it may be the only one.
+fn wait_for<T>(receiver: Receiver<T>) -> Option<T> {
+    loop {
+        match receiver.try_recv() {
+            Err(TryRecvError::Empty) if rayon::yield_now() == Some(Yield::Executed) => {}
+            Ok(loaded) => return Some(loaded),
+            Err(_) => return receiver.recv().ok(),
+        }
     }
-    ready.into_iter().try_for_each(visit)
 }
 
 /// `chunks` each come with a time before which none of their events lies. `load` runs on several

@@ -9,37 +9,64 @@ pub fn same_as_before<const N: usize>(field: usize, _so_far: &[u64; N], before: 
     before[field]
 }
 
+/// A loop that is sure to be unrolled, so that each field's prediction is straight code.
+macro_rules! each_field {
+    ($count:expr, |$field:ident| $body:expr) => {
+        each_field!($count, |$field| $body, 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31 32 33 34 35 36 37 38 39)
+    };
+    ($count:expr, |$field:ident| $body:expr, $($index:literal)*) => {{
+        const { assert!($count <= [$($index),*].len()) };
+        $(if let Some($field) = (0..$count).nth($index) { $body })*
+    }};
+}
+
 /// Rows on their way into a chunk.
 pub struct Rows<const N: usize> {
+    /// Most fields are as predicted, and a column gets those zeros only when it needs them.
     columns: [Vec<u8>; N],
+    rows_in: [u64; N],
     before: [u64; N],
     count: u64,
 }
 
 impl<const N: usize> Default for Rows<N> {
     fn default() -> Self {
-        Self { columns: [const { Vec::new() }; N], before: [0; N], count: 0 }
+        Self { columns: [const { Vec::new() }; N], rows_in: [0; N], before: [0; N], count: 0 }
     }
 }
 
 impl<const N: usize> Rows<N> {
     #[inline(always)]
     pub fn push(&mut self, row: [u64; N], predict: impl Fn(usize, &[u64; N], &[u64; N]) -> u64) {
-        for (field, column) in self.columns.iter_mut().enumerate() {
-            put_near(column, row[field], predict(field, &row, &self.before));
-        }
+        each_field!(N, |field| {
+            let predicted = predict(field, &row, &self.before);
+            if row[field] != predicted {
+                if self.rows_in[field] != self.count {
+                    self.catch_up(field);
+                }
+                put_near(&mut self.columns[field], row[field], predicted);
+                self.rows_in[field] += 1;
+            }
+        });
         (self.before, self.count) = (row, self.count + 1);
+    }
+
+    #[inline(never)]
+    fn catch_up(&mut self, field: usize) {
+        let zeros = self.count - std::mem::replace(&mut self.rows_in[field], self.count);
+        self.columns[field].extend(std::iter::repeat_n(0, zeros as usize));
     }
 
     /// Appends the number of rows, the number of columns, and the columns, and starts afresh.
     pub fn finish(&mut self, out: &mut Vec<u8>) {
+        (0..N).for_each(|field| self.catch_up(field));
         put(out, std::mem::take(&mut self.count));
         put(out, N as u64);
         for column in &mut self.columns {
             pack(out, column);
             column.clear();
         }
-        self.before = [0; N];
+        (self.rows_in, self.before) = ([0; N], [0; N]);
     }
 }
 
@@ -83,16 +110,9 @@ pub fn decode<const N: usize>(
         }
         for index in 0..count {
             let mut row = [0; N];
-            // Unrolled, so that the fields that `visit` does not use cost nothing here.
-            macro_rules! each_field {
-                ($($field:literal)*) => {
-                    const { assert!(N <= [$($field),*].len()) };
-                    $(if let Some(coded) = block.get($field) {
-                        row[$field % N] = near(coded[index], predict($field, &row, &before));
-                    })*
-                };
-            }
-            each_field!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31 32 33 34 35 36 37 38 39);
+            // The fields that `visit` does not use cost nothing here.
+            each_field!(N, |field| row[field] =
+                near(block[field][index], predict(field, &row, &before)));
             before = row;
             visit(row)?;
         }

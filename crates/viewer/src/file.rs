@@ -1,12 +1,12 @@
 //! The page with its data inside, reduced to fit a size.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
 use std::io;
 
 use rustc_hash::FxHashMap;
 
 use crate::report::{self, PARTS};
+use crate::sections::Sections;
 use crate::spans::Name;
 use crate::timeline::{Picture, Spot, Window};
 use crate::{Viewer, page, to_json};
@@ -104,20 +104,22 @@ impl Viewer<'_> {
             let events = spans.iter().filter(|span| span.count == 1 && span.name != Name::None);
             events.map(|span| Spot::of((*row, *span)))
         });
-        let mut spots: Vec<_> = single.collect::<BTreeSet<_>>().into_iter().collect();
+        let mut spots: Vec<_> = single.collect();
+        spots.sort_unstable_by_key(|spot| (Reverse(spot.length), *spot));
+        spots.dedup();
         let mut without_details = spots.len();
-        spots.sort_by_key(|spot| Reverse(spot.length));
         spots.truncate(MOST_DETAILS.min(room / DETAIL_BYTES));
-        let found = self.timeline.details(&spots.iter().copied().collect());
+        let mut all = Sections::default();
+        let found = self.timeline.details(&spots.iter().copied().collect(), &mut all);
         let (mut numbers, mut sections, mut details) =
             (FxHashMap::default(), Vec::new(), Vec::new());
         for (Spot { start, row, length }, detail) in
             spots.iter().filter_map(|spot| Some((spot, found.get(spot)?)))
         {
             let known = sections.len();
-            let own = detail.sections.iter().map(|section| {
-                *numbers.entry(to_json(section)).or_insert_with_key(|json| {
-                    sections.push(json.clone());
+            let own = detail.sections.iter().map(|&section| {
+                *numbers.entry(section).or_insert_with(|| {
+                    sections.push(&*all.json[section]);
                     sections.len() - 1
                 })
             });
@@ -126,7 +128,7 @@ impl Viewer<'_> {
                 to_json(&(own.collect::<Vec<_>>(), detail.launch))
             );
             let size: usize =
-                sections[known..].iter().chain([&entry]).map(|json| size_of(json) + 1).sum();
+                sections[known..].iter().chain([&&*entry]).map(|json| size_of(json) + 1).sum();
             if size > room {
                 sections.truncate(known);
                 break;

@@ -7,6 +7,7 @@ mod file;
 mod http;
 mod page;
 mod report;
+mod sections;
 mod server;
 mod spans;
 mod table;

@@ -1,6 +1,5 @@
 //! Serves the page on loopback, to whoever knows the token.
 
-use std::collections::BTreeSet;
 use std::net::{Ipv4Addr, TcpListener};
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
@@ -11,6 +10,7 @@ use serde::de::DeserializeOwned;
 
 use crate::http::{self, Request, Response};
 use crate::report::{self, PARTS};
+use crate::sections::Sections;
 use crate::timeline::{Spot, Window};
 use crate::{Viewer, page, to_json};
 
@@ -132,7 +132,16 @@ impl Site<'_> {
             }),
             "find" => self.ask(query, |search| to_json(&timeline.find(&search))),
             "detail" => self.ask(query, |spot: Spot| {
-                to_json(&timeline.details(&BTreeSet::from([spot])).get(&spot))
+                let mut all = Sections::default();
+                let found = timeline.details(&[spot].into_iter().collect(), &mut all);
+                let Some(detail) = found.get(&spot) else { return "null".into() };
+                let sections: Vec<&str> =
+                    detail.sections.iter().map(|&it| &*all.json[it]).collect();
+                format!(
+                    r#"{{"sections":[{}],"launch":{}}}"#,
+                    sections.join(","),
+                    to_json(&detail.launch)
+                )
             }),
             _ => match PARTS.iter().position(|(name, _)| *name == route) {
                 Some(index) => Response::ok("application/json", self.parts[index].wait().clone()),

@@ -1,6 +1,6 @@
 //! What one run took, by name, since ids differ from trace to trace.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::hash::BuildHasher;
 use std::sync::Mutex;
@@ -17,12 +17,12 @@ use super::pace::Pace;
 use crate::durations::Durations;
 use crate::sampling::Scale;
 use crate::summary::run_of;
-use crate::tree::sums;
+use crate::sums::sums;
 
 /// Device time counts toward this many of the ranges around its launch.
 const MOST_RANGES_AROUND: usize = 64;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Group {
     Kernel,
@@ -51,7 +51,7 @@ pub struct Tally {
     pub durations: Durations,
     pub bytes: u64,
     /// The same durations, kept apart by what ran and at what size, where that is known.
-    pub parts: BTreeMap<Part, Durations>,
+    pub parts: FxHashMap<Part, Durations>,
 }
 
 /// A name's hash, and the number of bits in a size.
@@ -78,7 +78,7 @@ pub struct Measures {
     /// Of the longest of its traces.
     pub wall_ns: u64,
     pub pace: Pace,
-    pub tallies: BTreeMap<Key, Tally>,
+    pub tallies: FxHashMap<Key, Box<Tally>>,
 }
 
 type OpKey = (OpKind, NameId, FunctionId, Option<Direction>, StackId, RangeId, u32);

@@ -6,9 +6,11 @@ mod measures;
 mod noise;
 mod pace;
 
-use std::collections::BTreeSet;
+use std::cmp::Reverse;
 
 use acceltrace_trace::Selection;
+use rayon::prelude::*;
+use rustc_hash::FxHashSet;
 use serde::Serialize;
 
 use crate::{Busy, DeviceSample, Health};
@@ -57,10 +59,10 @@ pub struct Amounts {
 }
 
 /// The runs before, and those after. Neither list is empty.
-struct Runs([Vec<Measures>; 2]);
+struct Runs<Run>([Vec<Run>; 2]);
 
-impl Runs {
-    fn sorted(&self, figure: impl Fn(&Measures) -> u64) -> [Vec<u64>; 2] {
+impl<Run> Runs<Run> {
+    fn sorted(&self, figure: impl Fn(&Run) -> u64) -> [Vec<u64>; 2] {
         self.0.each_ref().map(|runs| {
             let mut figures: Vec<u64> = runs.iter().map(&figure).collect();
             figures.sort_unstable();
@@ -68,15 +70,15 @@ impl Runs {
         })
     }
 
-    fn medians(&self, figure: impl Fn(&Measures) -> u64) -> [u64; 2] {
+    fn medians(&self, figure: impl Fn(&Run) -> u64) -> [u64; 2] {
         self.sorted(figure).map(|figures| figures[figures.len() / 2])
     }
 
     /// `within` bounds the change from what two single runs hold.
     fn change(
         &self,
-        figure: impl Fn(&Measures) -> u64,
-        within: impl Fn(&Measures, &Measures) -> Bounds,
+        figure: impl Fn(&Run) -> u64,
+        within: impl Fn(&Run, &Run) -> Bounds,
     ) -> Change {
         let bounds = match (&self.0[0][..], &self.0[1][..], self.sorted(&figure)) {
             ([before], [after], _) => within(before, after),
@@ -84,24 +86,29 @@ impl Runs {
         };
         Change::new(self.medians(figure), bounds)
     }
+}
 
+impl Runs<Measures> {
     fn row(&self, key: &Key, is_estimate: bool) -> Row {
         let nothing = Tally::default();
-        let figure =
-            |of: fn(&Tally) -> u64| move |run: &Measures| run.tallies.get(key).map_or(0, of);
-        let mut time = self.change(figure(|tally| tally.durations.total()), |before, after| {
-            let [before, after] =
-                [before, after].map(|run| run.tallies.get(key).unwrap_or(&nothing));
-            let bounds = Bounds::of_tallies(before, after);
-            if is_estimate {
-                bounds.whatever_the_counts(&before.durations, &after.durations)
-            } else {
-                bounds
-            }
+        let tallies = self.0.each_ref().map(|runs| {
+            runs.iter().map(|run| run.tallies.get(key).map_or(&nothing, |it| it)).collect()
         });
-        let count = self.medians(figure(|tally| tally.durations.count()));
-        let bytes = self.medians(figure(|tally| tally.bytes));
-        let median = self.medians(figure(|tally| tally.durations.quantile(0.5)));
+        let tallies = Runs::<&Tally>(tallies);
+        let mut time = tallies.change(
+            |tally| tally.durations.total(),
+            |before, after| {
+                let bounds = Bounds::of_tallies(before, after);
+                if is_estimate {
+                    bounds.whatever_the_counts(&before.durations, &after.durations)
+                } else {
+                    bounds
+                }
+            },
+        );
+        let count = tallies.medians(|tally| tally.durations.count());
+        let bytes = tallies.medians(|tally| tally.bytes);
+        let median = tallies.medians(|tally| tally.durations.quantile(0.5));
         time.verdict = match count {
             _ if is_estimate => time.verdict,
             [0, (1..)] => Verdict::Appeared,
@@ -119,7 +126,7 @@ impl Runs {
 
 fn sum_over_kernels(figure: fn(&Tally) -> u64) -> impl Fn(&Measures) -> u64 {
     move |run| {
-        let kernels = run.tallies.iter().take_while(|((group, _), _)| *group == Group::Kernel);
+        let kernels = run.tallies.iter().filter(|((group, _), _)| *group == Group::Kernel);
         kernels.fold(0, |sum, (_, tally)| figure(tally).saturating_add(sum))
     }
 }
@@ -149,14 +156,16 @@ impl Diff {
     }
 
     fn between(sides: [&[Selection]; 2], measure: fn(&[Selection]) -> Vec<Measures>) -> Self {
-        let runs = Runs(sides.map(measure));
-        let keys: BTreeSet<&Key> =
+        let runs = Runs(rayon::join(|| measure(sides[0]), || measure(sides[1])).into());
+        let keys: FxHashSet<&Key> =
             runs.0.iter().flatten().flat_map(|run| run.tallies.keys()).collect();
         let is_sampled = sides.iter().any(|side| DeviceSample::of(side).is_some());
         let row = |key: &Key| runs.row(key, is_sampled && key.0.is_on_device());
-        let mut rows: Vec<Row> = keys.into_iter().map(row).collect();
-        rows.sort_by_key(|row| {
-            (row.group, std::cmp::Reverse(row.time.before_ns.abs_diff(row.time.after_ns)))
+        let mut rows: Vec<Row> = Vec::from_iter(keys).into_par_iter().map(row).collect();
+        let order =
+            |row: &Row| (row.group, Reverse(row.time.before_ns.abs_diff(row.time.after_ns)));
+        rows.par_sort_unstable_by(|one, other| {
+            (order(one), &one.name).cmp(&(order(other), &other.name))
         });
 
         let (span, busy) = (|it: &Busy| it.span_ns, |it: &Busy| it.busy_ns);

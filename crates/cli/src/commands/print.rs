@@ -1,4 +1,4 @@
-use std::io::{self, BufWriter, IsTerminal, Write};
+use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 
 use acceltrace_analysis::Health;
@@ -11,6 +11,7 @@ use anyhow::{Result, ensure};
 use crate::health;
 use crate::inputs::Inputs;
 use crate::terminal::say;
+use crate::write_behind::write_behind;
 
 #[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
 pub enum Format {
@@ -80,23 +81,23 @@ pub fn run(args: Args) -> Result<ExitCode> {
     );
     let lines = &*format.lines(stacks, args.inputs.apis());
     let health = args.inputs.read(!io::stdout().is_terminal(), |selections| {
-        let mut out = BufWriter::with_capacity(1 << 18, io::stdout().lock());
+        write_behind(io::stdout(), |out| {
         if args.device && format == Format::Jsonl {
-            list_device_ops(selections, &JsonLines { stacks }, &mut out)
+            list_device_ops(selections, &JsonLines { stacks }, out)
         } else if args.device {
-            list_device_ops(selections, &TextLines { stacks }, &mut out)
+            list_device_ops(selections, &TextLines { stacks }, out)
         } else if args.events {
-            list_runtime_events(selections, lines, &mut out)
+            list_runtime_events(selections, lines, out)
         } else if args.ranges {
-            list_ranges(selections, format == Format::Jsonl, &mut out)
+            list_ranges(selections, format == Format::Jsonl, out)
         } else {
-            list_calls(selections, lines, &mut out)
-        }?;
+            list_calls(selections, lines, out)
+        }})?;
         let mut functions = selections.iter().flat_map(|it| it.trace.catalog.tables.functions.values());
         if format.of_sycl_trace().is_some() && !functions.any(|it| SyclTraceLines::APIS.contains(&&*it.api)) {
             say("this format shows only UR, Level Zero and CUDA driver calls, and there are none. Use --format text");
         }
-        out.flush().map(|()| Health::of(selections))
+        io::Result::Ok(Health::of(selections))
     })??;
     health::notices(&health).into_iter().for_each(say);
     Ok(ExitCode::SUCCESS)

@@ -9,7 +9,7 @@ use anyhow::Result;
 
 use crate::health;
 use crate::inputs::Inputs;
-use crate::table::Table;
+use crate::table::{Maybe, Table};
 use crate::terminal::{print_json, say};
 
 /// In columns of indentation.
@@ -68,6 +68,13 @@ impl Shape {
     }
 }
 
+#[derive(serde::Serialize)]
+struct Report<'a> {
+    by: Grouping,
+    health: &'a Health,
+    root: &'a Node,
+}
+
 fn parse_percent(text: &str) -> Result<f64, String> {
     let percent = text
         .trim()
@@ -83,10 +90,11 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let ((grouping, mut root), health) = args
         .inputs
         .read(true, |selections| (args.shape.tree(selections), Health::of(selections)))?;
-    let is_flat = root.children.iter().all(|child| matches!(child.label, Label::Operation { .. }));
+    let is_flat =
+        root.children.iter().all(|child| matches!(child.step.label, Label::Operation { .. }));
     root.prune(args.depth.unwrap_or(usize::MAX), args.threshold);
     if args.json {
-        print_json(&serde_json::json!({ "by": grouping, "root": root, "health": health }))?;
+        print_json(&Report { by: grouping, health: &health, root: &root })?;
     } else {
         let metrics: BTreeSet<&str> = root.metrics.keys().map(String::as_str).collect();
         let heading = if grouping == Grouping::Range { "Range" } else { "Stack" };
@@ -124,25 +132,25 @@ fn add_rows(
     metrics: &BTreeSet<&str>,
     full_names: bool,
 ) {
-    let name = if matches!(node.label, Label::Operation { .. }) && !full_names {
-        &short_kernel_name(&node.name)
+    let name = if matches!(node.step.label, Label::Operation { .. }) && !full_names {
+        &short_kernel_name(&node.step.name)
     } else {
-        &node.name
+        &node.step.name
     };
-    let rate = |rate: Option<f64>| rate.map(significant).unwrap_or_default();
-    let of_ranges = |text: String| if node.instances == 0 { String::new() } else { text };
-    let mut cells = vec![
-        format!("{}{name}", lines.0),
-        Time(node.device_ns).to_string(),
-        format!("{:.1}%", node.share * 100.0),
-        Count(node.count).to_string(),
-        rate(node.tflops),
-        rate(node.gb_per_second),
-        of_ranges(Time(node.host_ns).to_string()),
-        of_ranges(Count(node.instances).to_string()),
-    ];
-    cells.extend(metrics.iter().map(|name| rate(node.metrics.get(*name).copied())));
-    table.row(&cells.iter().map(|cell| cell as _).collect::<Vec<_>>());
+    let of_range = (node.instances != 0).then_some(node);
+    table.row(&[
+        &format_args!("{}{name}", lines.0),
+        &Time(node.device_ns),
+        &format_args!("{:.1}%", node.share * 100.0),
+        &Count(node.count),
+        &Maybe(node.tflops.map(significant)),
+        &Maybe(node.gb_per_second.map(significant)),
+        &Maybe(of_range.map(|range| Time(range.host_ns))),
+        &Maybe(of_range.map(|range| Count(range.instances))),
+    ]);
+    for name in metrics {
+        table.cell(&Maybe(node.metrics.get(*name).copied().map(significant)));
+    }
     for (index, child) in node.children.iter().enumerate() {
         // Deep down, a chain with no forks is not indented, or it would leave no room for its names.
         let is_chained = node.children.len() == 1 && lines.1.chars().count() >= CHAINS_FLAT_FROM;

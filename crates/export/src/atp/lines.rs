@@ -1,11 +1,11 @@
 //! Spells the lines of the sections.
 
-use std::fmt::{Display, Write};
-
 use acceltrace_schema::{Arguments, ParamRole, Speller, Style, Text, Type, printable};
 use acceltrace_trace::{Call, DeviceKind, StackFrame, Tables, TimedOp};
 
 use super::numbering::{Command, Tail};
+
+const SPACE: &str = "&nbsp;";
 
 /// As text is, but with no names of members and no spaces.
 struct Atp;
@@ -40,7 +40,7 @@ pub fn api_line(out: &mut String, tables: &Tables, call: &Call, arguments: Argum
         (true, None, Some(_)) => speller.status(),
         (true, None, None) => out.push_str("NORETURN"),
     }
-    let _ = write!(out, " = {} ( ", printable(&function.name));
+    out.extend([" = ", &printable(&function.name), " ( "]);
     for (index, param) in function.params.iter().enumerate() {
         out.push_str(if index == 0 { "" } else { ";" });
         let start = out.len();
@@ -58,28 +58,48 @@ pub fn api_line(out: &mut String, tables: &Tables, call: &Call, arguments: Argum
 }
 
 /// Readers split at spaces, so a value that fills its field still gets one.
-fn field(out: &mut String, value: impl Display, width: usize) {
-    let _ = write!(out, "{value:<0$} ", width - 1);
+fn padded(out: &mut String, width: usize, write: impl FnOnce(&mut String)) {
+    const SPACES: &str = "                                                ";
+    let start = out.len();
+    write(out);
+    let taken = out[start..].chars().count();
+    out.push_str(&SPACES[..width.saturating_sub(taken).max(1)]);
 }
 
-/// A name as one word.
-pub fn word(name: &str) -> String {
+fn field(out: &mut String, value: impl itoa::Integer, width: usize) {
+    padded(out, width, |out| Text::number(out, value));
+}
+
+fn handle_field(out: &mut String, handle: u64) {
+    padded(out, 25, |out| Text::hex(out, handle));
+}
+
+/// A name as one word, with `space` for its spaces.
+fn push_word(out: &mut String, name: &str, space: &str) {
     if name.is_empty() {
-        "&nbsp;".into()
+        out.push_str(space);
+    } else if name.bytes().fold(true, |all, byte| all & byte.is_ascii_graphic()) {
+        out.push_str(name);
     } else {
-        printable(name).replace(char::is_whitespace, "&nbsp;")
+        out.push_str(&printable(name).replace(char::is_whitespace, space));
     }
+}
+
+pub fn word(name: &str) -> String {
+    let mut word = String::new();
+    push_word(&mut word, name, SPACE);
+    word
 }
 
 pub fn host_fields(out: &mut String, id: usize, call: &Call, arguments: Arguments) {
     field(out, id, 5);
-    field(out, word(&arguments.function.name), 45);
+    padded(out, 45, |out| push_word(out, &arguments.function.name, SPACE));
     let (before, after): (Vec<u64>, Vec<u64>) = arguments.counters().unzip();
     for (time, counters) in [(call.start, before), (call.end, after)] {
         field(out, time.0, 21);
         if !counters.is_empty() {
             out.push_str(" { ");
-            counters.iter().for_each(|value| field(out, value, 21));
+            counters.into_iter().for_each(|value| field(out, value, 21));
             out.push_str(" } ");
         }
     }
@@ -97,16 +117,16 @@ pub fn command_fields(
     places: [Numbered; 2],
 ) {
     field(out, command.number, 8);
-    field(out, format!("CL_COMMAND_{}", command.name), 40);
+    padded(out, 40, |out| out.extend(["CL_COMMAND_", command.name]));
     let times = timed.times().copied().unwrap_or_default();
     for time in [times.queued, times.submitted, times.start, times.end] {
         field(out, time.0, 21);
     }
     for (number, handle) in places {
         field(out, number, 10);
-        field(out, format!("{handle:#x}"), 25);
+        handle_field(out, handle);
     }
-    field(out, device_name(tables, timed), 30);
+    padded(out, 30, |out| push_word(out, device_name(tables, timed), "_"));
     let op = &timed.op;
     match command.tail {
         Tail::Kernel => {
@@ -114,40 +134,41 @@ pub fn command_fields(
                 .function
                 .param_with(ParamRole::Kernel)
                 .map_or(0, |index| arguments.param(index));
-            field(out, format!("{kernel:#x}"), 25);
-            let [global, local] = [op.global_size(), op.local_size()].map(|sizes| match sizes {
-                Some(sizes) => sizes.iter().map(u64::to_string).collect::<Vec<_>>().join(","),
-                None => "NULL".into(),
-            });
-            let name = word(tables.name(op.kernel).unwrap_or("UNKNOWN_KERNEL"));
-            let _ = write!(out, "{name}      {{{global}}}     {{{local}}}        ");
+            handle_field(out, kernel);
+            push_word(out, tables.name(op.kernel).unwrap_or("UNKNOWN_KERNEL"), SPACE);
+            for (before, sizes) in [("      {", op.global_size()), ("}     {", op.local_size())] {
+                out.extend([before, if sizes.is_none() { "NULL" } else { "" }]);
+                for (index, &size) in sizes.into_iter().flatten().enumerate() {
+                    out.push_str(if index == 0 { "" } else { "," });
+                    Text::number(out, size);
+                }
+            }
+            out.push_str("}        ");
         }
-        Tail::Function => field(out, format!("{:#x}", arguments.param(1)), 25),
+        Tail::Function => handle_field(out, arguments.param(1)),
         Tail::Bytes => field(out, op.bytes, 20),
         Tail::Nothing => {}
     }
 }
 
-fn device_name(tables: &Tables, timed: &TimedOp) -> String {
+fn device_name<'a>(tables: &'a Tables, timed: &TimedOp) -> &'a str {
     match tables.devices.get(&timed.device).filter(|device| !device.name.is_empty()) {
-        Some(device) if device.kind == DeviceKind::Cpu => "CPU_Device".into(),
-        Some(device) => printable(&device.name).replace(char::is_whitespace, "_"),
-        None => "Unknown_Device".into(),
+        Some(device) if device.kind == DeviceKind::Cpu => "CPU Device",
+        Some(device) => &device.name,
+        None => "Unknown Device",
     }
 }
 
 pub fn stack_line(out: &mut String, function: &str, site: Option<&StackFrame>) {
-    out.push_str(&word(function));
-    let _ = match site.map(|site| (site, site.file.as_ref().zip(site.line))) {
-        Some((site, Some((file, line)))) => {
-            write!(
-                out,
-                "\t{}\t{line}\t{}",
-                word(site.function.as_deref().unwrap_or("NA")),
-                word(file)
-            )
-        }
-        Some((site, None)) => write!(out, "\t{:#x}+0x0", site.offset.unwrap_or(0)),
-        None => Ok(()),
-    };
+    push_word(out, function, SPACE);
+    let Some(site) = site else { return };
+    out.push('\t');
+    if let Some((file, line)) = site.file.as_ref().zip(site.line) {
+        push_word(out, site.function.as_deref().unwrap_or("NA"), SPACE);
+        out.extend(["\t", itoa::Buffer::new().format(line), "\t"]);
+        push_word(out, file, SPACE);
+    } else {
+        Text::hex(out, site.offset.unwrap_or(0));
+        out.push_str("+0x0");
+    }
 }

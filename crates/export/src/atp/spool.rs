@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{self, BufWriter, Write};
 use std::os::unix::fs::FileExt;
 
-const HELD_BYTES: usize = 32 << 10;
+/// Of all blocks together.
+const HELD_BYTES: usize = 8 << 20;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Section {
@@ -28,6 +29,7 @@ pub struct Spool {
     blocks: BTreeMap<(Section, u32), Block>,
     file: Option<File>,
     length: u64,
+    held: usize,
 }
 
 impl Spool {
@@ -35,23 +37,34 @@ impl Spool {
         let block = self.blocks.entry((section, tid)).or_default();
         block.lines += 1;
         block.latest.extend([line, "\n"]);
-        if block.latest.len() >= HELD_BYTES {
-            let mut spill = || {
-                let file = self.file.take().map_or_else(tempfile::tempfile, Ok)?;
-                self.file.insert(file).write_all(block.latest.as_bytes())
-            };
-            spill().map_err(|error| {
+        self.held += line.len() + 1;
+        if self.held >= HELD_BYTES {
+            self.spill().map_err(|error| {
                 let folder = std::env::temp_dir();
                 io::Error::other(format!(
                     "no room to work in {}: {error}. Set TMPDIR to another folder",
                     folder.display()
                 ))
             })?;
-            block.pieces.push((self.length, block.latest.len()));
-            self.length += block.latest.len() as u64;
-            block.latest.clear();
         }
         Ok(())
+    }
+
+    fn spill(&mut self) -> io::Result<()> {
+        let file = self.file.take().map_or_else(tempfile::tempfile, Ok)?;
+        let mut file = BufWriter::new(self.file.insert(file));
+        for block in self.blocks.values_mut() {
+            // Only a block that is in use keeps its memory.
+            block.latest.shrink_to_fit();
+            if !block.latest.is_empty() {
+                file.write_all(block.latest.as_bytes())?;
+                block.pieces.push((self.length, block.latest.len()));
+                self.length += block.latest.len() as u64;
+                block.latest.clear();
+            }
+        }
+        self.held = 0;
+        file.flush()
     }
 
     fn blocks_of(&self, section: Section) -> impl Iterator<Item = (&(Section, u32), &Block)> {

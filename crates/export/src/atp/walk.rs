@@ -67,12 +67,15 @@ struct Walk<'a> {
     functions: FxHashMap<FunctionId, (usize, Option<Command>)>,
     queues: Handles,
     contexts: Handles,
+    /// Kept for their memory.
+    spare_lines: [String; 3],
 }
 
 pub fn walk(selection: &Selection, pid: u32, options: &AtpOptions) -> io::Result<Walked> {
     let tables = &selection.trace.catalog.tables;
-    let (walked, threads, functions, queues, contexts) = Default::default();
-    let mut walk = Walk { tables, options, walked, threads, functions, queues, contexts };
+    let (walked, threads, functions, queues, contexts, spare_lines) = Default::default();
+    let mut walk =
+        Walk { tables, options, walked, threads, functions, queues, contexts, spare_lines };
     let is_ours = |thread| tables.pid_and_tid(thread).0 == pid;
     let chunks =
         chunks_in_turn(selection, &[FrameKind::Ranges, FrameKind::Calls, FrameKind::DeviceOps])
@@ -166,12 +169,14 @@ impl Walk<'_> {
 
         let (thread, site) =
             (self.threads.entry(call.thread).or_default(), tables.site(call.stack));
-        let [mut api, mut times, mut stack] = [(); 3].map(|()| String::with_capacity(256));
+        let [mut api, mut times, mut stack] = std::mem::take(&mut self.spare_lines);
+        [&mut api, &mut times, &mut stack].into_iter().for_each(String::clear);
         lines::api_line(&mut api, tables, call, arguments);
         if let Some((_, repeats)) = thread.last.as_mut().filter(|([last, ..], _)| {
             name == "clGetEventInfo" && !self.options.no_collapse && *last == api
         }) {
             *repeats += 1;
+            self.spare_lines = [api, times, stack];
             return Ok(());
         }
         lines::host_fields(&mut times, id, call, arguments);
@@ -186,7 +191,8 @@ impl Walk<'_> {
         lines::stack_line(&mut stack, name, site);
         self.walked.has_sites |= site.is_some();
         thread.flush(&mut self.walked.spool, tables.pid_and_tid(call.thread).1)?;
-        thread.last = Some(([api, times, stack], 1));
+        let earlier = thread.last.replace(([api, times, stack], 1));
+        self.spare_lines = earlier.unwrap_or_default().0;
         Ok(())
     }
 
@@ -214,16 +220,17 @@ impl Walk<'_> {
 }
 
 impl Thread {
+    /// Once for each last call.
     fn flush(&mut self, spool: &mut Spool, tid: u32) -> io::Result<()> {
-        let Some((mut lines, repeats)) = self.last.take() else { return Ok(()) };
-        if repeats > 1 {
+        let Some((lines, repeats)) = &mut self.last else { return Ok(()) };
+        if *repeats > 1 {
             lines[0] += &format!(" /*{repeats} consecutive calls*/");
         }
         let sections = [Section::Api, Section::Timestamps, Section::Stacks];
         sections
             .into_iter()
             .zip(lines)
-            .try_for_each(|(section, line)| spool.add(section, tid, &line))
+            .try_for_each(|(section, line)| spool.add(section, tid, line))
     }
 
     fn close_markers(&mut self, spool: &mut Spool, tid: u32, time: Nanos) -> io::Result<()> {

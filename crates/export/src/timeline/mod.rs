@@ -12,7 +12,7 @@ mod tracks;
 use std::io::{self, Write};
 
 use acceltrace_schema::{Arguments, Function};
-use acceltrace_trace::{Field, FrameKind, Nanos, Selection, Tables, in_time_order};
+use acceltrace_trace::{Field, FrameKind, Nanos, Selection, Tables, Window, in_time_order};
 
 use crate::pool::Pool;
 use crate::turns::chunks_in_turn;
@@ -171,6 +171,9 @@ pub fn has_more_slices(selections: &[Selection], most: u64) -> bool {
     };
     if chunks().map(|(_, frame)| u64::from(frame.header.events())).sum::<u64>() <= most {
         return false;
+    }
+    if selections.iter().all(|it| it.has_no_filter() && it.window == Window::default()) {
+        return true;
     }
     let mut count = 0;
     chunks().any(|(selection, frame)| {

@@ -24,9 +24,9 @@ pub fn flames(viewer: &Viewer) -> Value {
 }
 
 fn flame(node: &Node) -> Value {
-    let is_operation = matches!(node.label, Label::Operation { .. });
+    let is_operation = matches!(node.step.label, Label::Operation { .. });
     let mut flame = json!({
-        "name": if is_operation { short_kernel_name(&node.name) } else { node.name.clone() },
+        "name": if is_operation { short_kernel_name(&node.step.name) } else { node.step.name.clone() },
         "is_operation": is_operation,
         "ns": node.device_ns,
         "count": node.count,
