@@ -284,19 +284,25 @@ impl Control {
 
     /// By what the system says that the recorder is doing.
     fn patience(&self) -> Duration {
-        let path = format!("/proc/{}/stat", self.recorder_pid());
-        let stat = keeping_errno(|| std::fs::read(path)).unwrap_or_default();
-        // The state follows the name, which is in brackets and may hold any character.
-        match stat.rsplit(|&byte| byte == b')').next().and_then(|rest| rest.get(1)) {
-            Some(b'R') => PATIENCE_IF_RUNNABLE,
-            Some(b'D') => PATIENCE_IF_ON_DISK,
-            _ => PATIENCE,
-        }
+        let of_thread = |thread: std::fs::DirEntry| {
+            let stat = std::fs::read(thread.path().join("stat")).unwrap_or_default();
+            // The state follows the name, which is in brackets and may hold any character.
+            match stat.rsplit(|&byte| byte == b')').next().and_then(|rest| rest.get(1)) {
+                Some(b'R') => PATIENCE_IF_RUNNABLE,
+                Some(b'D') => PATIENCE_IF_ON_DISK,
+                _ => PATIENCE,
+            }
+        };
+        // The one that drains may be waiting for another, if only for the allocator's lock.
+        keeping_errno(|| {
+            let threads = std::fs::read_dir(format!("/proc/{}/task", self.recorder_pid()));
+            threads.into_iter().flatten().flatten().map(of_thread).fold(PATIENCE, Duration::max)
+        })
     }
 
     /// Waits until `has_room`, for as long as the recorder makes progress.
     pub(crate) fn wait_for_recorder(&self, mut has_room: impl FnMut() -> bool) -> bool {
-        let (mut last_beat, mut last_look, mut waited) = (None, 0, Duration::ZERO);
+        let (mut last_beat, mut last_look, mut patience_used) = (None, 0, 0.0);
         loop {
             let heartbeat = self.heartbeat.load(SeqCst);
             if has_room() {
@@ -308,9 +314,13 @@ impl Control {
             let now = monotonic_ns();
             // Time in which this thread was stopped too, as after Ctrl-Z, is not the recorder's fault.
             let slept = Duration::from_nanos(now - last_look).min(PATIENCE / 5);
-            waited = if last_beat == Some(heartbeat) { waited + slept } else { Duration::ZERO };
+            // Each look counts by itself, so that one moment asleep does not end a long wait for a core.
+            patience_used = match last_beat == Some(heartbeat) {
+                true => patience_used + slept.div_duration_f64(self.patience()),
+                false => 0.0,
+            };
             (last_beat, last_look) = (Some(heartbeat), now);
-            if waited > PATIENCE && waited > self.patience() {
+            if patience_used > 1.0 {
                 self.given_up.store(u64::from(heartbeat) + 1, Relaxed);
                 return false;
             }
