@@ -17,7 +17,7 @@ pub use api::{
 };
 pub use arguments::{Arguments, Pointee};
 pub use builtin::{API_NAMES, api_of, builtin_apis, role_names};
-pub use names::{functions_called, one_of, unknown_name};
+pub use names::{functions_called, one_of, place_among, unknown_name};
 pub use spell::Speller;
 pub use style::{Json, Style, Text, printable};
 pub use types::{Field, Type};

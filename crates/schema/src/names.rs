@@ -17,7 +17,16 @@ pub fn unknown_name<'a>(what: &str, name: &str, known: impl Iterator<Item = &'a 
 
 /// The name's place among the known ones.
 pub fn one_of(what: &str, name: &str, known: &[impl AsRef<str>]) -> Result<usize, String> {
-    let known = known.iter().map(AsRef::as_ref);
+    place_among(what, name, known.iter().map(AsRef::as_ref))
+}
+
+/// The same, with no list to make.
+#[inline]
+pub fn place_among<'a>(
+    what: &str,
+    name: &str,
+    known: impl Iterator<Item = &'a str> + Clone,
+) -> Result<usize, String> {
     known.clone().position(|known| known == name).ok_or_else(|| unknown_name(what, name, known))
 }
 

@@ -1,6 +1,6 @@
 //! Finds an argument, or a part of what it points to, by a path such as `desc.size` or `sizes[1]`.
 
-use acceltrace_schema::{Constant, Function, FunctionId, SetId, Type, api_of, one_of};
+use acceltrace_schema::{Constant, Function, FunctionId, SetId, Type, api_of, place_among};
 
 use crate::memory;
 use crate::plan::{Extent, Param, Plan};
@@ -41,25 +41,37 @@ pub fn zeros(length: u64) -> Result<Vec<u8>, String> {
     Ok(vec![0; length as usize])
 }
 
-/// The bytes, with no system call where they lie on the stack.
 pub fn read(address: u64, length: u64) -> Result<Vec<u8>, String> {
     let mut bytes = zeros(length)?;
-    if Thread::current().is_some_and(|thread| thread.stack_holds(address, length)) {
+    read_into(address, &mut bytes).map(|()| bytes)
+}
+
+/// With no system call where the bytes lie on the stack.
+fn read_into(address: u64, bytes: &mut [u8]) -> Result<(), String> {
+    if Thread::current().is_some_and(|thread| thread.stack_holds(address, bytes.len() as u64)) {
         // SAFETY: they lie on the stack.
-        (address..).zip(&mut bytes).for_each(|(from, byte)| *byte = unsafe { memory::load(from) });
-    } else if !memory::read(address, &mut bytes) {
+        (address..).zip(bytes).for_each(|(from, byte)| *byte = unsafe { memory::load(from) });
+    } else if !memory::read(address, bytes) {
         return Err(unreadable());
     }
-    Ok(bytes)
+    Ok(())
 }
 
 pub fn constants(set: SetId) -> &'static [Constant] {
     api_of(FunctionId(set.0)).and_then(|api| api.set(set)).map_or(&[], |set| &set.constants)
 }
 
+pub fn constant(set: SetId, value: i64) -> Option<&'static Constant> {
+    api_of(FunctionId(set.0))?.set(set)?.find(value)
+}
+
 /// The type that goes with a query's name or a struct's tag.
 fn type_with(set: SetId, value: u64) -> Option<&'static Type> {
     constants(set).iter().find(|it| it.value as u32 == value as u32)?.ty.as_ref()
+}
+
+fn first_step(path: &str) -> (&str, &str) {
+    path.split_at(path.bytes().position(|byte| matches!(byte, b'.' | b'[')).unwrap_or(path.len()))
 }
 
 fn unreadable() -> String {
@@ -72,7 +84,8 @@ impl<'a> Place<'a> {
         match self.at {
             At::Word(word) => Ok(word),
             At::Memory { address, length, .. } => {
-                let bytes = read(address, length.min(8))?;
+                let bytes = &mut [0; 8][..length.min(8) as usize];
+                read_into(address, bytes)?;
                 Ok(bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte)))
             }
         }
@@ -88,9 +101,8 @@ impl<'a> Place<'a> {
 impl Arguments<'_> {
     /// The parameter that a path starts with, and the rest of the path.
     pub fn split<'p>(&self, path: &'p str) -> Result<(Param, &'p str), String> {
-        let (name, rest) = path.split_at(path.find(['.', '[']).unwrap_or(path.len()));
-        let names: Vec<_> = self.function.params.iter().map(|param| &param.name).collect();
-        Ok((one_of("parameter", name, &names)?, rest))
+        let (name, rest) = first_step(path);
+        Ok((place_among("parameter", name, self.function.params.iter().map(|it| &*it.name))?, rest))
     }
 
     fn word(&self, param: Param) -> u64 {
@@ -149,13 +161,13 @@ impl Arguments<'_> {
         while let Some(sign) = path.chars().next() {
             let rest = &path[sign.len_utf8()..];
             let step;
-            (step, path) = rest.split_at(rest.find(['.', '[']).unwrap_or(rest.len()));
+            (step, path) = first_step(rest);
             let whole = self.target(param, place)?;
             let index = step.strip_suffix(']').and_then(|index| index.parse::<u64>().ok());
             let part = match (sign, whole.ty, index) {
                 ('.', Type::Struct(_, fields), _) => {
-                    let names: Vec<_> = fields.iter().map(|field| &field.name).collect();
-                    let field = &fields[one_of("field", step, &names)?];
+                    let names = fields.iter().map(|field| &*field.name);
+                    let field = &fields[place_among("field", step, names)?];
                     whole.part(&field.ty, field.offset.into(), field.size.into())
                 }
                 ('.', ..) => return Err(format!("it is no struct, and has no field `{step}`")),

@@ -3,7 +3,7 @@
 use std::ffi::c_char;
 
 use acceltrace_ring::{EventField, EventValue};
-use acceltrace_schema::{Function, Type, one_of};
+use acceltrace_schema::{Function, Type, place_among};
 use acceltrace_subscriber::abi::{self, Value};
 
 use super::places::{self, Arguments, At, Place};
@@ -26,8 +26,8 @@ unsafe fn answer(
     // SAFETY: the caller vouches for both.
     let (visit, name) =
         unsafe { (&mut *call.cast::<Visit>(), std::slice::from_raw_parts(name, length)) };
-    let name = String::from_utf8_lossy(name);
-    match guarded(|| work(visit, &name)).unwrap_or_else(|| Err("a bug in acceltrace".into())) {
+    let name = str::from_utf8(name).unwrap_or("(not UTF-8)");
+    match guarded(|| work(visit, name)).unwrap_or_else(|| Err("a bug in acceltrace".into())) {
         Ok(()) => std::ptr::null(),
         Err(why) => {
             visit.keep(format!("`{name}` of {}: {why}", visit.hooks.name()).as_bytes()) as _
@@ -138,8 +138,8 @@ fn convert(place: Place, kind: u32) -> Result<Got, String> {
         (abi::TEXT, &Type::Enum(set, width), _) => {
             let bits = place.bits()?;
             let [signed, unsigned] = [true, false].map(|sign| widened(bits, width.into(), sign));
-            let mut constants = places::constants(set).iter();
-            let named = constants.find(|it| [signed, unsigned].contains(&it.value.into()));
+            let named = places::constant(set, signed as i64)
+                .or_else(|| places::constant(set, unsigned as i64));
             Got::Bytes(named.map_or_else(|| signed.to_string(), |it| it.name.clone()).into())
         }
         (abi::TEXT, Type::Text, At::Memory { address, length, .. }) => {
@@ -170,16 +170,16 @@ fn bits_for(place: Place, value: &Value, text: &[u8]) -> Result<u64, String> {
         (abi::ADDRESS, ..) if is_address(place) => Ok(value.bits),
         (abi::TEXT, &Type::Enum(set, _), ..) => {
             let constants = places::constants(set);
-            let names: Vec<_> = constants.iter().map(|constant| &constant.name).collect();
-            Ok(constants[one_of("constant", &String::from_utf8_lossy(text), &names)?].value as u64)
+            let names = constants.iter().map(|constant| &*constant.name);
+            Ok(constants[place_among("constant", &String::from_utf8_lossy(text), names)?].value
+                as u64)
         }
         (_, ty, ..) => Err(mismatch(ty)),
     }
 }
 
 fn field(fields: &[EventField], name: &str, kind: u32) -> Result<Got, String> {
-    let names: Vec<_> = fields.iter().map(|(name, _)| name).collect();
-    let (ty, bits) = match fields[one_of("field", name, &names)?].1 {
+    let (ty, bits) = match fields[place_among("field", name, fields.iter().map(|it| it.0))?].1 {
         EventValue::Number(bits) => (Type::Unsigned(8), bits),
         EventValue::Signed(number) => (Type::Signed(8), number as u64),
         EventValue::Address(bits) => (Type::Address, bits),
