@@ -40,10 +40,19 @@ struct Bud {
 
 #[derive(Default)]
 pub struct Growing {
-    steps: Vec<Arc<Step>>,
+    include: Vec<WildMatch>,
+    exclude: Vec<WildMatch>,
+    skip: Vec<WildMatch>,
+    steps: Vec<Known>,
     step_ids: FxHashMap<Arc<Step>, StepId>,
     buds: Vec<Bud>,
     children: FxHashMap<(NodeId, StepId), NodeId>,
+}
+
+struct Known {
+    step: Arc<Step>,
+    matched: Matched,
+    is_skipped: bool,
 }
 
 /// Whether a step, or any on the path to a node, matches the patterns.
@@ -60,8 +69,11 @@ impl Matched {
 }
 
 impl Growing {
-    pub fn new() -> Self {
-        let mut tree = Self::default();
+    pub fn new(Branches { include, exclude, skip }: &Branches) -> Self {
+        let [include, exclude, skip] = [include, exclude, skip].map(|list| {
+            list.iter().map(|pattern| WildMatch::new(&format!("*{pattern}*"))).collect()
+        });
+        let mut tree = Self { include, exclude, skip, ..Self::default() };
         let step = tree.step("all".into(), Label::Root);
         tree.buds.push(Bud { step, own: None, last_child: ROOT, sibling: ROOT });
         tree
@@ -69,12 +81,24 @@ impl Growing {
 
     pub fn step(&mut self, name: String, label: Label) -> StepId {
         *self.step_ids.entry(Arc::new(Step { name, label })).or_insert_with_key(|step| {
-            self.steps.push(step.clone());
+            let matches = |patterns: &[WildMatch]| {
+                patterns.iter().any(|pattern| match &step.label {
+                    Label::Frame(frame) => pattern.matches(&frame.in_full()),
+                    _ => pattern.matches(&step.name),
+                })
+            };
+            let matched =
+                Matched { include: matches(&self.include), exclude: matches(&self.exclude) };
+            let is_skipped = matches!(step.label, Label::Frame(_)) && matches(&self.skip);
+            self.steps.push(Known { step: step.clone(), matched, is_skipped });
             StepId(self.steps.len() as u32 - 1)
         })
     }
 
     pub fn child(&mut self, parent: NodeId, step: StepId) -> NodeId {
+        if self.steps[step.0 as usize].is_skipped {
+            return parent;
+        }
         *self.children.entry((parent, step)).or_insert_with(|| {
             let new = NodeId(self.buds.len() as u32);
             let sibling = std::mem::replace(&mut self.buds[parent.0 as usize].last_child, new);
@@ -87,24 +111,13 @@ impl Growing {
         self.buds[node.0 as usize].own.get_or_insert_default()
     }
 
-    pub fn finish(mut self, branches: &Branches) -> Node {
+    pub fn finish(mut self) -> Node {
         (self.step_ids, self.children) = Default::default();
-        let [include, exclude] = [&branches.include, &branches.exclude].map(|list| {
-            list.iter().map(|pattern| WildMatch::new(&format!("*{pattern}*"))).collect::<Vec<_>>()
-        });
-        let matched = self.steps.iter().map(|step| {
-            let matches = |pattern: &WildMatch| match &step.label {
-                Label::Frame(frame) => pattern.matches(&frame.in_full()),
-                _ => pattern.matches(&step.name),
-            };
-            Matched { include: include.iter().any(matches), exclude: exclude.iter().any(matches) }
-        });
-        let matched: Vec<_> = matched.collect();
-        self.sum(ROOT, Matched { include: include.is_empty(), exclude: false }, &matched).0
+        self.sum(ROOT, Matched { include: self.include.is_empty(), exclude: false }).0
     }
 
     /// Also gives the device time with nothing left out, which is what a range's metrics are for.
-    fn sum(&mut self, id: NodeId, path: Matched, steps: &[Matched]) -> (Node, u64) {
+    fn sum(&mut self, id: NodeId, path: Matched) -> (Node, u64) {
         let bud = &mut self.buds[id.0 as usize];
         let Amounts { device_ns, filtered_ns, count, instances, host_ns, metrics, device } =
             bud.own.take().map_or_else(Amounts::default, |own| *own);
@@ -112,7 +125,7 @@ impl Growing {
             (device_ns.saturating_add(filtered_ns), u64::from(!path.is_left_out()));
         let mut next = bud.last_child;
         let mut node = Node {
-            step: self.steps[bud.step.0 as usize].clone(),
+            step: self.steps[bud.step.0 as usize].step.clone(),
             device_ns: device_ns * kept,
             count: count * kept,
             share: 0.0,
@@ -126,10 +139,10 @@ impl Growing {
         };
         while next != ROOT {
             let Bud { step, sibling, .. } = self.buds[next.0 as usize];
-            let Matched { include, exclude } = steps[step.0 as usize];
+            let Matched { include, exclude } = self.steps[step.0 as usize].matched;
             let path =
                 Matched { include: include || path.include, exclude: exclude || path.exclude };
-            let (child, child_ns) = self.sum(std::mem::replace(&mut next, sibling), path, steps);
+            let (child, child_ns) = self.sum(std::mem::replace(&mut next, sibling), path);
             let is_empty = child.count == 0 && child.instances == 0;
             if (path.is_left_out() || is_empty) && child.children.is_empty() {
                 // A kernel's time still counts against the work that its range claims; a range takes its own with it.

@@ -36,6 +36,8 @@ pub struct Branches {
     pub include: Vec<String>,
     /// No path through a node that matches.
     pub exclude: Vec<String>,
+    /// A frame that matches is left out of its paths, and what is below it moves up.
+    pub skip: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
@@ -84,9 +86,9 @@ pub struct Node {
 
 impl Node {
     pub fn tree(selections: &[Selection], grouping: Grouping, branches: &Branches) -> Self {
-        let mut growing = Growing::new();
+        let mut growing = Growing::new(branches);
         selections.iter().for_each(|selection| reading::add(&mut growing, selection, grouping));
-        let mut root = growing.finish(branches);
+        let mut root = growing.finish();
         root.set_shares(root.device_ns);
         root
     }

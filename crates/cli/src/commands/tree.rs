@@ -48,6 +48,9 @@ pub struct Shape {
     /// No path through a node whose name holds this
     #[arg(long, value_name = "TEXT")]
     exclude: Vec<String>,
+    /// Leave out the frames whose name or path holds this, and keep what they call
+    #[arg(long, value_name = "TEXT")]
+    skip_frames: Vec<String>,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -63,7 +66,11 @@ impl Shape {
             Some(By::Stack) => Grouping::Stack,
             None => Grouping::best_for(selections),
         };
-        let branches = Branches { include: self.include.clone(), exclude: self.exclude.clone() };
+        let branches = Branches {
+            include: self.include.clone(),
+            exclude: self.exclude.clone(),
+            skip: self.skip_frames.clone(),
+        };
         (grouping, Node::tree(selections, grouping, &branches))
     }
 }

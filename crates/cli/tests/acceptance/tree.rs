@@ -76,6 +76,12 @@ fn with_no_ranges_the_tree_is_by_stack() {
         assert!(leaves.iter().any(|(leaf, n)| leaf.ends_with(&path) && *n == count), "{leaves:?}");
     }
     assert_eq!(trace.with(&["--include", "outer"]).tree()["count"], 3);
+    let shorter = trace.with(&["--skip-frames", "outer", "--skip-frames", "add"]).leaves();
+    let without = |(path, &count): (&String, _)| {
+        (path.replace(&format!("{}/", frame("outer", "outer")), ""), count)
+    };
+    assert_eq!(shorter, leaves.iter().map(without).collect());
+    assert_ne!(shorter, leaves);
     assert_mentions(&trace.command(&["tree", "--by", "range"]).succeed().stderr, &["--by stack"]);
 }
 
