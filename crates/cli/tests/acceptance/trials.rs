@@ -217,7 +217,7 @@ fn many_busy_threads_lose_nothing_in_a_containers_shared_memory() {
 #[test]
 fn a_read_only_home_and_a_noexec_temporary_folder_are_no_obstacle() {
     let session = Session::new();
-    let script = r#"mkdir home && mount -t tmpfs -o ro tmpfs home && mount -o remount,noexec small &&
+    let script = r#"mkdir home && mount -t tmpfs -o ro tmpfs home && mount -o remount,bind,noexec small &&
         mount -t tmpfs tmpfs /var/tmp && env -u XDG_CACHE_HOME HOME=$PWD/home TMPDIR=$PWD/small "$@""#;
     let record = session.command(&[], &trial(&["busy_threads", "1", "100"]));
     with_small_disk("16m", &session.folder, script, &record);
