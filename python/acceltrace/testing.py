@@ -50,9 +50,9 @@ class Capture:
         finally:
             self._is_open = False
         words = [_command(), "capture", str(os.getpid()), *["--allow-empty"] * allow_empty]
-        done = subprocess.run(words, capture_output=True, errors="replace", check=False)
+        done = subprocess.run(words, capture_output=True, check=False)
         if done.returncode != 0:
-            raise RecordingError(done.stderr.strip())
+            raise RecordingError(done.stderr.decode(errors="replace").strip())
         self._blocks.append(json.loads(done.stdout))
 
     def calls(self, *kinds: str) -> list[Item]:
@@ -84,7 +84,8 @@ class Capture:
                 nearest = difflib.get_close_matches(kind, known, 1, 0)[0]
                 raise ValueError(f"{what} have no kind {kind!r}. The nearest is {nearest!r}")
         items = (item for block in self._blocks for item in block[what])
-        return [item for item in items if not kinds or set(kinds) & set(item["kinds"])]
+        wanted = set(kinds)
+        return [item for item in items if not kinds or not wanted.isdisjoint(item["kinds"])]
 
 
 def _set_up(config: pytest.Config) -> None:

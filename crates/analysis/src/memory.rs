@@ -62,7 +62,7 @@ impl Memory {
             _ => false,
         };
         let mut processes = BTreeMap::<ProcessId, (Lifetimes, Account)>::new();
-        each_step(trace, &shapes, is_about_memory, |step, process| {
+        each_step(trace, Default::default(), &shapes, is_about_memory, |step, process| {
             let (lifetimes, account) = processes.entry(process).or_default();
             let time =
                 if step.shape.role == Role::Allocate { step.call.end } else { step.call.start };

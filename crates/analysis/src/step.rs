@@ -141,17 +141,18 @@ pub(crate) fn read_steps<'trace>(
     });
 }
 
-/// Visits the calls of the `wanted` functions in the whole trace, whatever the filters, since what
-/// a call means depends on all before it. A call that makes something comes when it returns, and
+/// Visits the calls of the `wanted` functions in the chunks that reach into the window, whatever the
+/// filters, since what a call means depends on all before it. A call that makes something comes when it returns, and
 /// any other when it starts: so a handle is made after the release that gave it up for reuse.
 pub(crate) fn each_step<'trace>(
     trace: &'trace Trace,
+    window: Window,
     shapes: &'trace Shapes<'trace>,
     wanted: impl Fn(&Shape) -> bool + Sync,
     mut visit: impl FnMut(Step<'_, 'trace>, ProcessId),
 ) {
     let tables = &trace.catalog.tables;
-    let everything = Selection::new(trace, &Filter::default(), Window::default());
+    let everything = Selection::new(trace, &Filter::default(), window);
     // Fresh memory for each chunk would cost more in page faults than the rest of the work.
     let spares = Mutex::new(Vec::new());
     let load = |frame: &&Frame| {

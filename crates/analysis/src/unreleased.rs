@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use acceltrace_trace::{Nanos, ProcessId, Trace};
+use acceltrace_trace::{Nanos, ProcessId, Trace, Window};
 use serde::Serialize;
 
 use crate::lifetimes::{Lifetimes, Nesting};
@@ -26,6 +26,7 @@ impl Unreleased {
         let mut lifetimes = Lifetimes::default();
         each_step(
             trace,
+            Window { from: Some(stretch.start.since(trace.catalog.started())), to: None },
             &shapes,
             |_| true,
             |step, caller| {

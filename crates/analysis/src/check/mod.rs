@@ -127,6 +127,7 @@ fn check_calls(log: &mut Log, unchecked: &mut BTreeSet<String>) {
     let mut processes = BTreeMap::<ProcessId, Process>::new();
     each_step(
         trace,
+        Default::default(),
         &shapes,
         |_| true,
         |step, process| {

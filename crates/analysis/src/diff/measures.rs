@@ -1,6 +1,6 @@
 //! What one run took, by name, since ids differ from trace to trace.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
 use std::hash::BuildHasher;
 use std::sync::Mutex;
@@ -50,8 +50,16 @@ pub type Key = (Group, String);
 pub struct Tally {
     pub durations: Durations,
     pub bytes: u64,
-    /// The same durations, kept apart by what ran and at what size, where that is known.
-    pub parts: FxHashMap<Part, Durations>,
+    parts: Parts,
+}
+
+/// The same durations, kept apart by what ran and at what size, where that is known.
+#[derive(Clone, Default)]
+enum Parts {
+    #[default]
+    Unknown,
+    One(Part),
+    Several(FxHashMap<Part, Durations>),
 }
 
 /// A name's hash, and the number of bits in a size.
@@ -64,8 +72,25 @@ impl Tally {
     }
 
     fn add_part(&mut self, part: Part, other: &Self) {
+        match self.parts {
+            Parts::Unknown => self.parts = Parts::One(part),
+            Parts::One(first) if first != part => {
+                self.parts = Parts::Several([(first, self.durations.clone())].into_iter().collect())
+            }
+            _ => {}
+        }
+        if let Parts::Several(parts) = &mut self.parts {
+            parts.entry(part).or_default().merge(&other.durations);
+        }
         self.merge(other);
-        self.parts.entry(part).or_default().merge(&other.durations);
+    }
+
+    pub fn parts(&self) -> BTreeMap<Part, &Durations> {
+        match &self.parts {
+            Parts::Unknown => BTreeMap::new(),
+            Parts::One(part) => [(*part, &self.durations)].into(),
+            Parts::Several(parts) => parts.iter().map(|(part, it)| (*part, it)).collect(),
+        }
     }
 
     fn add_bytes(&mut self, bytes: u64) {

@@ -74,7 +74,8 @@ impl Bounds {
     pub fn of_tallies(before: &Tally, after: &Tally) -> Self {
         let (whole, nothing) =
             (Self::of_repeats(&before.durations, &after.durations), Durations::default());
-        let parts: BTreeSet<_> = before.parts.keys().chain(after.parts.keys()).collect();
+        let sides = [before.parts(), after.parts()];
+        let parts: BTreeSet<_> = sides.iter().flat_map(|side| side.keys()).collect();
         let counts = [before, after].map(|side| side.durations.count());
         // With no parts it is the host's time, and what the host does once varies as start-up does.
         if parts.is_empty() && counts.iter().all(|count| (1..FEWEST_REPEATS).contains(count)) {
@@ -85,7 +86,7 @@ impl Bounds {
         }
         let of_part = |part| {
             let [before, after] =
-                [before, after].map(|side| side.parts.get(part).unwrap_or(&nothing));
+                sides.each_ref().map(|side| side.get(part).copied().unwrap_or(&nothing));
             Self::of_repeats(before, after)
         };
         let summed: Self = parts.into_iter().map(of_part).sum();

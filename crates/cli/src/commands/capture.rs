@@ -4,7 +4,7 @@
 //! `events` as `print --format jsonl` has them, each with the `kinds` that choose it; `leaks`; and
 //! under `kinds` every kind that each list can have.
 
-use std::io;
+use std::io::{self, Write};
 use std::ops::Range;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
@@ -17,6 +17,7 @@ use acceltrace_trace::{
     Direction, Filter, FrameKind, Nanos, OpKind, ProcessId, Selection, Trace, Window,
 };
 use anyhow::{Context, Result, bail, ensure};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::health;
@@ -42,20 +43,36 @@ struct Block {
     stretch: Range<Nanos>,
 }
 
+/// One line of a listing. Only what chooses it is parsed, since a block may have very many.
+#[derive(Deserialize)]
+struct Item {
+    #[serde(skip)]
+    line: String,
+    pid: u32,
+    start_ns: Option<u64>,
+    launch_start_ns: Option<u64>,
+    name: Option<String>,
+    api: Option<String>,
+    kind: Option<String>,
+    direction: Option<String>,
+    event: Option<String>,
+    state: Option<String>,
+}
+
 pub fn run(args: &Args) -> Result<ExitCode> {
     let (recording, asked) = (Remote::find(Some(args.pid.to_string().as_ref()))?, Instant::now());
-    let (block, mut operations) = loop {
+    let (block, operations) = loop {
         let block = Block::latest(&recording, args.pid)?;
-        let operations =
-            block.list("launch_start_ns", |it, out| list_device_ops(it, FORMAT, out))?;
-        if asked.elapsed() > PATIENCE || operations.iter().all(|op| op["state"] != "unfinished") {
+        let operations = block.list(|it, out| list_device_ops(it, FORMAT, out))?;
+        let is_over = |op: &Item| op.state.as_deref() != Some("unfinished");
+        if asked.elapsed() > PATIENCE || operations.iter().all(is_over) {
             break (block, operations);
         }
         std::thread::sleep(Duration::from_millis(20));
     };
-    let mut calls = block.list("start_ns", |it, out| list_calls(it, FORMAT, out))?;
-    let mut events = block.list("start_ns", |it, out| list_runtime_events(it, FORMAT, out))?;
-    calls.retain(|line| line.get("event").is_none());
+    let mut calls = block.list(|it, out| list_calls(it, FORMAT, out))?;
+    let events = block.list(|it, out| list_runtime_events(it, FORMAT, out))?;
+    calls.retain(|line| line.event.is_none());
     block.check_whole()?;
     ensure!(
         args.allow_empty || !calls.is_empty(),
@@ -66,12 +83,15 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let functions = block.trace.catalog.tables.functions.values();
     let roles: std::collections::HashMap<_, _> =
         functions.map(|it| (&*it.name, it.role.name())).collect();
-    for call in &mut calls {
-        call["role"] = call["name"].as_str().and_then(|name| roles.get(name)).cloned().into();
-    }
-    add_kinds(&mut calls, &["name", "role", "api"]);
-    add_kinds(&mut operations, &["kind", "direction"]);
-    add_kinds(&mut events, &["event"]);
+    let calls = as_array(&calls, |call| {
+        let role = call.name.as_deref().and_then(|name| roles.get(name));
+        json!({"role": role, "kinds": kinds_among([call.name.as_ref(), role, call.api.as_ref()])})
+    });
+    let operations = as_array(
+        &operations,
+        |op| json!({"kinds": kinds_among([op.kind.as_ref(), op.direction.as_ref()])}),
+    );
+    let events = as_array(&events, |event| json!({"kinds": kinds_among([event.event.as_ref()])}));
     let groups = recording.event_groups();
     let recorded = EventKind::ALL.iter().filter(|kind| groups & kind.group().bit() != 0);
     let names = builtin_apis().flat_map(|api| &api.functions).map(|function| function.name.clone());
@@ -81,17 +101,25 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         "operations": OpKind::ALL.iter().map(|it| it.name()).chain(directions).collect::<Vec<_>>(),
         "events": recorded.map(|kind| kind.name()).collect::<Vec<_>>(),
     });
-    let events = (groups != 0).then_some(events);
-    let leaks = Unreleased::of(&block.trace, block.process, block.stretch.clone());
-    let answer = json!({"calls": calls, "operations": operations, "events": events, "leaks": leaks, "kinds": kinds});
-    serde_json::to_writer(io::BufWriter::new(io::stdout()), &answer)?;
+    let events = if groups == 0 { "null" } else { &events };
+    let leaks = json!(Unreleased::of(&block.trace, block.process, block.stretch.clone()));
+    let answer = format!(
+        r#"{{"calls":{calls},"operations":{operations},"events":{events},"leaks":{leaks},"kinds":{kinds}}}"#
+    );
+    io::stdout().write_all(answer.as_bytes())?;
     Ok(ExitCode::SUCCESS)
 }
 
-fn add_kinds(items: &mut [Value], keys: &[&str]) {
-    for item in items {
-        item["kinds"] = keys.iter().filter_map(|&key| item[key].as_str()).collect();
-    }
+fn kinds_among<const N: usize>(kinds: [Option<&String>; N]) -> Vec<&String> {
+    kinds.into_iter().flatten().collect()
+}
+
+/// Each item's object, joined to the one that `more` gives.
+fn as_array(items: &[Item], more: impl Fn(&Item) -> Value) -> String {
+    let joined = |item: &Item| {
+        format!("{},{}", &item.line[..item.line.len() - 1], &more(item).to_string()[1..])
+    };
+    format!("[{}]", items.iter().map(joined).collect::<Vec<_>>().join(","))
 }
 
 impl Block {
@@ -115,21 +143,21 @@ impl Block {
         Ok(Self { trace, pid, process, stretch: start..end })
     }
 
-    /// The process's lines whose time under `key` is in the block, in that order.
+    /// The process's lines that start, or are launched, in the block, in that order.
     fn list(
         &self,
-        key: &str,
         write: impl FnOnce(&[Selection], &mut Vec<u8>) -> io::Result<()>,
-    ) -> Result<Vec<Value>> {
+    ) -> Result<Vec<Item>> {
         let catalog = &self.trace.catalog;
         let from =
             self.stretch.start.since(catalog.started()).saturating_sub(catalog.clock_error_ns());
         let (window, mut lines) = (Window { from: Some(from), to: None }, Vec::new());
         write(&[Selection::new(&self.trace, &Filter::default(), window)], &mut lines)?;
-        let items = serde_json::Deserializer::from_slice(&lines).into_iter();
-        let mut items: Vec<Value> = items.collect::<Result<_, _>>()?;
-        let time = |item: &Value| Nanos(item[key].as_u64().unwrap_or(0));
-        items.retain(|item| item["pid"] == self.pid && self.stretch.contains(&time(item)));
+        let parse = |line: &str| Ok(Item { line: line.into(), ..serde_json::from_str(line)? });
+        let mut items: Vec<Item> =
+            str::from_utf8(&lines)?.lines().map(parse).collect::<Result<_>>()?;
+        let time = |item: &Item| Nanos(item.launch_start_ns.or(item.start_ns).unwrap_or(0));
+        items.retain(|item| item.pid == self.pid && self.stretch.contains(&time(item)));
         items.sort_by_key(time);
         Ok(items)
     }
