@@ -100,6 +100,7 @@ impl Scope {
         let selections: Vec<_> =
             traces.iter().map(|trace| Selection::new(trace, &filter, window)).collect();
         let progress = || traces.iter().map(Trace::progress).sum::<f64>() / traces.len() as f64;
+        crate::allocator::keep_freed_memory();
         let lists = places.map(|place| &selections[place]);
         Ok(if show_progress { with_progress(progress, || work(lists)) } else { work(lists) })
     }

@@ -1,7 +1,8 @@
 //! The `acceltrace` command.
 
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 
+mod allocator;
 mod atp;
 mod commands;
 mod destination;
