@@ -89,7 +89,9 @@ impl Growing {
             };
             let matched =
                 Matched { include: matches(&self.include), exclude: matches(&self.exclude) };
-            let is_skipped = matches!(step.label, Label::Frame(_)) && matches(&self.skip);
+            let is_skipped = matches!(step.label, Label::Frame(_))
+                && matches(&self.skip)
+                && !(matched.include || matched.exclude);
             self.steps.push(Known { step: step.clone(), matched, is_skipped });
             StepId(self.steps.len() as u32 - 1)
         })

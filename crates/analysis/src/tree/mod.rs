@@ -36,7 +36,8 @@ pub struct Branches {
     pub include: Vec<String>,
     /// No path through a node that matches.
     pub exclude: Vec<String>,
-    /// A frame that matches is left out of its paths, and what is below it moves up.
+    /// A frame that matches is left out of its paths, and what is below it moves up,
+    /// unless it matches one of the others too.
     pub skip: Vec<String>,
 }
 

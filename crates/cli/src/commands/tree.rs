@@ -124,7 +124,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         say("no device operation was selected");
     } else if is_flat && grouping == Grouping::Range {
         say("nothing here was launched inside a range. Try --by stack");
-    } else if is_flat {
+    } else if is_flat && args.shape.skip_frames.is_empty() {
         say("nothing here has a stack, as after `record --stacks none`");
     }
     health::notices(&health).into_iter().for_each(say);

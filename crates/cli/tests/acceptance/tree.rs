@@ -82,6 +82,12 @@ fn with_no_ranges_the_tree_is_by_stack() {
     };
     assert_eq!(shorter, leaves.iter().map(without).collect());
     assert_ne!(shorter, leaves);
+    for choice in ["--include", "--exclude"] {
+        let count = |more: &[&str]| {
+            trace.with(&[&[choice, "outer"], more].concat()).tree()["count"].clone()
+        };
+        assert_eq!(count(&["--skip-frames", "sites.c"]), count(&[]));
+    }
     assert_mentions(&trace.command(&["tree", "--by", "range"]).succeed().stderr, &["--by stack"]);
 }
 
