@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import warnings
 from collections.abc import Callable
 from typing import cast
 
@@ -34,8 +35,14 @@ class Agent:
 
 def _find() -> Agent | None:
     try:
-        return Agent(ctypes.PyDLL(None))
+        process = ctypes.PyDLL(None)
     except (AttributeError, OSError, TypeError):
+        return None
+    try:
+        return Agent(process) if hasattr(process, "acceltrace_is_recording") else None
+    except AttributeError as error:
+        remedy = "Install the package and the command from the same release"
+        warnings.warn(f"acceltrace's ranges are not recorded: {error}. {remedy}", stacklevel=2)
         return None
 
 
