@@ -27,6 +27,8 @@ const PATIENCE: Duration = Duration::from_secs(1);
 /// The same for one that is only kept from a core by other work, or waits for a disk.
 const PATIENCE_IF_RUNNABLE: Duration = Duration::from_secs(30);
 const PATIENCE_IF_ON_DISK: Duration = Duration::from_secs(5);
+/// Only after this much of that does the program read files, to learn which it is.
+const LOOK_AFTER: Duration = Duration::from_millis(500);
 
 /// Things whose ids are unique in the recording, so that nothing needs renumbering later.
 #[derive(Clone, Copy)]
@@ -302,7 +304,8 @@ impl Control {
 
     /// Waits until `has_room`, for as long as the recorder makes progress.
     pub(crate) fn wait_for_recorder(&self, mut has_room: impl FnMut() -> bool) -> bool {
-        let (mut last_beat, mut last_look, mut patience_used) = (None, 0, 0.0);
+        let (mut last_beat, mut last_look, mut waited) = (None, 0, Duration::ZERO);
+        let mut patience_used = 0.0;
         loop {
             let heartbeat = self.heartbeat.load(SeqCst);
             if has_room() {
@@ -314,9 +317,10 @@ impl Control {
             let now = monotonic_ns();
             // Time in which this thread was stopped too, as after Ctrl-Z, is not the recorder's fault.
             let slept = Duration::from_nanos(now - last_look).min(PATIENCE / 5);
+            waited = if last_beat == Some(heartbeat) { waited + slept } else { Duration::ZERO };
             // Each look counts by itself, so that one moment asleep does not end a long wait for a core.
-            patience_used = match last_beat == Some(heartbeat) {
-                true => patience_used + slept.div_duration_f64(self.patience()),
+            patience_used = match waited > LOOK_AFTER {
+                true => patience_used + slept.div_duration_f64(self.patience() - LOOK_AFTER),
                 false => 0.0,
             };
             (last_beat, last_look) = (Some(heartbeat), now);

@@ -26,8 +26,11 @@ pub static ROUTES: [Route; 2] = [const { Route { next: Addresses::new() } }; _];
 /// Whether a shared runtime's calls come in through the wrappers.
 pub static RUNTIME_WRAPPED: AtomicBool = AtomicBool::new(false);
 
-/// For each library, by its bias, the routes and functions that lead into it.
-static TAKEN: Mutex<BTreeMap<u64, Vec<(usize, usize)>>> = Mutex::new(BTreeMap::new());
+/// A library's bias and its file's name.
+type Identity = (u64, Vec<u8>);
+
+/// For each library, the routes and functions that lead into it.
+static TAKEN: Mutex<BTreeMap<Identity, Vec<(usize, usize)>>> = Mutex::new(BTreeMap::new());
 
 /// In CUDA 12's runtime these have other parameters. The driver's calls show them there.
 const CHANGED_IN_13: [&str; 15] = [
@@ -69,12 +72,11 @@ fn exported_as(name: &[u8]) -> Option<(usize, usize)> {
 
 /// A program may open the driver to probe for a GPU, close it, and later get it at another place.
 pub fn forget_unloaded() {
-    let biases = lock(&TAKEN).map(|taken| Vec::from_iter(taken.keys().copied()));
-    let is_gone = |&bias: &u64| {
-        !loaded::any(|it| it.bias() == bias && it.file_name().starts_with(b"libcuda"))
-    };
-    for bias in biases.into_iter().flatten().filter(is_gone) {
-        let places = lock(&TAKEN).and_then(|mut taken| taken.remove(&bias));
+    let known = lock(&TAKEN).map(|taken| Vec::from_iter(taken.keys().cloned()));
+    let is_gone =
+        |(bias, name): &Identity| !loaded::any(|it| it.bias() == *bias && it.file_name() == name);
+    for library in known.into_iter().flatten().filter(is_gone) {
+        let places = lock(&TAKEN).and_then(|mut taken| taken.remove(&library));
         places.into_iter().flatten().for_each(|(route, it)| ROUTES[route].next.set(it, 0));
     }
 }
@@ -105,7 +107,7 @@ pub fn take_over(library: &Library) {
         hooks::needs_wrapper(function, all_calls).then(|| wrapper(route, function))
     });
     if let Some(mut taken) = lock(&TAKEN) {
-        taken.entry(library.bias()).or_default().append(&mut fresh);
+        taken.entry((library.bias(), file.into())).or_default().append(&mut fresh);
     }
     RUNTIME_WRAPPED.fetch_or(is_runtime && any && redirected, Relaxed);
     if !redirected {

@@ -7,7 +7,6 @@ use super::work::Work;
 use super::{kernels, loader};
 use crate::call::Call;
 use crate::plan::Param;
-use crate::process::Process;
 use crate::runtimes::common::around::{Around, Runtime};
 pub use crate::runtimes::with_state::level_zero as with_state;
 
@@ -40,10 +39,8 @@ impl Around for Hook {
 
     #[inline(always)]
     fn can_be_bypassed(&self) -> bool {
-        match self {
-            Self::Wait(_) => Process::paused().is_some_and(|process| !timing::is_busy(process)),
-            _ => matches!(self, Self::None),
-        }
+        // Not a wait, since the pause may end during it.
+        matches!(self, Self::None)
     }
 
     #[inline(always)]

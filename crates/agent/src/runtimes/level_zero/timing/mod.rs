@@ -103,7 +103,7 @@ pub enum Waited {
 
 /// Whether a wait may find something to collect.
 #[inline(always)]
-pub fn is_busy(process: &Process) -> bool {
+fn is_busy(process: &Process) -> bool {
     process.runtimes.level_zero.timing.is_busy.load(Relaxed)
 }
 
