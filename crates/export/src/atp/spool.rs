@@ -6,7 +6,7 @@ use std::io::{self, BufWriter, Write};
 use std::os::unix::fs::FileExt;
 
 /// Of all blocks together.
-const HELD_BYTES: usize = 8 << 20;
+const HELD_BYTES: usize = 4 << 20;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Section {
@@ -55,7 +55,7 @@ impl Spool {
         let mut file = BufWriter::new(self.file.insert(file));
         for block in self.blocks.values_mut() {
             // Only a block that is in use keeps its memory.
-            block.latest.shrink_to_fit();
+            block.latest.shrink_to(4 * block.latest.len());
             if !block.latest.is_empty() {
                 file.write_all(block.latest.as_bytes())?;
                 block.pieces.push((self.length, block.latest.len()));
