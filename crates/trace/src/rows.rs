@@ -108,6 +108,7 @@ pub fn decode<const N: usize>(
         for (column, coded) in columns.iter_mut().zip(block.iter_mut()) {
             column.take_many(&mut coded[..count])?;
         }
+        #[allow(clippy::needless_range_loop)] // It indexes every column, which the lint misreads.
         for index in 0..count {
             let mut row = [0; N];
             // The fields that `visit` does not use cost nothing here.
