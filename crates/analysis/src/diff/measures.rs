@@ -58,8 +58,9 @@ pub struct Tally {
 enum Parts {
     #[default]
     Unknown,
-    One(Part),
-    Several(FxHashMap<Part, Durations>),
+    /// Spelt out, so that the variant's tag fits beside it.
+    One(u64, u32),
+    Several(Box<FxHashMap<Part, Durations>>),
 }
 
 /// A name's hash, and the number of bits in a size.
@@ -73,9 +74,10 @@ impl Tally {
 
     fn add_part(&mut self, part: Part, other: &Self) {
         match self.parts {
-            Parts::Unknown => self.parts = Parts::One(part),
-            Parts::One(first) if first != part => {
-                self.parts = Parts::Several([(first, self.durations.clone())].into_iter().collect())
+            Parts::Unknown => self.parts = Parts::One(part.0, part.1),
+            Parts::One(name, size) if (name, size) != part => {
+                let first = [((name, size), self.durations.clone())];
+                self.parts = Parts::Several(Box::new(first.into_iter().collect()))
             }
             _ => {}
         }
@@ -88,7 +90,7 @@ impl Tally {
     pub fn parts(&self) -> BTreeMap<Part, &Durations> {
         match &self.parts {
             Parts::Unknown => BTreeMap::new(),
-            Parts::One(part) => [(*part, &self.durations)].into(),
+            Parts::One(name, size) => [((*name, *size), &self.durations)].into(),
             Parts::Several(parts) => parts.iter().map(|(part, it)| (*part, it)).collect(),
         }
     }
@@ -109,12 +111,19 @@ pub struct Measures {
 type OpKey = (OpKind, NameId, FunctionId, Option<Direction>, StackId, RangeId, u32);
 
 impl Measures {
+    /// Only [`Group::Range`]. With many names it is half of all, so it is compared and let go first.
+    pub fn of_ranges(run: &[Selection]) -> Self {
+        let mut measures = Self::default();
+        run.iter().for_each(|selection| measures.add_ranges(selection));
+        measures
+    }
+
+    /// Every other group.
     pub fn of(run: &[Selection]) -> Self {
         let mut measures = Self::default();
         for selection in run {
             measures.wall_ns = measures.wall_ns.max(wall_ns(selection));
             measures.add_calls(selection);
-            measures.add_ranges(selection);
         }
         measures.add_operations(run);
         measures.pace.scale = Scale::mean_of(run);

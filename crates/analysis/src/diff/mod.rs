@@ -89,6 +89,13 @@ impl<Run> Runs<Run> {
 }
 
 impl Runs<Measures> {
+    fn add_rows(&self, is_sampled: bool, rows: &mut Vec<Row>) {
+        let keys: FxHashSet<&Key> =
+            self.0.iter().flatten().flat_map(|run| run.tallies.keys()).collect();
+        let row = |key: &Key| self.row(key, is_sampled && key.0.is_on_device());
+        rows.par_extend(Vec::from_iter(keys).into_par_iter().map(row));
+    }
+
     fn row(&self, key: &Key, is_estimate: bool) -> Row {
         let nothing = Tally::default();
         let tallies = self.0.each_ref().map(|runs| {
@@ -147,21 +154,24 @@ impl Diff {
 
     /// Each side's traces are the ranks of one run.
     pub fn of(before: &[Selection], after: &[Selection]) -> Self {
-        Self::between([before, after], |traces| vec![Measures::of(traces)])
+        Self::between([before, after], usize::MAX)
     }
 
     /// Each trace is a run of its own. Each side has at least [`Self::FEWEST_RUNS`].
     pub fn of_runs(before: &[Selection], after: &[Selection]) -> Self {
-        Self::between([before, after], |traces| traces.chunks(1).map(Measures::of).collect())
+        Self::between([before, after], 1)
     }
 
-    fn between(sides: [&[Selection]; 2], measure: fn(&[Selection]) -> Vec<Measures>) -> Self {
-        let runs = Runs(rayon::join(|| measure(sides[0]), || measure(sides[1])).into());
-        let keys: FxHashSet<&Key> =
-            runs.0.iter().flatten().flat_map(|run| run.tallies.keys()).collect();
+    fn between(sides: [&[Selection]; 2], traces_in_run: usize) -> Self {
+        let measured = |measure: fn(&[Selection]) -> Measures| {
+            let side = |side: usize| sides[side].chunks(traces_in_run).map(measure).collect();
+            Runs(rayon::join(|| side(0), || side(1)).into())
+        };
         let is_sampled = sides.iter().any(|side| DeviceSample::of(side).is_some());
-        let row = |key: &Key| runs.row(key, is_sampled && key.0.is_on_device());
-        let mut rows: Vec<Row> = Vec::from_iter(keys).into_par_iter().map(row).collect();
+        let mut rows = Vec::new();
+        measured(Measures::of_ranges).add_rows(is_sampled, &mut rows);
+        let runs = measured(Measures::of);
+        runs.add_rows(is_sampled, &mut rows);
         let order =
             |row: &Row| (row.group, Reverse(row.time.before_ns.abs_diff(row.time.after_ns)));
         rows.par_sort_unstable_by(|one, other| {

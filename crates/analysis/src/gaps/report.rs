@@ -1,15 +1,19 @@
 //! The answer, with names in place of ids.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::hash::Hash;
+use std::sync::Arc;
 
 use acceltrace_schema::Role;
 use acceltrace_trace::{Device, Nanos};
+use rayon::prelude::*;
+use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use super::Split;
 use super::events::{Mark, Reader};
-use super::sweep::DeviceState;
+use super::host::Blame;
+use super::sweep::{DeviceState, Tallies, Tally};
 use crate::hardware::Hardware;
 use crate::{Health, Location};
 
@@ -59,10 +63,10 @@ pub struct Stall {
     pub cause: Cause,
     /// For the host's own work, the call before it.
     #[serde(flatten)]
-    pub location: Option<Location>,
+    pub location: Option<Arc<Location>>,
     /// For the host's own work, the call after it.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub next: Option<Location>,
+    pub next: Option<Arc<Location>>,
     /// Such as "after the blocking read at train.py:212".
     pub description: String,
     /// How many gaps it has a part in.
@@ -71,6 +75,25 @@ pub struct Stall {
     pub longest_ns: u64,
     /// The start of the gap in which it was longest.
     pub at_ns: u64,
+}
+
+impl Stall {
+    /// One line may reach the runtime through several functions, so a site stands for its call.
+    fn line(&self) -> impl Ord {
+        let ends = [&self.location, &self.next]
+            .map(|end| end.as_deref().map(|end| end.site.as_ref().ok_or(end)));
+        (self.cause, &self.description, ends)
+    }
+
+    /// The description, and for the host's own work the call that ended it.
+    pub fn in_full(&self) -> String {
+        let Some(next) = &self.next else { return self.description.clone() };
+        format!(
+            "{}, until {}",
+            self.description,
+            next.brief_site().unwrap_or_else(|| next.to_string())
+        )
+    }
 }
 
 impl Cause {
@@ -107,7 +130,7 @@ impl Gaps {
         health: Health,
     ) -> Self {
         let devices = hardware.hosts_and_devices().zip(states).map(|((host, device), state)| {
-            let stalls = stalls_of(&state, readers);
+            let stalls = stalls_of(state.tallies, readers);
             let causes = largest_first(stalls.iter().map(|stall| (stall.cause, stall.total_ns)));
             let total = |(cause, total_ns)| CauseTotal {
                 cause,
@@ -137,46 +160,55 @@ fn advice(cause: Cause, total_ns: u64, stalls: &[Stall]) -> &'static str {
     }
 }
 
-fn largest_first<Key: Ord>(parts: impl Iterator<Item = (Key, u64)>) -> Vec<(Key, u64)> {
-    let mut sums = BTreeMap::<Key, u64>::new();
+fn largest_first<Key: Ord + Hash>(parts: impl Iterator<Item = (Key, u64)>) -> Vec<(Key, u64)> {
+    let mut sums = FxHashMap::<Key, u64>::default();
     for (key, part) in parts {
         let sum = sums.entry(key).or_default();
         *sum = sum.saturating_add(part);
     }
     let mut sums = Vec::from_iter(sums);
-    sums.sort_by_key(|(_, sum)| Reverse(*sum));
+    sums.sort_unstable_by(|one, other| (other.1, &one.0).cmp(&(one.1, &other.0)));
     sums
 }
 
-fn stalls_of(state: &DeviceState, readers: &[Reader]) -> Vec<Stall> {
-    let mut by_line = BTreeMap::<_, Stall>::new();
-    for (&(trace, blame), tally) in &state.tallies {
+fn stalls_of(tallies: Tallies, readers: &[Reader]) -> Vec<Stall> {
+    let mut locations = FxHashMap::<_, Arc<Location>>::default();
+    let stall_of = |((trace, blame), tally): ((u32, Blame), Tally)| {
         let reader = &readers[trace as usize];
-        let locate = |mark: Mark| mark.place.locate(&reader.selection.trace.catalog.tables);
-        let (location, next) = (blame.mark.map(locate), blame.next.map(locate));
+        let tables = &reader.selection.trace.catalog.tables;
+        let [location, next] = [blame.mark, blame.next].map(|mark| {
+            let place = mark?.place;
+            Some(
+                locations
+                    .entry((trace, place))
+                    .or_insert_with(|| place.locate(tables).into())
+                    .clone(),
+            )
+        });
         let subject =
             blame.mark.zip(location.as_ref()).map(|(mark, location)| match location.brief_site() {
                 Some(site) => format!("the {} at {site}", noun(mark, reader)),
                 None => location.to_string(),
             });
         let description = describe(blame.cause, subject);
-        // One line may reach the runtime through several functions.
-        let lines = [&location, &next].map(|it| {
-            it.as_ref().map(|it| (it.site.clone(), it.site.is_none().then(|| it.clone())))
-        });
         let (longest_ns, Nanos(at_ns)) = tally.longest;
         let (cause, count, total_ns) = (blame.cause, tally.gaps, tally.total_ns);
-        let key = (cause, description.clone(), lines);
-        let mut stall =
-            Stall { cause, location, next, description, count, total_ns, longest_ns, at_ns };
-        if let Some(other) = by_line.remove(&key) {
-            let (count, total_ns) = (count + other.count, total_ns + other.total_ns);
-            let longer = std::cmp::max_by_key(stall, other, |it| (it.longest_ns, it.at_ns));
-            stall = Stall { count, total_ns, ..longer };
+        Stall { cause, location, next, description, count, total_ns, longest_ns, at_ns }
+    };
+    let mut stalls: Vec<_> = tallies.into_iter().map(stall_of).collect();
+    // Of those on one line, the longest comes first and takes in the others.
+    stalls.par_sort_unstable_by(|one, other| {
+        let longest = |stall: &Stall| Reverse((stall.longest_ns, stall.at_ns));
+        one.line().cmp(&other.line()).then(longest(one).cmp(&longest(other)))
+    });
+    stalls.dedup_by(|shorter, longest| {
+        let is_alike = shorter.line() == longest.line();
+        if is_alike {
+            longest.count += shorter.count;
+            longest.total_ns += shorter.total_ns;
         }
-        by_line.insert(key, stall);
-    }
-    let mut stalls: Vec<_> = by_line.into_values().collect();
+        is_alike
+    });
     stalls.sort_by_key(|stall| Reverse(stall.total_ns));
     stalls
 }

@@ -11,6 +11,7 @@ use super::split::Splitter;
 
 /// A trace, by its place among those that are read.
 type TraceIndex = u32;
+pub(super) type Tallies = FxHashMap<(TraceIndex, Blame), Tally>;
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct Tally {
@@ -24,7 +25,7 @@ pub(super) struct Tally {
 #[derive(Clone, Default)]
 pub(super) struct DeviceState {
     pub splitter: Splitter,
-    pub tallies: FxHashMap<(TraceIndex, Blame), Tally>,
+    pub tallies: Tallies,
     busy_until: Option<Nanos>,
     /// Of the operation that ends then.
     last_launch: Option<(TraceIndex, Launch)>,
@@ -98,7 +99,7 @@ struct Gap<'a> {
     end: Nanos,
     explained: Nanos,
     trace: TraceIndex,
-    tallies: &'a mut FxHashMap<(TraceIndex, Blame), Tally>,
+    tallies: &'a mut Tallies,
 }
 
 impl Gap<'_> {

@@ -72,12 +72,8 @@ fn write_device(
 
     let mut stalls = Table::new(&["Idle", "time", "of idle", "gaps", "longest"]);
     for stall in gaps.stalls.iter().take(top) {
-        let until = stall.next.as_ref().map(|next| match next.brief_site() {
-            Some(site) => format!(", until {site}"),
-            None => format!(", until {next}"),
-        });
         stalls.row(&[
-            &format_args!("{}{}", stall.description, until.unwrap_or_default()),
+            &stall.in_full(),
             &Time(stall.total_ns),
             &Share(stall.total_ns, split.idle_ns),
             &Count(stall.count),

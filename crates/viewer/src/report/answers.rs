@@ -31,11 +31,8 @@ fn device(viewer: &Viewer, gaps: &DeviceGaps, is_one_of_many: bool) -> Value {
     let idle =
         gaps.causes.iter().map(|total| part(total.cause.label(), total.total_ns, total.advice));
     let stalls = gaps.stalls.iter().map(|stall| {
-        let until = stall.next.as_ref().map(|next| {
-            format!(", until {}", next.brief_site().unwrap_or_else(|| next.to_string()))
-        });
         let cells = [
-            Cell::Text(stall.description.clone() + &until.unwrap_or_default()),
+            Cell::Text(stall.in_full()),
             Cell::Time(stall.total_ns),
             Cell::share(stall.total_ns, split.idle_ns),
             Cell::Count(stall.count),
