@@ -130,6 +130,12 @@ static void launches(void) {
     figure("wall_ns", (double)wall / timed);
 }
 
+static void timed_launches(void) {
+    _Static_assert((int)BATCH <= MOST_TIMED_IN_FLIGHT, "each launch of a batch holds an event");
+    workload_take_times();
+    launches();
+}
+
 // xorshift64*, with a fixed seed so that every tracer sees the same calls.
 static uint64_t next_random(void) {
     static uint64_t state = 1;
@@ -207,6 +213,7 @@ static const struct {
 } SCENARIOS[] = {
     {"calls", calls}, {"latency", latency},         {"launches", launches},
     {"mixed", mixed}, {"new-threads", new_threads}, {"idle", idle},
+    {"timed-launches", timed_launches},
 };
 
 int main(int argc, char **argv) {

@@ -24,17 +24,20 @@
 enum { KERNELS = 32, BUFFERS = 16, GROUP = 8, MOST_GROUPS = 4 };
 
 static cl_device_id device;
+static cl_context context;
 static cl_command_queue queue;
 static cl_program program;
 static cl_kernel empty, kernels[KERNELS];
 static cl_mem buffers[BUFFERS];
+// Null unless the program takes its own times.
+static cl_event events[MOST_TIMED_IN_FLIGHT], *next_event;
 
 // clSetKernelArg is not thread-safe on a shared kernel.
 struct caller {
     cl_kernel kernel;
 };
 
-static void build_program(cl_context context) {
+static void build_program(void) {
     char source[8192] = "kernel void empty(void) {}\n", *end = source;
     for (int k = 0; k < KERNELS; k++) {
         while (*end) end++;
@@ -52,12 +55,11 @@ static void build_program(cl_context context) {
 
 void workload_open(void) {
     cl_platform_id platform;
-    cl_context context;
     CHECK(clGetPlatformIDs(1, &platform, NULL));
     CHECK(clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, 1, &device, NULL));
     CREATE(context, clCreateContext(NULL, 1, &device, NULL, NULL, &status));
     CREATE(queue, clCreateCommandQueueWithProperties(context, device, NULL, &status));
-    build_program(context);
+    build_program();
 
     CREATE(empty, clCreateKernel(program, "empty", &status));
     for (int k = 0; k < KERNELS; k++) {
@@ -88,7 +90,15 @@ void workload_cheap_call(struct caller *caller, uint64_t index) {
 
 void workload_launch(void) {
     size_t one = 1;
-    CHECK(clEnqueueNDRangeKernel(queue, empty, 1, NULL, &one, &one, 0, NULL, NULL));
+    cl_event *event = next_event ? next_event++ : NULL;
+    CHECK(clEnqueueNDRangeKernel(queue, empty, 1, NULL, &one, &one, 0, NULL, event));
+}
+
+void workload_take_times(void) {
+    cl_queue_properties profiling[] = {CL_QUEUE_PROPERTIES, CL_QUEUE_PROFILING_ENABLE, 0};
+    CHECK(clReleaseCommandQueue(queue));
+    CREATE(queue, clCreateCommandQueueWithProperties(context, device, profiling, &status));
+    next_event = events;
 }
 
 unsigned workload_mixed_launch(uint64_t (*next_random)(void)) {
@@ -106,4 +116,14 @@ unsigned workload_mixed_launch(uint64_t (*next_random)(void)) {
     return 5;
 }
 
-void workload_wait(void) { CHECK(clFinish(queue)); }
+void workload_wait(void) {
+    CHECK(clFinish(queue));
+    if (!next_event) return;
+    for (cl_event *event = events; event < next_event; event++) {
+        cl_ulong time;
+        for (cl_uint name = CL_PROFILING_COMMAND_QUEUED; name <= CL_PROFILING_COMMAND_END; name++)
+            CHECK(clGetEventProfilingInfo(*event, name, sizeof time, &time, NULL));
+        CHECK(clReleaseEvent(*event));
+    }
+    next_event = events;
+}

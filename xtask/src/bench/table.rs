@@ -14,7 +14,7 @@ pub enum Target {
 pub struct Table {
     title: String,
     rows: Vec<Vec<String>>,
-    notes: Vec<&'static str>,
+    notes: Vec<String>,
 }
 
 impl Table {
@@ -33,8 +33,8 @@ impl Table {
         self.rows.push(row);
     }
 
-    pub fn note(&mut self, note: &'static str) {
-        self.notes.push(note);
+    pub fn note(&mut self, note: &str) {
+        self.notes.push(note.into());
     }
 
     pub fn markdown(&self, tracers: &[Tracer]) -> String {

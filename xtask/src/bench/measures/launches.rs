@@ -6,13 +6,15 @@ use anyhow::Result;
 use serde::Deserialize;
 
 use crate::bench::harness::{Harness, Scenario};
+use crate::bench::samples::median;
 use crate::bench::table::{Table, Target};
+use crate::bench::tracer::Kind;
 
 const KERNELS: u64 = 500_000;
 const TARGET: Target = Target::AtMost(350.0);
 
 /// Each for one kernel.
-#[derive(Deserialize)]
+#[derive(Clone, Copy, Deserialize)]
 struct Figures {
     launch_ns: f64,
     thread_cpu_ns: f64,
@@ -22,8 +24,21 @@ struct Figures {
 pub fn measure(harness: &Harness) -> Result<Table> {
     // All get the same count: the runtime's own cost varies with the length of the run.
     let scenario = Scenario { name: "launches", count: KERNELS, threads: 1 };
-    let runs =
-        harness.repeat(harness.rounds, |tracer| harness.run_net::<Figures>(tracer, scenario))?;
+    let mut floors = Vec::new();
+    let runs = harness.repeat(harness.rounds, |tracer| {
+        let run = harness.run_net::<Figures>(tracer, scenario)?;
+        if tracer.kind == Kind::Untraced {
+            let timed =
+                harness.run::<Figures>(tracer, Scenario { name: "timed-launches", ..scenario })?;
+            floors.push([run.report.figures, timed.report.figures]);
+        }
+        Ok(run)
+    })?;
+    let floor = |figure: fn(&Figures) -> f64| {
+        let added: Vec<_> =
+            floors.iter().map(|[plain, timed]| figure(timed) - figure(plain)).collect();
+        median(&added).unwrap_or_default()
+    };
 
     let mut table = Table::new(format!(
         "A launch with device times: {KERNELS} empty kernels, with a wait after each 1000"
@@ -48,6 +63,12 @@ pub fn measure(harness: &Harness) -> Result<Table> {
         runs.each(|run| Some((run.output.summary.as_ref()?.kernels() - run.report.kernels).abs()));
     table.row("kernels missing or surplus, all rounds", Target::AtMost(0.0), miscounted.total());
 
-    table.note("The LTTng baseline records the calls only, and no device times.");
+    table.note(&format!(
+        "The LTTng baseline records the calls only, and no device times. With no tracer, a program \
+         that takes its own device times adds {:+.0}, {:+.0} and {:+.0} ns to the first three rows.",
+        floor(|it| it.launch_ns),
+        floor(|it| it.thread_cpu_ns),
+        floor(|it| it.wall_ns),
+    ));
     Ok(table)
 }
