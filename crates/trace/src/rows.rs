@@ -96,17 +96,24 @@ pub fn decode<const N: usize>(
         (0..stored).map(|_| from.take_numbers(rows as usize)).collect::<Result<Vec<_>, _>>()?;
     let unpacked =
         packed.iter().take(N).map(|column| column.unpack()).collect::<Result<Vec<_>, _>>()?;
-    let mut columns: Vec<Cursor> = unpacked.iter().map(|column| Cursor(column)).collect();
-    if columns.is_empty() {
+    if unpacked.is_empty() {
         return Err(Damaged);
     }
+    // Most fields are always as predicted, and their part of the block can stay zero.
+    let varies = |column: &[u8]| {
+        column.len() != rows as usize || column.iter().fold(0, |all, byte| all | byte) != 0
+    };
+    let mut columns: Vec<_> =
+        unpacked.iter().map(|column| varies(column).then_some(Cursor(column))).collect();
     // The padding keeps the columns from sharing one set of the cache.
     let (mut before, mut block) = ([0; N], vec![[0; BLOCK + 8]; N]);
     let block: &mut [_; N] = block.first_chunk_mut().ok_or(Damaged)?;
     for first in (0..rows).step_by(BLOCK) {
         let count = (rows - first).min(BLOCK as u64) as usize;
         for (column, coded) in columns.iter_mut().zip(block.iter_mut()) {
-            column.take_many(&mut coded[..count])?;
+            if let Some(column) = column {
+                column.take_many(&mut coded[..count])?;
+            }
         }
         #[allow(clippy::needless_range_loop)] // It indexes every column, which the lint misreads.
         for index in 0..count {
