@@ -6,7 +6,8 @@ use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use acceltrace_ring::record::Executed;
 use acceltrace_ring::{Clock, Tally, monotonic_ns};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
+use rustix::mm::{MapFlags, ProtFlags, mmap_anonymous, munmap};
 
 use super::cupti::{self, Cupti};
 use super::{clock, commands, cu, guests, queues, records};
@@ -24,15 +25,40 @@ const MOST_SPARE: usize = 16;
 /// `CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER`
 const ZEROED_BUFFERS: u64 = 5;
 
+/// Zeroed pages of its own, which take no memory until they are written. CUPTI has a few buffers for
+/// each thread, mostly empty, and the C library would clear all of them and keep them in its arenas.
+struct Buffer(u64);
+
+impl Buffer {
+    fn new() -> Option<Self> {
+        let (anywhere, access) = (std::ptr::null_mut(), ProtFlags::READ | ProtFlags::WRITE);
+        // SAFETY: a new mapping overlaps nothing.
+        let start = unsafe { mmap_anonymous(anywhere, LARGEST, access, MapFlags::PRIVATE) };
+        start.ok().map(|start| Self(start as u64))
+    }
+
+    fn clear(&mut self, size: usize) {
+        // SAFETY: the bytes are in the mapping.
+        unsafe { (self.0 as *mut u8).write_bytes(0, size.min(LARGEST)) };
+    }
+}
+
+impl Drop for Buffer {
+    fn drop(&mut self) {
+        // SAFETY: it is the mapping that `new` made, and CUPTI is done with it.
+        let _ = unsafe { munmap(self.0 as _, LARGEST) };
+    }
+}
+
 struct Buffers {
-    spare: Vec<u64>,
-    /// Any other that CUPTI hands back belongs to a profiler in the program.
-    lent: FxHashSet<u64>,
+    spare: Vec<Buffer>,
+    /// By address. Any other that CUPTI hands back belongs to a profiler in the program.
+    lent: FxHashMap<u64, Buffer>,
 }
 
 static BUFFERS: Mutex<Buffers> = Mutex::new(Buffers {
     spare: Vec::new(),
-    lent: FxHashSet::with_hasher(rustc_hash::FxBuildHasher),
+    lent: FxHashMap::with_hasher(rustc_hash::FxBuildHasher),
 });
 
 pub fn register(cupti: &Cupti, own: Clock) {
@@ -71,11 +97,10 @@ unsafe extern "C" fn requested(buffer: *mut u64, size: *mut usize, most_records:
         return unsafe { theirs(buffer, size, most_records) };
     }
     let lent = guarded(|| {
-        let mut buffers = lock(&BUFFERS)?;
-        let fresh =
-            || Box::into_raw(vec![0u64; LARGEST / 8].into_boxed_slice()).cast::<u64>() as u64;
-        let address = buffers.spare.pop().unwrap_or_else(fresh);
-        buffers.lent.insert(address);
+        let spare = lock(&BUFFERS)?.spare.pop();
+        let buffer = spare.or_else(Buffer::new)?;
+        let address = buffer.0;
+        lock(&BUFFERS)?.lent.insert(address, buffer);
         Some((address, next_size()))
     });
     // SAFETY: CUPTI passes three places. Without a buffer it drops records, and counts them.
@@ -86,16 +111,14 @@ unsafe extern "C" fn completed(context: u64, stream: u32, buffer: u64, size: usi
     // SAFETY: CUPTI hands back a buffer, with `used` bytes of records in it.
     guarded(|| unsafe { take_records(buffer, used) });
     let is_own = guarded(|| {
-        let is_own = lock(&BUFFERS)?.lent.remove(&buffer);
-        if is_own {
-            // SAFETY: `requested` made it, and CUPTI is done with it.
-            let mut words = unsafe { Box::from_raw(buffer as *mut [u64; LARGEST / 8]) };
-            words[..size.min(LARGEST) / 8].fill(0);
-            if let Some(mut buffers) = lock(&BUFFERS).filter(|it| it.spare.len() < MOST_SPARE) {
-                buffers.spare.push(Box::into_raw(words) as u64);
-            }
+        let (own, spares) =
+            lock(&BUFFERS).map(|mut it| (it.lent.remove(&buffer), it.spare.len()))?;
+        let Some(mut own) = own else { return Some(false) };
+        if spares < MOST_SPARE {
+            own.clear(size);
+            lock(&BUFFERS)?.spare.push(own);
         }
-        Some(is_own)
+        Some(true)
     });
     if let Some(theirs) = guests::buffer_sink().filter(|_| is_own == Some(Some(false))) {
         // SAFETY: the call is passed on as it came.
