@@ -42,7 +42,8 @@ pub fn is_own(frame: &Frame) -> bool {
 ///
 /// That is the first own frame with a line, or else the first own frame. A program that is itself
 /// an installed Python package has none, so that package stands in. Failing that, it is the
-/// innermost frame that is Python's, in the user's binary, or anywhere. `None` only without frames.
+/// innermost frame that is Python's, in the user's binary, or in a library. SYCL's own threads, and
+/// what the libraries do as the process exits, have none.
 pub fn call_site<'a>(frames: impl IntoIterator<Item = &'a Frame>) -> Option<usize> {
     let frames = Vec::from_iter(frames);
     let first = |wanted: &dyn Fn(&Frame) -> bool| frames.iter().position(|it| wanted(it));
@@ -56,8 +57,16 @@ pub fn call_site<'a>(frames: impl IntoIterator<Item = &'a Frame>) -> Option<usiz
             first(&|frame| package(frame) == Some(program))
         })
         .or_else(|| first(&|frame| frame.origin == Origin::Python))
-        .or_else(|| first(&in_users_module))
-        .or_else(|| first(&|_| true))
+        .or_else(|| first(&|frame| in_users_module(frame) && !is_plumbing(frame)))
+        .or_else(|| first(&|_| true).filter(|&innermost| !is_plumbing(frames[innermost])))
+}
+
+/// It says nothing of why a call was made.
+fn is_plumbing(frame: &Frame) -> bool {
+    let Origin::Native { module, .. } = &frame.origin else { return false };
+    let name = module.path.file_name().unwrap_or_default().as_bytes();
+    frame.function.as_deref() == Some("_start")
+        || ["libsycl.", "libur_", "libxpti"].iter().any(|it| name.starts_with(it.as_bytes()))
 }
 
 /// nvcc makes a host function with each kernel's name and line, which calls a stub that launches it.

@@ -65,6 +65,15 @@ fn a_stripped_system_program_is_still_the_users() {
 }
 
 #[test]
+fn a_librarys_thread_has_a_site_and_sycls_own_has_none() {
+    let alone = |path, function| call_site(&[native(path, Some(function), None)]);
+    assert_eq!(alone("/usr/lib/libavfilter.so.8", "filter_frame"), Some(0));
+    assert_eq!(alone("/home/u/lib/libxptifw.so", "xpti::Notifications::notifySubscribers"), None);
+    assert_eq!(alone("/home/u/lib/libsycl.so.9", "ur::opencl::urEventWait"), None);
+    assert_eq!(alone("/home/u/bin/app", "_start"), None);
+}
+
+#[test]
 fn a_frame_with_a_line_is_preferred() {
     let frames = [
         native("/home/u/bin/app", Some("cudaLaunchKernel"), None),

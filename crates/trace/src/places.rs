@@ -57,7 +57,7 @@ impl fmt::Display for StackFrame {
 pub struct Stack {
     /// Innermost first.
     pub frames: Vec<FrameId>,
-    /// Which of them is the call site: the first that is the user's own.
+    /// Which of them is the call site: the first that is the user's own. With none, it is past the end.
     pub site: u32,
     /// Outer frames are missing.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
@@ -77,6 +77,11 @@ impl Tables {
     pub fn site(&self, stack: StackId) -> Option<&StackFrame> {
         let stack = self.stacks.get(&stack)?;
         self.frames.get(stack.frames.get(stack.site as usize)?)
+    }
+
+    /// Whether the stack was taken, and has only a runtime's own doing in it.
+    pub fn is_runtimes_own(&self, stack: StackId) -> bool {
+        self.stacks.get(&stack).is_some_and(|it| (1..=it.site as usize).contains(&it.frames.len()))
     }
 
     /// Makes each stack's site its innermost frame in a package or library, if it has one there.

@@ -141,7 +141,10 @@ impl Merged {
         let shapes = shapes_of(tables);
         for (Case { problem, place, origin, ended }, stake) in log.cases.0 {
             let (rule, least) = problem.rule();
+            let is_wait =
+                matches!(rule, Rule::NeedlessWait | Rule::FrequentWait | Rule::BusyPolling);
             if !applies(rule)
+                || is_wait && tables.is_runtimes_own(place.stack)
                 || problem == Problem::BlockingRead && !log.reads_before_launches.contains(&place)
             {
                 continue;

@@ -150,7 +150,7 @@ fn is_allocator(name: &str) -> bool {
 /// Frameworks keep what they make until the process ends, and the user's line cannot release it.
 fn is_by_a_library(tables: &Tables, Place { function, stack, .. }: Place) -> bool {
     let (Some(site), Some(whole)) = (tables.site(stack), tables.stacks.get(&stack)) else {
-        return false;
+        return tables.is_runtimes_own(stack);
     };
     let is_cache = |frame: &StackFrame| {
         let name = frame.function.as_deref().unwrap_or_default().to_lowercase();

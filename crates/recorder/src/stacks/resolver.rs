@@ -53,7 +53,7 @@ impl Resolver {
         Resolved {
             id,
             new_frames: self.frames[known..].iter().cloned().map(stored).collect(),
-            site: call_site(frames.iter().map(|&it| &self.frames[it])).unwrap_or(0),
+            site: call_site(frames.iter().map(|&it| &self.frames[it])).unwrap_or(frames.len()),
             frames,
             truncated,
             notes: self.symbolizer.take_notes(),
