@@ -101,15 +101,11 @@ impl Lifetimes {
             self.count_reference(step, nested, &mut tell);
         }
         if !step.succeeded() {
-            return;
+            // A runtime may give an object along with its error, and then that is no old one.
+            return step.each_product(|handle| self.forget_ended(handle));
         }
         if let Some(product) = shape.product {
-            let mut add = |key| self.add(step, key, product.kind.is_some(), nested, &mut tell);
-            match product.param {
-                Some(param) => step.each_value(param, add),
-                None if step.arguments().returned() != 0 => add(step.arguments().returned()),
-                None => {}
-            }
+            step.each_product(|key| self.add(step, key, product.kind.is_some(), nested, &mut tell));
         }
         // A runtime keeps an object for as long as another needs it, and a query may hand it out again.
         for &output in &shape.answers {

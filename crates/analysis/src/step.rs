@@ -54,6 +54,16 @@ impl<'a, 'trace: 'a> Step<'a, 'trace> {
         }
     }
 
+    /// The handles or addresses that it made.
+    #[inline]
+    pub fn each_product(&self, mut visit: impl FnMut(u64)) {
+        match self.shape.product.map(|product| product.param) {
+            Some(Some(param)) => self.each_value(param, visit),
+            Some(None) if self.arguments().returned() != 0 => visit(self.arguments().returned()),
+            _ => {}
+        }
+    }
+
     /// A kernel's argument, if it has the size of a handle or an address.
     #[inline]
     pub fn kernel_argument(&self) -> Option<u64> {

@@ -233,6 +233,17 @@ static void reuse(void) {
     while (!seen) usleep(1000);
 }
 
+// One line builds each kernel as it is first needed.
+static void different_builds(void) {
+    const char *sources[] = {"kernel void a() {}", "kernel void b() {}", "kernel void c() {}"};
+    for (size_t i = 0; i < LENGTH(sources); i++) {
+        cl_program program = program_from(s.context, sources[i]);
+        MUST(clBuildProgram, program, 0, NULL, "-w", NULL, NULL);
+        MUST(clReleaseProgram, program);
+        run(s.add, ITEMS, 64, NULL);
+    }
+}
+
 static void killed(void) { raise(SIGKILL); }
 
 // A pool that never gives back what it has, named as frameworks name theirs.
@@ -272,7 +283,7 @@ static const struct {
     HABIT(odd_group), HABIT(few_threads), HABIT(kernel_on_host_memory),
     HABIT(tiny_kernels), HABIT(tiny_copies),
     HABIT(allocation_in_loop), HABIT(build_in_loop), HABIT(idle), HABIT(reuse), HABIT(killed),
-    HABIT(cached), HABIT(peak),
+    HABIT(cached), HABIT(peak), HABIT(different_builds),
 };
 
 int main(int argc, char **argv) {

@@ -1,6 +1,6 @@
 //! Each way to break a rule: how often it has to happen, and how it is put in words.
 
-use acceltrace_schema::FunctionId;
+use acceltrace_schema::{FunctionId, Trait};
 use acceltrace_trace::{NameId, Tables, short_kernel_name};
 
 use super::{Rule, Severity};
@@ -91,6 +91,7 @@ impl Problem {
         let kind = |maker| {
             shapes.get(&maker).and_then(|shape| shape.product?.kind).unwrap_or("block of memory")
         };
+        let is_on_device = matches!(self, Self::FailedOnDevice(..));
         let status = |code: i32| {
             let set = tables
                 .functions
@@ -98,8 +99,11 @@ impl Problem {
                 .and_then(|function| tables.sets.get(&function.status?));
             match set.and_then(|set| set.find(code.into())) {
                 _ if code == 0 => String::new(),
-                Some(constant) => format!(" with {}", constant.name),
-                None => format!(" with status {code}"),
+                // A command's -1, for "failed", is also the number of "no such device".
+                Some(constant) if !(is_on_device && constant.traits.contains(&Trait::Probes)) => {
+                    format!(" with {}", constant.name)
+                }
+                _ => format!(" with status {code}"),
             }
         };
         match self {

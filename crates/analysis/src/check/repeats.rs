@@ -1,9 +1,9 @@
 //! Allocating and building over and over at one line.
 
-use std::hash::BuildHasher;
+use std::hash::{BuildHasher, Hash, Hasher};
 
 use acceltrace_schema::{Role, Trait, Type};
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHasher};
 
 use super::findings::{Log, Stake};
 use super::problem::Problem;
@@ -16,8 +16,10 @@ pub(super) struct Repeats {
     /// How many of each line's allocations have been freed and not made again.
     freed: FxHashMap<Place, u64>,
     last_allocation: Option<Place>,
-    /// By line and options: how many launches came before the last build.
-    builds: FxHashMap<(Place, u64), u64>,
+    /// By handle: a hash of what is known of each program's source.
+    sources: FxHashMap<u64, u64>,
+    /// By line, options and sources: how many launches came before the last build.
+    builds: FxHashMap<(Place, u64, u64), u64>,
     launches: u64,
 }
 
@@ -39,6 +41,9 @@ impl Repeats {
                     .take()
                     .inspect(|&place| *self.freed.entry(place).or_default() += 1);
             }
+            Role::Create if makes_program(step) => {
+                step.each_product(|program| _ = self.sources.insert(program, source_of(step)))
+            }
             Role::Build => self.build(step, log),
             _ => {}
         }
@@ -59,12 +64,36 @@ impl Repeats {
         };
         let options =
             FxBuildHasher.hash_one(step.arguments().pointee(options).map(|text| text.bytes));
+        let mut sources = FxHasher::default();
+        for &param in &step.shape.handles {
+            step.each_value(param, |it| self.sources.get(&it).hash(&mut sources));
+        }
         if self
             .builds
-            .insert((step.place(), options), self.launches)
+            .insert((step.place(), options, sources.finish()), self.launches)
             .is_some_and(|then| then != self.launches)
         {
             log.add(Problem::BuildInLoop, step, Stake::of(step));
         }
     }
+}
+
+fn makes_program(step: &Step) -> bool {
+    step.shape.product.and_then(|product| product.kind).is_some_and(|kind| kind.contains("program"))
+}
+
+/// A trace does not have the text, so it goes by the lengths, or if none are given by the addresses.
+fn source_of(step: &Step) -> u64 {
+    let values_of = |wanted: Type| {
+        let list = Type::Pointer(Type::Array(wanted.clone().into()).into());
+        let mut values = Vec::new();
+        for (index, param) in step.shape.function.params.iter().enumerate() {
+            if param.role.is_none() && (param.ty == wanted || param.ty == list) {
+                step.each_value(index, |value| values.push(value));
+            }
+        }
+        values
+    };
+    let lengths = values_of(Type::Unsigned(8));
+    FxBuildHasher.hash_one(if lengths.is_empty() { values_of(Type::Address) } else { lengths })
 }

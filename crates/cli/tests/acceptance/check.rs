@@ -95,6 +95,11 @@ fn a_long_gap_is_reported_and_a_late_start_is_not() {
 }
 
 #[test]
+fn building_different_sources_at_one_line_is_no_loop() {
+    assert!(of_rule(&Recording::of(&habit("different_builds")).trace, "build-in-loop").is_empty());
+}
+
+#[test]
 fn rules_for_graphics_cards_leave_a_cpu_alone() {
     for (name, rule) in
         [("odd_group", "work-group-size"), ("kernel_on_host_memory", "memory-placement")]

@@ -115,6 +115,9 @@ fn a_command_that_was_cancelled_is_marked_as_failed() {
         &recording.trace.device_ops().into(),
         json!([{"name": "add", "state": "failed", "end_ns": null}]),
     );
+    // PoCL's status for it has the number of CL_DEVICE_NOT_FOUND.
+    let found = recording.trace.command(&["check"]).run().stdout;
+    assert_mentions(&found, &["add failed on the device with status -1"]);
 }
 
 #[test]

@@ -42,7 +42,9 @@ fn without_numbers(text: &str) -> String {
 #[test]
 fn clinfo_is_traced_exactly() {
     // PoCL otherwise reports a share of the machine's memory, which can change between runs.
-    check(Program::new("clinfo").env("POCL_MEMORY_LIMIT", "1"), str::to_owned);
+    let recording = check(Program::new("clinfo").env("POCL_MEMORY_LIMIT", "1"), str::to_owned);
+    // PoCL gives a context along with "no such device", and clinfo releases it.
+    assert!(!habits(&recording).contains_key("double-release"));
 }
 
 #[test]
