@@ -11,6 +11,8 @@ use crate::terminal;
 
 /// Names are cut no shorter than this; columns go first.
 const NARROWEST_NAME: usize = 28;
+/// Off a terminal no name is cut, and one that is longer than this pushes its own figures aside.
+const WIDEST_PADDING: usize = 120;
 const GAP: usize = 2;
 
 /// The first column is a name, and the rest are figures, the least needed last.
@@ -77,8 +79,8 @@ impl Table {
         }
         let filled = self.columns.iter().enumerate().skip(1).filter(|(_, it)| it.is_filled);
         let mut figures: Vec<_> = filled.map(|(place, column)| (place, column.width)).collect();
-        let mut name_width = self.columns[0].width;
-        if let Some(room) = terminal::width(io::stdout()) {
+        let (mut name_width, room) = (self.columns[0].width, terminal::width(io::stdout()));
+        if let Some(room) = room {
             let taken = |figures: &[(usize, usize)]| {
                 figures.iter().map(|(_, width)| GAP + width).sum::<usize>()
             };
@@ -86,6 +88,8 @@ impl Table {
                 figures.pop();
             }
             name_width = name_width.min(room.saturating_sub(taken(&figures)).max(4));
+        } else {
+            name_width = name_width.min(WIDEST_PADDING);
         }
         let (mut out, mut line) = (BufWriter::new(out), String::new());
         let spaces = " ".repeat(GAP + self.columns.iter().map(|it| it.width).max().unwrap_or(0));
@@ -93,13 +97,13 @@ impl Table {
         for first in (0..self.cells.len()).step_by(self.columns.len()) {
             line.clear();
             let (name, mut width) = self.get(first);
-            if width > name_width {
+            if width > name_width && room.is_some() {
                 line = cut_to(name, name_width);
-                width = line.width().min(name_width);
+                width = line.width();
             } else {
                 line += name;
             }
-            line += &spaces[..name_width - width];
+            line += &spaces[..name_width.saturating_sub(width)];
             for &(column, room) in &figures {
                 let (figure, width) = self.get(first + column);
                 line.extend([&spaces[..GAP + room - width], figure]);

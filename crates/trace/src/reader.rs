@@ -20,7 +20,7 @@ const SEARCH_STEP: usize = 64 << 10;
 
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {
-    #[error("{0}")]
+    #[error(transparent)]
     Io(#[from] io::Error),
     #[error("it is empty. If it was being recorded, the disk may have been full")]
     Empty,

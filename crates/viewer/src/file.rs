@@ -29,7 +29,7 @@ pub struct File {
 
 #[derive(Debug, thiserror::Error)]
 pub enum FileError {
-    #[error("{0}")]
+    #[error(transparent)]
     Io(#[from] io::Error),
     #[error(
         "this report takes {0} MB with the least of timelines. Give a larger --max-mb, or fewer traces"

@@ -104,6 +104,13 @@ fn printing_into_head_ends_quietly() {
 }
 
 #[test]
+fn a_missing_file_is_named_with_its_cause_once() {
+    let said = acceltrace(&["summary", "/nowhere.actrace"]).run().stderr;
+    assert_mentions(&said, &["/nowhere.actrace"]);
+    assert_eq!(said.matches("os error").count(), 1, "{said}");
+}
+
+#[test]
 fn bad_usage_exits_with_2() {
     let recording = Recording::of(&Program::new("true"));
     let (trace, empty) = (recording.trace.path.as_str(), Folder::new());
