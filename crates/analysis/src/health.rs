@@ -138,9 +138,12 @@ impl Health {
     fn add_what_was_not_wanted(&mut self, trace: &Trace) {
         let (tables, clock) = (&trace.catalog.tables, &trace.catalog.host_clock);
         for (&start, end) in &tables.pauses {
-            let end = clock.convert(end.unwrap_or(trace.commit.watermark));
+            let kept = tables.kept_part(start, end.unwrap_or(trace.commit.watermark));
+            let Some([start, end]) = kept.map(|ends| ends.map(|it| clock.convert(it))) else {
+                continue;
+            };
             self.pauses += 1;
-            add(&mut self.paused_ns, end.since(clock.convert(start)));
+            add(&mut self.paused_ns, end.since(start));
         }
         for discarded in &tables.discarded {
             add(&mut self.discarded_calls, discarded.calls);

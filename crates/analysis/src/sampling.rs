@@ -1,6 +1,6 @@
 //! Estimates for a recording that timed the device only in windows.
 
-use acceltrace_trace::{Nanos, Selection, Window};
+use acceltrace_trace::{Nanos, Selection, Trace, Window};
 use serde::Serialize;
 
 #[derive(Debug, Default, Serialize)]
@@ -14,25 +14,48 @@ impl DeviceSample {
     /// `None` if every launch was timed.
     pub fn of(selections: &[Selection]) -> Option<Self> {
         let mut sum = Self::default();
-        for Selection { trace, .. } in selections.iter().filter(|it| is_sampled(it)) {
-            let audit = &trace.commit.audit;
-            sum.windows += 1 + trace.catalog.tables.untimed.values().flatten().count() as u64;
-            sum.timed_launches = sum.timed_launches.saturating_add(audit.sampled_launches);
-            sum.untimed_launches = sum.untimed_launches.saturating_add(audit.unsampled_launches);
+        let mut sampled = selections.iter().filter(|it| is_sampled(it)).peekable();
+        sampled.peek()?;
+        for selection in sampled {
+            let (timed, untimed) = launches(selection.trace);
+            sum.windows += windows(selection).filter(|[start, end]| start < end).count() as u64;
+            sum.timed_launches = sum.timed_launches.saturating_add(timed);
+            sum.untimed_launches = sum.untimed_launches.saturating_add(untimed);
         }
-        (sum.windows != 0).then_some(sum)
+        Some(sum)
     }
 }
 
+/// Those that were timed and those that were not, in the part of the run that the trace has kept.
+fn launches(trace: &Trace) -> (u64, u64) {
+    let (all, gone) = (&trace.commit.audit, trace.catalog.tables.discarded.last());
+    let gone = gone.copied().unwrap_or_default();
+    (
+        all.sampled_launches.saturating_sub(gone.sampled_launches),
+        all.unsampled_launches.saturating_sub(gone.unsampled_launches),
+    )
+}
+
 fn is_sampled(Selection { trace, .. }: &Selection) -> bool {
-    trace.commit.audit.unsampled_launches != 0 && !trace.catalog.tables.untimed.is_empty()
+    launches(trace).1 != 0 && !trace.catalog.tables.untimed.is_empty()
 }
 
 /// The stretches between the windows, in order.
 pub fn untimed_stretches(selection: &Selection) -> Vec<[Nanos; 2]> {
     let (catalog, last) = (&selection.trace.catalog, selection.trace.commit.watermark);
-    let ends = catalog.tables.untimed.iter().map(|(&start, end)| [start, end.unwrap_or(last)]);
+    let kept =
+        |(&start, end): (_, &Option<_>)| catalog.tables.kept_part(start, end.unwrap_or(last));
+    let ends = catalog.tables.untimed.iter().filter_map(kept);
     ends.map(|ends| ends.map(|ticks| catalog.host_clock.convert(ticks))).collect()
+}
+
+/// The rest of what the trace has kept. Some may be empty.
+fn windows(selection: &Selection) -> impl Iterator<Item = [Nanos; 2]> {
+    let (catalog, last) = (&selection.trace.catalog, selection.trace.commit.watermark);
+    let since = catalog.tables.discarded.last().map(|it| catalog.host_clock.convert(it.watermark));
+    let (mut start, last) = (since.unwrap_or(catalog.started()), catalog.host_clock.convert(last));
+    let stretches = untimed_stretches(selection).into_iter().chain([[last; 2]]);
+    stretches.map(move |[end, next]| [std::mem::replace(&mut start, next), end.min(last)])
 }
 
 /// How many device operations each one that was timed stands for.
@@ -46,24 +69,23 @@ impl Default for Scale {
 }
 
 impl Scale {
-    /// It goes by launches, since timing may slow a job down. Those are counted for the whole run,
+    /// It goes by launches, since timing may slow a job down. Those are counted for the whole trace,
     /// so a part of it has to go by time.
     pub fn of(selection: &Selection) -> Self {
         let (trace, Window { from, to }) = (selection.trace, selection.window);
         let (timed, untimed) = if !is_sampled(selection) {
             (0, 0)
         } else if selection.window == Window::default() {
-            (trace.commit.audit.sampled_launches, trace.commit.audit.unsampled_launches)
+            launches(trace)
         } else {
             let offset = |time: Nanos| time.since(trace.catalog.started());
-            let end = offset(trace.catalog.host_clock.convert(trace.commit.watermark));
-            let (from, to) = (from.unwrap_or(0), to.unwrap_or(end).min(end));
             let overlap = |[start, end]: [Nanos; 2]| {
-                offset(end).min(to).saturating_sub(offset(start).max(from))
+                let end = offset(end).min(to.unwrap_or(u64::MAX));
+                end.saturating_sub(offset(start).max(from.unwrap_or(0)))
             };
-            let untimed =
-                untimed_stretches(selection).into_iter().map(overlap).fold(0, u64::saturating_add);
-            (to.saturating_sub(from).saturating_sub(untimed), untimed)
+            let untimed = untimed_stretches(selection).into_iter().map(overlap);
+            let timed = windows(selection).map(overlap);
+            (timed.fold(0, u64::saturating_add), untimed.fold(0, u64::saturating_add))
         };
         if timed == 0 { Self::default() } else { Self(1.0 + untimed as f64 / timed as f64) }
     }

@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use acceltrace_ring::ControlPage;
-use acceltrace_trace::{Discarded, FrameKind, Tables, Writer, frames_in};
+use acceltrace_trace::{Commit, Discarded, FrameKind, Tables, Writer, frames_in};
 
 use crate::decode::Decoder;
 use crate::folder::Ticket;
@@ -99,12 +99,12 @@ impl Keeper {
     pub fn follow(
         &mut self,
         batch: &[u8],
-        is_last: bool,
+        commit: &Commit<impl Sized>,
         file: &mut TraceFile,
         decoder: &mut Decoder,
         control: &ControlPage,
     ) {
-        let starts_segment = self.count(batch);
+        let (starts_segment, is_last) = (self.count(batch, commit), commit.ending.is_some());
         if self.segment_is_full() {
             decoder.writer.end_segment();
         }
@@ -124,7 +124,7 @@ impl Keeper {
     }
 
     /// Says whether the batch starts a segment.
-    fn count(&mut self, batch: &[u8]) -> bool {
+    fn count(&mut self, batch: &[u8], commit: &Commit<impl Sized>) -> bool {
         let (start, mut starts_segment) = (self.end, false);
         for (index, (header, _)) in frames_in(batch).enumerate() {
             match header.kind() {
@@ -142,6 +142,12 @@ impl Keeper {
         let is_quiet = self.end.events == start.events;
         self.end.time += if is_quiet { step / QUIET_DISCOUNT } else { step.min(LONGEST_STEP) };
         self.end.offset += batch.len() as u64;
+        self.end.events = Discarded {
+            sampled_launches: commit.audit.sampled_launches,
+            unsampled_launches: commit.audit.unsampled_launches,
+            watermark: commit.watermark,
+            ..self.end.events
+        };
         self.segments.extend(starts_segment.then_some(Point { time: self.end.time, ..start }));
         starts_segment
     }

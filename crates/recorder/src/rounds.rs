@@ -267,7 +267,7 @@ impl<'a> Rounds<'a> {
         if let (None, Some(keeper), Some(file)) =
             (&self.write_error, &mut self.keeper, self.sink.file())
         {
-            keeper.follow(&self.batch, commit.ending.is_some(), file, decoder, &self.control);
+            keeper.follow(&self.batch, &commit, file, decoder, &self.control);
         }
         let Some(error) = &self.write_error else { return };
         // The rings move on without the file, so nobody could take over any more.

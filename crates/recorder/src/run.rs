@@ -252,6 +252,7 @@ fn ending(exit: Option<Exit>) -> Ending {
     });
     Ending {
         exit,
+        is_snapshot: false,
         write_error: None,
         recorder_cpu_ns: cpu.tv_sec as u64 * 1_000_000_000 + cpu.tv_nsec as u64,
         recorder_peak_bytes: peak_kib.unwrap_or(0) << 10,

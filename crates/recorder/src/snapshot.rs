@@ -40,7 +40,7 @@ pub fn save(control: &ControlPage, ticket: Ticket, to: &mut TraceFile) -> io::Re
     }
     decoder.note("this is a snapshot: whatever has no end in it was still running", false);
     let (audit, mut batch) = (Audit { in_flight: 0, ..decoder.audit }, Vec::new());
-    let ending = Some(Ending::default());
+    let ending = Some(Ending { is_snapshot: true, ..Ending::default() });
     decoder.writer.commit(&mut batch, &Commit { watermark, audit, ending, resume: () });
     to.write(&batch, &|| ())
 }

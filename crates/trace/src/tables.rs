@@ -75,6 +75,12 @@ impl Tables {
         self.name(kernel).unwrap_or_else(|| self.function_name(function))
     }
 
+    /// The part of a stretch, such as a pause, that `--keep` has not dropped.
+    pub fn kept_part(&self, start: Ticks, end: Ticks) -> Option<[Ticks; 2]> {
+        let since = self.discarded.last().map_or(Ticks(0), |it| it.watermark);
+        (end >= since).then_some([start.max(since), end])
+    }
+
     /// A call's parameters, without the brackets around them.
     pub fn spell_params<S: Style>(&self, function: FunctionId, words: &[u64]) -> String {
         let mut out = String::new();
@@ -175,9 +181,14 @@ pub struct Note {
 
 /// What `--keep` dropped from before the file's first segment.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Discarded {
     pub calls: u64,
     pub device_ops: u64,
+    /// From the last commit that went.
+    pub sampled_launches: u64,
+    pub unsampled_launches: u64,
+    pub watermark: Ticks,
 }
 
 /// Closes each batch of frames. `resume` is the recorder's own, for taking up a dead one's work.
@@ -213,6 +224,9 @@ pub struct Audit {
 pub struct Ending {
     /// Unknown when the recorder died first.
     pub exit: Option<Exit>,
+    /// The program went on.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_snapshot: bool,
     /// Why the file could not be written to the end.
     pub write_error: Option<String>,
     pub recorder_cpu_ns: u64,

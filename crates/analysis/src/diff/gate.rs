@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use super::{Change, Diff, Group, Row};
+use crate::Health;
 
 /// A kernel or command counts only if it adds this share of all device time.
 const MATERIAL: f64 = 0.01;
@@ -56,15 +57,23 @@ impl Gate {
                 unsure.push(Excess { name: name.into(), change });
             }
         }
-        let before = &diff.before.health;
-        let before_is_short =
-            before.cut_short || before.dropped_records != 0 || before.damaged_bytes != 0;
+        let (before, after, busy) = (&diff.before.health, &diff.after.health, diff.device_busy);
+        let before_is_short = before.cut_short
+            || before.dropped_records != 0
+            || before.damaged_bytes != 0
+            || missed_the_device(before, busy.before_ns);
         let outcome = match () {
             _ if !regressions.is_empty() && !before_is_short => Outcome::Fail,
-            _ if !before.complete || !diff.after.health.complete => Outcome::Incomplete,
+            _ if before_is_short || !before.complete => Outcome::Incomplete,
+            _ if missed_the_device(after, busy.after_ns) || !after.complete => Outcome::Incomplete,
             _ if !unsure.is_empty() => Outcome::TooNoisy,
             _ => Outcome::Pass,
         };
         Self { limit_percent, outcome, regressions, unsure }
     }
+}
+
+/// All of its work may have fallen outside the windows, or into a pause.
+fn missed_the_device(health: &Health, busy_ns: u64) -> bool {
+    busy_ns == 0 && (health.device_sample.is_some() || health.pauses != 0)
 }

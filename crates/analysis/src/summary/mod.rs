@@ -79,11 +79,14 @@ impl Summary {
 
 pub fn run_of(Selection { trace, .. }: &Selection) -> Option<Run> {
     let recording = trace.catalog.tables.recording.as_ref()?;
-    let exit = trace.commit.ending.as_ref().and_then(|ending| ending.exit);
+    let ending = trace.commit.ending.as_ref();
+    let exit = ending.and_then(|ending| ending.exit);
     // The last commit of a trace that was recovered is from whenever that happened.
-    let end = exit
-        .map(|_| trace.commit.watermark)
-        .or_else(|| trace.frames.iter().map(|frame| frame.header.last()).max())?;
+    let end = if exit.is_some() || ending.is_some_and(|ending| ending.is_snapshot) {
+        trace.commit.watermark
+    } else {
+        trace.frames.iter().map(|frame| frame.header.last()).max()?
+    };
     let wall_ns = trace.catalog.host_clock.convert(end).since(recording.started);
     Some(Run {
         command: recording.command.clone(),

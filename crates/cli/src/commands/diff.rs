@@ -145,6 +145,7 @@ fn write_report(
     if diff.summed_kernel_time.percent.is_some_and(|percent| percent < 0.0)
         && diff.summed_kernel_time.verdict != Verdict::Same
         && diff.wall.verdict == Verdict::Same
+        && diff.after.kernels != 0
     {
         writeln!(
             out,
@@ -219,7 +220,9 @@ fn write_gate(out: &mut impl Write, gate: &Gate, top: usize) -> io::Result<()> {
             format!("Too noisy to judge: these take over {limit}% longer, perhaps by chance"),
             &gate.unsure,
         ),
-        Outcome::Incomplete => ("Not judged: a trace is incomplete. Record it again".into(), none),
+        Outcome::Incomplete => {
+            ("Not judged: a trace is incomplete, or timed no work. Record it again".into(), none)
+        }
     };
     writeln!(out, "\n{}", bold(&verdict))?;
     for Excess { name, change } in listed.iter().take(top) {

@@ -78,6 +78,41 @@ fn a_kernel_that_no_window_saw_has_not_vanished() {
 }
 
 #[test]
+fn launches_that_keep_dropped_are_in_no_estimate() {
+    let rings = Folder::new();
+    let mut job = Steered::start(&rings, &["--device-sample", "40%", "--keep", "1MB"]);
+    let straddle_a_window = |job: &mut Steered, kernel: &str| {
+        let (untimed_before, mut launches) = (job.status().int("untimed_launches"), 0);
+        wait_until("some launches are timed and some are not", || {
+            job.step(&format!("{kernel} 100"));
+            launches += 100;
+            (1..launches).contains(&(job.status().int("untimed_launches") - untimed_before))
+        });
+        launches
+    };
+    straddle_a_window(&mut job, "negate");
+    wait_until("the start is dropped", || {
+        job.step("flood 100000");
+        !job.session.trace.output(&["print", "--function", "clEnqueue*"]).contains("negate")
+    });
+    let kept = straddle_a_window(&mut job, "add");
+    let trace = job.finish();
+    let sample = &trace.health()["device_sample"];
+    assert_eq!(sample.int("timed_launches") + sample.int("untimed_launches"), kept);
+    assert_eq!(trace.kernel_counts(), counts([("add", kept as u64)]));
+}
+
+#[test]
+fn a_run_that_timed_nothing_passes_no_gate() {
+    let paused = Recording::with(&["--paused"], &c_program("phases").arg("10"));
+    let (paused, sampled) = (&paused.trace.path, &SAMPLED.trace.path);
+    for [before, after] in [[sampled, paused], [paused, sampled]] {
+        let gate = acceltrace(&["diff", "--json", "--fail-over", "5%", before, after]).succeed();
+        assert_eq!(gate.json()["gate"]["outcome"], "incomplete");
+    }
+}
+
+#[test]
 fn a_share_that_is_not_a_percentage_is_refused() {
     for share in ["0.1", "0%", "101%", "NaN%"] {
         let outcome = acceltrace(&["record", "--device-sample", share, "--", "true"]).run();

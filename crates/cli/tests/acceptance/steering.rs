@@ -182,6 +182,15 @@ fn a_snapshot_has_all_up_to_then_and_the_recording_goes_on() {
 }
 
 #[test]
+fn a_snapshot_lasts_until_it_is_taken_though_nothing_has_happened() {
+    let rings = Folder::new();
+    let job = Steered::start(&rings, &["--paused"]);
+    job.command(&["snapshot", "-o", "early.actrace"]).succeed();
+    let summary = Trace::at(&job.session.folder.path("early.actrace")).summary();
+    assert!((1..=summary["runs"][0].int("wall_ns")).contains(&summary["health"].int("paused_ns")));
+}
+
+#[test]
 fn a_snapshot_of_a_hang_has_the_call_and_the_kernels() {
     let rings = Folder::new();
     let mut job = Steered::start(&rings, &[]);
