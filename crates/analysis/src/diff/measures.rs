@@ -109,6 +109,8 @@ pub struct Measures {
 }
 
 type OpKey = (OpKind, NameId, FunctionId, Option<Direction>, StackId, RangeId, u32);
+/// Boxed, so that the memory of each serves again as soon as it has been named.
+type OpTallies = FxHashMap<OpKey, Box<Tally>>;
 
 impl Measures {
     /// Only [`Group::Range`]. With many names it is half of all, so it is compared and let go first.
@@ -189,8 +191,7 @@ impl Measures {
     }
 
     fn add_operations(&mut self, run: &[Selection]) {
-        let by_trace: Vec<Mutex<FxHashMap<OpKey, Tally>>> =
-            run.iter().map(|_| Mutex::default()).collect();
+        let by_trace: Vec<Mutex<OpTallies>> = run.iter().map(|_| Mutex::default()).collect();
         let chunks = run.iter().zip(&by_trace).flat_map(|(selection, all)| {
             selection
                 .chunks(FrameKind::DeviceOps)
@@ -245,7 +246,7 @@ impl Measures {
 fn tally_operations(
     selection: &Selection,
     frame: &Frame,
-    all: &Mutex<FxHashMap<OpKey, Tally>>,
+    all: &Mutex<OpTallies>,
 ) -> Vec<(Nanos, (Nanos, Nanos))> {
     let (mut some, mut intervals) = (FxHashMap::<OpKey, Tally>::default(), Vec::new());
     selection.trace.read_ops(frame, |chunk| {
