@@ -286,6 +286,24 @@ static void threads(void) {
 }
 
 // One kernel has been waited for, and one is held at the gate.
+// Both kinds of list signal one event, through several of --device-sample's windows.
+static void steady(void) {
+    ze_command_queue_handle_t queue = queue_of(COMPUTE_GROUP);
+    ze_command_list_handle_t list = regular_list(COMPUTE_GROUP, 0);
+    ze_command_list_handle_t immediate = immediate_list(COMPUTE_GROUP, 0, ASYNCHRONOUS);
+    ze_event_handle_t event = plain_event();
+    launch(list, event);
+    CHECK(zeCommandListClose(list));
+    for (int round = 0; round < 120; round++) {
+        round % 2 ? launch(immediate, event) : execute(queue, 1, &list);
+        CHECK(zeEventHostSynchronize(event, FOREVER));
+        CHECK(zeEventHostReset(event));
+        usleep(10000);
+    }
+    finish_queue(queue, 1, &list);
+    finish(immediate);
+}
+
 static void killed(void) {
     ze_command_list_handle_t list = immediate_list(COMPUTE_GROUP, ZE_COMMAND_QUEUE_FLAG_IN_ORDER, ASYNCHRONOUS);
     launch(list, done);
@@ -389,7 +407,8 @@ int main(int count, char **words) {
         SCENARIO(no_resets), SCENARIO(counters), SCENARIO(shared_events), SCENARIO(one_run_at_a_time),
         SCENARIO(overlapping_runs), SCENARIO(reset_by_another_list), SCENARIO(in_order_runs),
         SCENARIO(copy_engine_runs), SCENARIO(refusals), SCENARIO(wrap), SCENARIO(threads), SCENARIO(killed),
-        SCENARIO(newer_functions), SCENARIO(clones), SCENARIO(mutable_list), SCENARIO(graphs)};
+        SCENARIO(newer_functions), SCENARIO(clones), SCENARIO(mutable_list), SCENARIO(graphs),
+        SCENARIO(steady)};
     run_scenario(all, words[1]);
     while (event_count--) {
         CHECK(zeEventDestroy(events[event_count]));

@@ -115,6 +115,21 @@ fn a_paused_recording_changes_nothing() {
 }
 
 #[test]
+fn sampling_times_some_launches_of_each_kind_of_list_and_counts_the_rest() {
+    let (recording, log) = record_with_log(&["--device-sample", "50%"], &scenario("steady"));
+    let (ops, calls) = (recording.trace.device_ops(), recording.trace.calls());
+    assert!((2..log.len()).contains(&ops.len()), "{} of {}", ops.len(), log.len());
+    let sample = json!({"timed_launches": ops.len(), "untimed_launches": log.len() - ops.len()});
+    assert_has(&recording.trace.health(), json!({"complete": true, "device_sample": sample}));
+    // Each command is waited for before the next is launched.
+    let waits = named(&calls, "zeEventHostSynchronize");
+    for op in &ops {
+        let earlier = waits.partition_point(|it| it.int("start_ns") < op.int("launch_start_ns"));
+        assert_lasted(op, &log[earlier]);
+    }
+}
+
+#[test]
 fn a_pause_counts_each_wait_once_whether_or_not_commands_are_in_flight() {
     for name in ["no_events", "counters"] {
         let calls = Recording::of(&scenario(name)).trace.calls().len();
