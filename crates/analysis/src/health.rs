@@ -136,16 +136,11 @@ impl Health {
     }
 
     fn add_what_was_not_wanted(&mut self, trace: &Trace) {
-        let (tables, clock) = (&trace.catalog.tables, &trace.catalog.host_clock);
-        for (&start, end) in &tables.pauses {
-            let kept = tables.kept_part(start, end.unwrap_or(trace.commit.watermark));
-            let Some([start, end]) = kept.map(|ends| ends.map(|it| clock.convert(it))) else {
-                continue;
-            };
+        for [start, end] in trace.pauses() {
             self.pauses += 1;
             add(&mut self.paused_ns, end.since(start));
         }
-        for discarded in &tables.discarded {
+        for discarded in &trace.catalog.tables.discarded {
             add(&mut self.discarded_calls, discarded.calls);
             add(&mut self.discarded_device_ops, discarded.device_ops);
         }

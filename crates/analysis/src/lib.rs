@@ -36,7 +36,7 @@ pub use location::Location;
 pub use memory::{Holder, Level, Memory};
 pub use overview::{Overview, Total};
 pub use ranks::Ranks;
-pub use sampling::{DeviceSample, untimed_stretches};
+pub use sampling::DeviceSample;
 pub use summary::{CallRow, DeviceRow, OpRow, Run, Summary, run_of};
 pub use tree::{Branches, Grouping, Label, Node, Step};
 pub use unreleased::Unreleased;

@@ -1,6 +1,6 @@
 //! Estimates for a recording that timed the device only in windows.
 
-use acceltrace_trace::{Nanos, Selection, Trace, Window};
+use acceltrace_trace::{Nanos, Selection, Window};
 use serde::Serialize;
 
 #[derive(Debug, Default, Serialize)]
@@ -17,7 +17,7 @@ impl DeviceSample {
         let mut sampled = selections.iter().filter(|it| is_sampled(it)).peekable();
         sampled.peek()?;
         for selection in sampled {
-            let (timed, untimed) = launches(selection.trace);
+            let (timed, untimed) = selection.trace.launches();
             sum.windows += windows(selection).filter(|[start, end]| start < end).count() as u64;
             sum.timed_launches = sum.timed_launches.saturating_add(timed);
             sum.untimed_launches = sum.untimed_launches.saturating_add(untimed);
@@ -26,35 +26,16 @@ impl DeviceSample {
     }
 }
 
-/// Those that were timed and those that were not, in the part of the run that the trace has kept.
-fn launches(trace: &Trace) -> (u64, u64) {
-    let (all, gone) = (&trace.commit.audit, trace.catalog.tables.discarded.last());
-    let gone = gone.copied().unwrap_or_default();
-    (
-        all.sampled_launches.saturating_sub(gone.sampled_launches),
-        all.unsampled_launches.saturating_sub(gone.unsampled_launches),
-    )
-}
-
 fn is_sampled(Selection { trace, .. }: &Selection) -> bool {
-    launches(trace).1 != 0 && !trace.catalog.tables.untimed.is_empty()
+    trace.launches().1 != 0 && !trace.catalog.tables.untimed.is_empty()
 }
 
-/// The stretches between the windows, in order.
-pub fn untimed_stretches(selection: &Selection) -> Vec<[Nanos; 2]> {
-    let (catalog, last) = (&selection.trace.catalog, selection.trace.commit.watermark);
-    let kept =
-        |(&start, end): (_, &Option<_>)| catalog.tables.kept_part(start, end.unwrap_or(last));
-    let ends = catalog.tables.untimed.iter().filter_map(kept);
-    ends.map(|ends| ends.map(|ticks| catalog.host_clock.convert(ticks))).collect()
-}
-
-/// The rest of what the trace has kept. Some may be empty.
+/// In the part of the run that the trace has kept. Some may be empty.
 fn windows(selection: &Selection) -> impl Iterator<Item = [Nanos; 2]> {
     let (catalog, last) = (&selection.trace.catalog, selection.trace.commit.watermark);
     let since = catalog.tables.discarded.last().map(|it| catalog.host_clock.convert(it.watermark));
     let (mut start, last) = (since.unwrap_or(catalog.started()), catalog.host_clock.convert(last));
-    let stretches = untimed_stretches(selection).into_iter().chain([[last; 2]]);
+    let stretches = selection.trace.untimed().into_iter().chain([[last; 2]]);
     stretches.map(move |[end, next]| [std::mem::replace(&mut start, next), end.min(last)])
 }
 
@@ -76,14 +57,14 @@ impl Scale {
         let (timed, untimed) = if !is_sampled(selection) {
             (0, 0)
         } else if selection.window == Window::default() {
-            launches(trace)
+            trace.launches()
         } else {
             let offset = |time: Nanos| time.since(trace.catalog.started());
             let overlap = |[start, end]: [Nanos; 2]| {
                 let end = offset(end).min(to.unwrap_or(u64::MAX));
                 end.saturating_sub(offset(start).max(from.unwrap_or(0)))
             };
-            let untimed = untimed_stretches(selection).into_iter().map(overlap);
+            let untimed = selection.trace.untimed().into_iter().map(overlap);
             let timed = windows(selection).map(overlap);
             (timed.fold(0, u64::saturating_add), untimed.fold(0, u64::saturating_add))
         };

@@ -6,6 +6,7 @@ use std::io;
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
+use acceltrace_trace::{Selection, Trace};
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::partial::Partial;
@@ -19,12 +20,13 @@ pub struct Destination {
 
 impl Destination {
     /// Refuses to replace a trace, since that cannot be made again.
-    pub fn new(given: &Path, inputs: &[PathBuf]) -> Result<Self> {
+    pub fn new(given: &Path, inputs: &[Selection]) -> Result<Self> {
         let path = given.canonicalize().unwrap_or_else(|_| given.into());
-        let is_input = inputs.iter().any(|input| input.canonicalize().is_ok_and(|it| it == path));
+        let is_input =
+            inputs.iter().any(|input| input.trace.path.canonicalize().is_ok_and(|it| it == path));
         let is_trace = path.is_file() && path.extension().is_some_and(|it| it == "actrace");
         ensure!(
-            !is_input && !is_trace,
+            !is_input && !is_trace && !Trace::is_at(&path),
             "{} is a trace, and the export would replace it. Choose another name with -o",
             given.display()
         );
@@ -71,15 +73,22 @@ impl Destination {
     pub fn file<T>(&self, write: impl FnOnce(&Path) -> Result<T>) -> Result<T> {
         self.whole(|| {
             ensure!(!self.path.is_dir(), "it is a folder. Name a file with -o");
+            let permissions = self.path.metadata().ok().map(|old| old.permissions());
+            ensure!(
+                permissions.as_ref().is_none_or(|it| !it.readonly()),
+                "it is read-only. Choose another name with -o"
+            );
             let partial = Partial::new_in(self.parent())?;
-            File::create(partial.path())?;
+            let file = File::create(partial.path())?;
+            // Some file systems have none to set.
+            let _ = permissions.map(|permissions| file.set_permissions(permissions));
             let made = write(&partial.path())?;
             partial.finish(&self.path)?;
             Ok(made)
         })
     }
 
-    /// For a format that is given an empty folder. It replaces only a folder in which `is_ours`
+    /// For a format that is given an empty folder. It replaces a folder's contents only if `is_ours`
     /// holds for the path of every file, counted from that folder.
     pub fn folder(
         &self,
@@ -106,7 +115,8 @@ impl Destination {
                     other.display()
                 );
             }
-            let partial = Partial::new_in(self.parent())?;
+            let partial =
+                Partial::new_in(if self.path.is_dir() { &self.path } else { self.parent() })?;
             fs::create_dir(partial.path())?;
             write(&partial.path())?;
             Ok(partial.finish(&self.path)?)
@@ -137,6 +147,8 @@ fn stranger(
         let entry = entry?;
         let path = within.join(entry.file_name());
         let found = match entry.file_type()?.is_dir() {
+            true if Partial::is_named(&entry.file_name()) => None,
+            true if entry.path().read_dir()?.next().is_none() => Some(path),
             true if within == Path::new("") => stranger(root, &path, is_ours)?,
             is_dir => (is_dir || !is_ours(&path)).then_some(path),
         };

@@ -1,12 +1,13 @@
 //! The hidden folder in which an export is made. It goes when the export ends or is interrupted,
 //! and after a SIGKILL with the next export to the same place.
 
+use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, Once, PoisonError};
 
-use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXCPU};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXCPU, SIGXFSZ};
 use signal_hook::iterator::Signals;
 use signal_hook::low_level::emulate_default_handler;
 
@@ -33,7 +34,10 @@ impl Partial {
         WATCHING.call_once(remove_all_when_interrupted);
         remove_abandoned(parent);
         let mut all = in_use();
-        let folder = tempfile::Builder::new().prefix(PREFIX).suffix(SUFFIX).tempdir_in(parent)?;
+        parent.metadata()?;
+        let folder = tempfile::Builder::new().prefix(PREFIX).suffix(SUFFIX).tempdir_in(parent);
+        // Its own message would name the hidden folder.
+        let folder = folder.map_err(|error| error.kind())?;
         // It gets its name once it is locked. Where files cannot be locked, it never looks free.
         let lock = File::create(folder.path().join("unlocked"))?;
         if lock.try_lock().is_ok() {
@@ -48,14 +52,31 @@ impl Partial {
         self.folder.join("new")
     }
 
-    /// Puts it in the place of what is at `path`.
+    pub fn is_named(name: &OsStr) -> bool {
+        name.to_str().is_some_and(|name| name.starts_with(PREFIX) && name.ends_with(SUFFIX))
+    }
+
+    /// Puts it in the place of what is at `path`. A folder that is there stays, and gets its contents:
+    /// it may be private, a mount point, or where a shell stands.
     pub fn finish(self, path: &Path) -> io::Result<()> {
         let (_uninterrupted, new, old) = (in_use(), self.path(), self.folder.join("old"));
+        if new.is_dir() && path.is_dir() {
+            fs::create_dir(&old)?;
+            let moved = move_contents(path, &old).and_then(|()| move_contents(&new, path));
+            return moved.inspect_err(|_| drop(move_contents(&old, path)));
+        }
         if new.is_dir() && path.exists() {
             fs::rename(path, &old)?;
         }
         fs::rename(new, path).inspect_err(|_| drop(fs::rename(old, path)))
     }
+}
+
+fn move_contents(from: &Path, to: &Path) -> io::Result<()> {
+    let names = from.read_dir()?.map(|entry| Ok(entry?.file_name()));
+    let mut names =
+        names.collect::<io::Result<Vec<_>>>()?.into_iter().filter(|it| !Partial::is_named(it));
+    names.try_for_each(|name| fs::rename(from.join(&name), to.join(&name)))
 }
 
 impl Drop for Partial {
@@ -75,16 +96,14 @@ fn remove_abandoned(parent: &Path) {
             let lock = File::options().write(true).open(entry.path().join(LOCK));
             lock.is_ok_and(|lock| lock.try_lock().is_ok())
         };
-        if name.to_str().is_some_and(|name| name.starts_with(PREFIX) && name.ends_with(SUFFIX))
-            && is_free()
-        {
+        if Partial::is_named(&name) && is_free() {
             let _ = fs::remove_dir_all(entry.path());
         }
     }
 }
 
 fn remove_all_when_interrupted() {
-    let wanted = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXCPU];
+    let wanted = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXCPU, SIGXFSZ];
     let ignored = ignored_signals().unwrap_or(0);
     let heeded = wanted.into_iter().filter(|signal| ignored >> (signal - 1) & 1 == 0);
     let Ok(mut signals) = Signals::new(heeded) else { return };

@@ -1,5 +1,6 @@
 //! Opens a trace file: lists its frames and reads its tables. Chunks are read when asked for.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
@@ -10,8 +11,9 @@ use serde::de::DeserializeOwned;
 
 use crate::frame::{self, MAGIC};
 use crate::{
-    CallChunk, Catalog, Commit, Damaged, FORMAT_VERSION, Fields, FrameKind, Header, Metric,
-    OpChunk, Range, RuntimeEvent, Sample, each_runtime_event, limits, range_chunk, sample_chunk,
+    CallChunk, Catalog, Commit, Damaged, FORMAT_VERSION, Fields, FrameKind, Header, Metric, Nanos,
+    OpChunk, Range, RuntimeEvent, Sample, Ticks, each_runtime_event, limits, range_chunk,
+    sample_chunk,
 };
 
 /// A file with no frame this near its start is no trace.
@@ -66,6 +68,13 @@ pub struct Trace {
 }
 
 impl Trace {
+    /// Whether a plain file starts as a trace does, whatever its name.
+    pub fn is_at(path: &Path) -> bool {
+        let mut start = [0; MAGIC.len()];
+        let mut read = || File::open(path)?.read_exact_at(&mut start, 0);
+        path.is_file() && read().is_ok() && start == MAGIC
+    }
+
     pub fn open(path: &Path) -> Result<Self, OpenError> {
         // Opening a pipe would wait for its writer.
         let metadata = std::fs::metadata(path)?;
@@ -146,6 +155,36 @@ impl Trace {
             offset += step;
         }
         if looks_like_a_trace { Ok(()) } else { Err(OpenError::NotATrace) }
+    }
+
+    /// The launches that were timed and those that were not, in the part of the run that it has kept.
+    pub fn launches(&self) -> (u64, u64) {
+        let (all, gone) = (&self.commit.audit, self.catalog.tables.discarded.last());
+        let gone = gone.copied().unwrap_or_default();
+        (
+            all.sampled_launches.saturating_sub(gone.sampled_launches),
+            all.unsampled_launches.saturating_sub(gone.unsampled_launches),
+        )
+    }
+
+    /// When the recording was paused, in order.
+    pub fn pauses(&self) -> Vec<[Nanos; 2]> {
+        self.kept_parts(&self.catalog.tables.pauses)
+    }
+
+    /// The stretches between `--device-sample`'s windows, in order.
+    pub fn untimed(&self) -> Vec<[Nanos; 2]> {
+        self.kept_parts(&self.catalog.tables.untimed)
+    }
+
+    /// Checkpoints repeat some stretches from before what `--keep` has kept.
+    fn kept_parts(&self, stretches: &BTreeMap<Ticks, Option<Ticks>>) -> Vec<[Nanos; 2]> {
+        let since = self.catalog.tables.discarded.last().map_or(Ticks(0), |it| it.watermark);
+        let ends = stretches
+            .iter()
+            .map(|(&start, end)| [start.max(since), end.unwrap_or(self.commit.watermark)]);
+        let kept = ends.filter(|[_, end]| *end >= since);
+        kept.map(|ends| ends.map(|ticks| self.catalog.host_clock.convert(ticks))).collect()
     }
 
     pub fn frames_of(&self, kind: FrameKind) -> impl DoubleEndedIterator<Item = &Frame> {

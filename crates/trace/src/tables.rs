@@ -75,12 +75,6 @@ impl Tables {
         self.name(kernel).unwrap_or_else(|| self.function_name(function))
     }
 
-    /// The part of a stretch, such as a pause, that `--keep` has not dropped.
-    pub fn kept_part(&self, start: Ticks, end: Ticks) -> Option<[Ticks; 2]> {
-        let since = self.discarded.last().map_or(Ticks(0), |it| it.watermark);
-        (end >= since).then_some([start.max(since), end])
-    }
-
     /// A call's parameters, without the brackets around them.
     pub fn spell_params<S: Style>(&self, function: FunctionId, words: &[u64]) -> String {
         let mut out = String::new();
@@ -119,6 +113,13 @@ pub struct Recording {
     /// It comes from another tool's file: it is a window on a run, and its calls have no handles.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub imported: bool,
+}
+
+impl Recording {
+    /// Whether its filters or its window have any of these options.
+    pub fn was_given(&self, options: &[&str]) -> bool {
+        self.filter.split(' ').any(|word| options.contains(&word))
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

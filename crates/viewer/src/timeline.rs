@@ -9,6 +9,7 @@ use std::ops::Range;
 use std::sync::OnceLock;
 use std::time::Instant;
 
+use acceltrace_analysis::run_of;
 use acceltrace_trace::{Frame, FrameKind, Nanos, Selection, short_kernel_name};
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -119,17 +120,20 @@ impl<'a> Timeline<'a> {
             let closes =
                 selection.window.to.map(|to| Nanos(catalog.started().0.saturating_add(to)));
             source.end = own.iter().map(|chunk| chunk.last).max().unwrap_or(0);
+            let has_open_call = |chunk: &Chunk| {
+                chunk.frame.header.kind() == Some(FrameKind::Calls)
+                    && chunk.frame.header.incomplete() != 0
+            };
+            // A call that never returned lasted for as long as the run did.
+            if let Some(run) = run_of(selection).filter(|_| own.iter().any(has_open_call)) {
+                source.end =
+                    source.end.max(source.time(Nanos(run.start_ns.saturating_add(run.wall_ns))));
+            }
             if let Some(first) = own.iter().map(|chunk| chunk.first).min() {
                 let last = closes.map_or(source.end, |closes| source.time(closes).min(source.end));
                 extents.push([first.max(source.time(selection.start())), last]);
             }
-            for chunk in &mut own {
-                if chunk.frame.header.kind() == Some(FrameKind::Calls)
-                    && chunk.frame.header.incomplete() != 0
-                {
-                    chunk.last = source.end;
-                }
-            }
+            own.iter_mut().filter(|it| has_open_call(it)).for_each(|chunk| chunk.last = source.end);
             chunks.append(&mut own);
             sources.push(source);
         }
@@ -147,7 +151,8 @@ impl<'a> Timeline<'a> {
     /// For each trace, the stretches in which its devices were not timed.
     pub fn untimed(&self) -> Vec<Vec<[u64; 2]>> {
         let of = |source: &Source| {
-            let stretches = acceltrace_analysis::untimed_stretches(source.selection).into_iter();
+            let trace = source.selection.trace;
+            let stretches = trace.untimed().into_iter().chain(trace.pauses());
             stretches.map(|ends| ends.map(|end| source.time(end))).collect()
         };
         self.sources.iter().map(of).collect()

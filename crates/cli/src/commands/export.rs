@@ -1,5 +1,5 @@
 use std::fs::File;
-use std::io::IsTerminal;
+use std::io::{self, IsTerminal, Read};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -69,8 +69,9 @@ pub struct Args {
 pub fn run(args: Args) -> Result<ExitCode> {
     let has_tables = matches!(args.format, Format::Parquet | Format::Sqlite | Format::Csv);
     ensure!(has_tables || args.tables.is_empty(), "--table goes with parquet, sqlite and csv");
-    let to = Destination::new(&args.output, &args.inputs.traces)?;
-    let health = args.inputs.read(!to.is_standard_output(), |selections| {
+    let shows_progress = !Destination::new(&args.output, &[])?.is_standard_output();
+    let health = args.inputs.read(shows_progress, |selections| {
+        let to = Destination::new(&args.output, selections)?;
         write(&args, selections, &to).map(|()| Health::of(selections))
     })??;
     health::notices(&health).into_iter().for_each(say);
@@ -86,7 +87,7 @@ fn write(args: &Args, selections: &[Selection], to: &Destination) -> Result<()> 
         Format::Perfetto => {
             warn_if_too_large(selections, PERFETTO_SLICES, "ui.perfetto.dev");
             ensure!(
-                !to.is_standard_output() || !std::io::stdout().is_terminal(),
+                !to.is_standard_output() || !io::stdout().is_terminal(),
                 "this format is not text. Give a path with -o"
             );
             to.stream(|out| write_perfetto(selections, out))
@@ -143,11 +144,22 @@ fn write_csv_files(
     }
     ensure!(!names_a_file, "a CSV file holds one table. Name a folder with -o");
     to.folder(
-        |path| TABLES.iter().any(|table| name_of(table) == path),
+        |path| {
+            let is_of = |table: &Table| starts_with_headings(&to.given().join(path), table);
+            TABLES.iter().any(|table| name_of(table) == path && is_of(table).unwrap_or(false))
+        },
         |folder| {
             tables.iter().try_for_each(|table| {
                 write_csv(selections, table, &mut File::create(folder.join(name_of(table)))?)
             })
         },
     )
+}
+
+/// Others have files called `notes.csv` and `samples.csv` too.
+fn starts_with_headings(path: &Path, table: &Table) -> io::Result<bool> {
+    let mut headings = Vec::new();
+    write_csv(&[], table, &mut headings)?;
+    let mut start = vec![0; headings.len()];
+    File::open(path)?.read_exact(&mut start).map(|()| start == headings)
 }

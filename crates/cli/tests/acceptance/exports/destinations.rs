@@ -1,4 +1,5 @@
-use std::fs;
+use std::fs::{self, Permissions};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 
@@ -36,7 +37,15 @@ fn neither_a_trace_nor_a_folder_of_other_files_is_replaced() {
     let trace = made_up::trace(&folder, "made-up.actrace");
     export(&trace, "parquet", &folder);
     folder.write("parquet/calls/mine.parquet", "mine");
+    let unnamed = folder.write("run1", fs::read(&trace.path).unwrap());
+    for name in ["notes", "plots", "plots/empty"] {
+        fs::create_dir(folder.path(name)).unwrap();
+    }
+    folder.write("notes/notes.csv", "my,own,notes,and,more\n");
     for (format, path, cause) in [
+        ("chrome", unnamed, "is a trace"),
+        ("csv", folder.path("notes"), "it holds notes.csv"),
+        ("csv", folder.path("plots"), "it holds empty"),
         ("chrome", trace.path.clone(), "is a trace"),
         ("csv", folder.root().into(), "no part of this export"),
         ("parquet", folder.path("parquet"), "calls/mine.parquet"),
@@ -49,6 +58,23 @@ fn neither_a_trace_nor_a_folder_of_other_files_is_replaced() {
     }
     assert_eq!(folder.read("parquet/calls/mine.parquet"), "mine");
     trace.assert_complete();
+}
+
+#[test]
+fn what_is_replaced_stays_private_and_a_folder_stays_the_same_one() {
+    let folder = Folder::new();
+    let trace = made_up::trace(&folder, "made-up.actrace");
+    for (format, mode) in [("chrome", 0o600), ("csv", 0o700), ("parquet", 0o700)] {
+        export(&trace, format, &folder);
+        let path = folder.path(format);
+        fs::set_permissions(&path, Permissions::from_mode(mode)).unwrap();
+        let before = fs::metadata(&path).unwrap();
+        export(&trace, format, &folder);
+        let after = fs::metadata(&path).unwrap();
+        assert_eq!(after.mode() & 0o777, mode, "{format}");
+        assert!(after.is_file() || after.ino() == before.ino(), "{format}");
+    }
+    assert!(folder.read("csv/calls.csv").lines().count() > 1);
 }
 
 #[test]

@@ -159,3 +159,17 @@ fn a_runtime_event_is_found_by_its_kind_and_shows_its_fields() {
     let fields = json!({"title": "Fields", "fields": [["node", {"text": "2"}]]});
     assert_has(&detail["sections"], json!([{"title": "Runtime event"}, fields]));
 }
+
+#[test]
+fn the_timeline_has_a_hang_up_to_the_end_and_greys_a_pause() {
+    let rings = Folder::new();
+    let mut job = Steered::start(&rings, &["--paused"]);
+    job.command(&["start"]).succeed();
+    job.recorder.send("hang\n");
+    wait_until("it hangs", || job.status().to_string().contains("clFinish"));
+    job.command(&["snapshot", "-o", "hung.actrace"]).succeed();
+    let trace = Trace::at(&job.session.folder.path("hung.actrace"));
+    let (outline, summary) = (View::of(&trace).get("outline"), trace.summary());
+    assert_eq!(outline["extent"][1], summary["runs"][0]["wall_ns"]);
+    assert_eq!(outline["untimed"][0].as_array().unwrap().len(), 1, "{outline}");
+}
