@@ -115,6 +115,9 @@ pub mod traces {
         "dropped_records" Integer => trace.commit.audit.dropped_records,
         "cut_short" Boolean => trace.commit.ending.as_ref().is_none_or(|ending| ending.write_error.is_some()),
         "clock_error_ns" Integer => trace.catalog.clock_error_ns(),
+        "untimed_launches" Integer => trace.launches().1,
+        "discarded_calls" Integer => trace.catalog.tables.discarded.last().map_or(0, |it| it.calls),
+        "discarded_device_ops" Integer => trace.catalog.tables.discarded.last().map_or(0, |it| it.device_ops),
     }
 
     fn fill(part: &Part, _: &Request, batch: &mut Batch) {

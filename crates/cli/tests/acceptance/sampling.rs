@@ -100,6 +100,10 @@ fn launches_that_keep_dropped_are_in_no_estimate() {
     let sample = &trace.health()["device_sample"];
     assert_eq!(sample.int("timed_launches") + sample.int("untimed_launches"), kept);
     assert_eq!(trace.kernel_counts(), counts([("add", kept as u64)]));
+    let sql = "SELECT untimed_launches + (SELECT count(*) FROM device_ops) FROM traces \
+               WHERE discarded_calls > 0 AND discarded_device_ops > 0";
+    let answer = trace.output(&["query", "--format", "csv", "--sql", sql]);
+    assert_eq!(answer.lines().nth(1), Some(&*kept.to_string()));
 }
 
 #[test]

@@ -34,6 +34,12 @@ pub fn tables(viewer: &Viewer) -> Value {
     })
 }
 
+/// These tables hold what was timed, beside others that hold estimates for the whole run.
+fn titled(title: &str, parts: &Parts) -> String {
+    let is_sampled = parts.iter().any(|(source, ..)| source.selection.trace.launches().1 != 0);
+    format!("{title}{}", if is_sampled { " (in the timed windows)" } else { "" })
+}
+
 fn handle(handle: u64) -> Cell {
     Cell::maybe((handle != 0).then(|| format!("{handle:#x}")))
 }
@@ -68,7 +74,7 @@ fn kernels_by_device(parts: &Parts) -> Table {
         })
     });
     Table::new(
-        "Kernels by device",
+        titled("Kernels by device", parts),
         ["name", "trace", "device", "count", "total", "of kernels", "mean", "min", "max"],
         rows,
     )
@@ -87,7 +93,7 @@ fn transfers_by_queue(parts: &Parts) -> Table {
         })
     });
     Table::new(
-        "Transfers by queue",
+        titled("Transfers by queue", parts),
         ["name", "kind", "trace", "context", "queue", "count", "total", "size", "rate"],
         rows,
     )
@@ -130,7 +136,7 @@ fn transfers_by_context(parts: &Parts) -> Table {
         })
     });
     Table::new(
-        "Transfers by context",
+        titled("Transfers by context", parts),
         ["context", "trace", "kind", "count", "total", "size", "rate"],
         rows,
     )
