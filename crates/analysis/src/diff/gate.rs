@@ -8,13 +8,16 @@ use crate::Health;
 /// A kernel or command counts only if it adds this share of all device time.
 const MATERIAL: f64 = 0.01;
 
+const LACKS_EVENTS: &str = "a trace is incomplete. Record it again";
+const ENDED_OTHERWISE: &str = "the program ended in different ways. `acceltrace summary` says how";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {
     Pass,
     Fail,
     TooNoisy,
-    /// A trace lacks events, so neither a pass nor a failure would mean anything.
+    /// A trace lacks events, or the two are not alike, so a verdict would mean nothing.
     Incomplete,
 }
 
@@ -29,6 +32,8 @@ pub struct Excess {
 pub struct Gate {
     pub limit_percent: f64,
     pub outcome: Outcome,
+    /// Why it is incomplete, and what to do.
+    pub reason: Option<&'static str>,
     /// Past the limit by more than noise.
     pub regressions: Vec<Excess>,
     /// Past the limit, but perhaps by chance.
@@ -57,20 +62,51 @@ impl Gate {
                 unsure.push(Excess { name: name.into(), change });
             }
         }
-        let (before, after, busy) = (&diff.before.health, &diff.after.health, diff.device_busy);
-        let before_is_short = before.cut_short
-            || before.dropped_records != 0
-            || before.damaged_bytes != 0
-            || missed_the_device(before, busy.before_ns);
-        let outcome = match () {
-            _ if !regressions.is_empty() && !before_is_short => Outcome::Fail,
-            _ if before_is_short || !before.complete => Outcome::Incomplete,
-            _ if missed_the_device(after, busy.after_ns) || !after.complete => Outcome::Incomplete,
-            _ if !unsure.is_empty() => Outcome::TooNoisy,
-            _ => Outcome::Pass,
+        let mismatch = mismatch(diff);
+        let lacks_events = !(diff.before.health.complete && diff.after.health.complete);
+        let (outcome, reason) = match mismatch {
+            Some(_) => (Outcome::Incomplete, mismatch),
+            _ if !regressions.is_empty() => (Outcome::Fail, None),
+            _ if lacks_events => (Outcome::Incomplete, Some(LACKS_EVENTS)),
+            _ if diff.before.failure != diff.after.failure => {
+                (Outcome::Incomplete, Some(ENDED_OTHERWISE))
+            }
+            _ if !unsure.is_empty() => (Outcome::TooNoisy, None),
+            _ => (Outcome::Pass, None),
         };
-        Self { limit_percent, outcome, regressions, unsure }
+        Self { limit_percent, outcome, reason, regressions, unsure }
     }
+}
+
+/// Why even a failure would mean nothing.
+fn mismatch(diff: &Diff) -> Option<&'static str> {
+    let Diff { before, after, device_busy: busy, .. } = diff;
+    let has_work = |side: fn(&Row) -> u64| {
+        let mut rows = diff.rows.iter().filter(|row| row.group != Group::Range);
+        rows.any(|row| side(row) != 0)
+    };
+    let was = &before.health;
+    Some(match () {
+        _ if was.cut_short || was.dropped_records != 0 || was.damaged_bytes != 0 => LACKS_EVENTS,
+        _ if before.failure.is_some() && before.failure != after.failure => ENDED_OTHERWISE,
+        _ if before.options != after.options => {
+            "the traces were recorded with different filters or windows. Use the same for both"
+        }
+        _ if !has_work(|row| row.before.count) || !has_work(|row| row.after.count) => {
+            "a side has no call and no device operation. Check the filters, --from and --to"
+        }
+        _ if missed_the_device(was, busy.before_ns)
+            || missed_the_device(&after.health, busy.after_ns) =>
+        {
+            "a trace timed no work on the device. Record for longer"
+        }
+        _ if (before.is_timed_stretch || after.is_timed_stretch)
+            && before.kernels != after.kernels =>
+        {
+            "the traces hold stretches of time, with different work in them. Record whole runs, or use --trigger"
+        }
+        _ => return None,
+    })
 }
 
 /// All of its work may have fallen outside the windows, or into a pause.

@@ -7,8 +7,9 @@ mod noise;
 mod pace;
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
-use acceltrace_trace::Selection;
+use acceltrace_trace::{Exit, Selection};
 use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 use serde::Serialize;
@@ -38,7 +39,15 @@ pub struct Diff {
 pub struct Side {
     pub runs: usize,
     pub kernels: u64,
+    /// How the program ended, where that was not with success.
+    pub failure: Option<Exit>,
     pub health: Health,
+    /// Each recording's filters and window, as options.
+    #[serde(skip)]
+    options: BTreeSet<String>,
+    /// The clock chose what it holds, so a faster program has more in it.
+    #[serde(skip)]
+    is_timed_stretch: bool,
 }
 
 #[derive(Debug, Serialize)]
@@ -56,6 +65,23 @@ pub struct Amounts {
     pub count: u64,
     pub bytes: u64,
     pub median_ns: u64,
+}
+
+impl Side {
+    fn new(traces: &[Selection], runs: usize, kernels: u64) -> Self {
+        let all_tables = || traces.iter().map(|it| &it.trace.catalog.tables);
+        let recordings = || all_tables().filter_map(|tables| tables.recording.as_ref());
+        let mut exits = traces.iter().filter_map(|it| it.trace.commit.ending.as_ref()?.exit);
+        Self {
+            runs,
+            kernels,
+            failure: exits.find(|exit| *exit != Exit::Status(0)),
+            health: Health::of(traces),
+            options: recordings().map(|it| it.filter.clone()).filter(|it| !it.is_empty()).collect(),
+            is_timed_stretch: recordings().any(|it| it.was_given(&["--delay", "--duration"]))
+                || all_tables().any(|tables| !tables.discarded.is_empty()),
+        }
+    }
 }
 
 /// The runs before, and those after. Neither list is empty.
@@ -198,11 +224,8 @@ impl Diff {
                     .sum()
             });
         let kernels = runs.medians(sum_over_kernels(|tally| tally.durations.count()));
-        let [before, after] = [0, 1].map(|side| Side {
-            runs: runs.0[side].len(),
-            kernels: kernels[side],
-            health: Health::of(sides[side]),
-        });
+        let [before, after] =
+            [0, 1].map(|side| Side::new(sides[side], runs.0[side].len(), kernels[side]));
         Self {
             wall,
             device_span: runs.change(|run| run.pace.total(span), paced(span)),

@@ -103,6 +103,9 @@ fn headline(diff: &Diff) -> String {
         _ if diff.before.health.cut_short || diff.after.health.cut_short => {
             "Not comparable, since a trace was cut short"
         }
+        _ if diff.before.failure != diff.after.failure => {
+            "Not comparable, since the program ended in different ways"
+        }
         Verdict::More | Verdict::Appeared => "Slower",
         Verdict::Less | Verdict::Vanished => "Faster",
         Verdict::Same => "No change in elapsed time",
@@ -220,9 +223,7 @@ fn write_gate(out: &mut impl Write, gate: &Gate, top: usize) -> io::Result<()> {
             format!("Too noisy to judge: these take over {limit}% longer, perhaps by chance"),
             &gate.unsure,
         ),
-        Outcome::Incomplete => {
-            ("Not judged: a trace is incomplete, or timed no work. Record it again".into(), none)
-        }
+        Outcome::Incomplete => (format!("Not judged: {}", gate.reason.unwrap_or_default()), none),
     };
     writeln!(out, "\n{}", bold(&verdict))?;
     for Excess { name, change } in listed.iter().take(top) {

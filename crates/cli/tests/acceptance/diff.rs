@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 
 use crate::support::foreign::{kineto_event as event, kineto_file, shared_trace};
 use crate::support::{
-    Fields, Folder, Outcome, Recording, acceltrace, assert_has, assert_mentions, c_program, names,
+    Fields, Folder, Outcome, Program, Recording, acceltrace, assert_has, assert_mentions,
+    c_program, names,
 };
 
 /// A program of 100 steps. Each runs kernels of these names and lengths in microseconds, and a copy.
@@ -194,6 +195,29 @@ fn a_trace_that_was_cut_short_is_not_judged() {
         outcome.assert_exit(0);
         assert_eq!(outcome.json()["gate"]["outcome"], "incomplete");
         assert_mentions(&outcome.stderr, &["cut short"]);
+    }
+}
+
+#[test]
+fn runs_that_are_not_alike_are_not_judged() {
+    let program = c_program("phases").arg("20");
+    let (whole, shell) = (Recording::of(&program), Program::shell("\"$@\"; exit 3"));
+    let crashed = Recording::however_it_ends(&[], &shell.running(&program));
+    let filtered = Recording::with(&["--function", "clFinish"], &program);
+    let longer = c_program("phases").arg("40");
+    let stretches = [&program, &longer].map(|it| Recording::with(&["--duration", "1h"], it));
+    for (before, after, options, reason) in [
+        (&whole, &crashed, &[][..], "different ways"),
+        (&crashed, &whole, &[], "different ways"),
+        (&filtered, &whole, &[], "different filters"),
+        (&whole, &whole, &["--from", "1h"], "no call"),
+        (&stretches[0], &stretches[1], &[], "stretches of time"),
+    ] {
+        let words =
+            ["diff", "--json", "--fail-over", "1000000%", &before.trace.path, &after.trace.path];
+        let gate = acceltrace(&words).args(options).succeed().json()["gate"].take();
+        assert_eq!(gate["outcome"], "incomplete", "{reason}");
+        assert_mentions(gate.text("reason"), &[reason]);
     }
 }
 
