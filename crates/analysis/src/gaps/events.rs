@@ -43,6 +43,11 @@ pub(super) enum Event {
         event: u64,
     },
     Op(Op),
+    /// An operation that the filters leave out.
+    Filtered {
+        device: u32,
+        end: Nanos,
+    },
 }
 
 pub(super) struct Op {
@@ -104,7 +109,10 @@ impl<'a> Reader<'a> {
             chunk.each(catalog, |timed| {
                 let op = &timed.op;
                 if !self.selection.keeps_op(timed) {
-                    return;
+                    let times = timed.sound_times().filter(|it| self.selection.covers(it.start));
+                    return events.extend(
+                        times.map(|it| (it.start, Event::Filtered { device, end: it.end })),
+                    );
                 }
                 if timed.impossible {
                     self.impossible.fetch_add(1, Relaxed);

@@ -48,6 +48,8 @@ pub enum Cause {
     OtherQueue,
     /// The trace does not have the launch of what ran next.
     Unknown,
+    /// Up to the end of the last operation that the filters leave out.
+    Filtered,
 }
 
 #[derive(Debug, Serialize)]
@@ -106,6 +108,7 @@ impl Cause {
             Self::LaunchLatency => "launch latency",
             Self::OtherQueue => "waiting on another queue",
             Self::Unknown => "launch not in the trace",
+            Self::Filtered => "work that is filtered out",
         }
     }
 
@@ -118,6 +121,7 @@ impl Cause {
             Self::LaunchLatency => "make fewer, larger launches, or launch further ahead",
             Self::OtherQueue => "give the device independent work, or balance the queues",
             Self::Unknown => "record from before the launches, with no filter",
+            Self::Filtered => "leave out the filters, to see when the device was truly idle",
         }
     }
 }
@@ -235,6 +239,7 @@ fn noun(mark: Mark, reader: &Reader) -> String {
 fn describe(cause: Cause, subject: Option<String>) -> String {
     match (cause, subject) {
         (Cause::Host, None) => "in the host's own work".into(),
+        (Cause::Filtered, _) => "in and between operations that the filters leave out".into(),
         (_, None) => "before work whose launch is not in the trace".into(),
         (Cause::Host, Some(call)) => format!("after {call}"),
         (Cause::LaunchLatency, Some(call)) => format!("in the latency of {call}"),

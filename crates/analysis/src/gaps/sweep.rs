@@ -27,6 +27,7 @@ pub(super) struct DeviceState {
     pub splitter: Splitter,
     pub tallies: Tallies,
     busy_until: Option<Nanos>,
+    filtered_until: Nanos,
     /// Of the operation that ends then.
     last_launch: Option<(TraceIndex, Launch)>,
 }
@@ -62,6 +63,10 @@ impl Sweep {
             Event::Depend { queue, event } => {
                 self.dependencies.entry(trace).or_default().depend(now, queue, event)
             }
+            Event::Filtered { device, end } => {
+                let until = &mut self.devices[device as usize].filtered_until;
+                *until = end.max(*until);
+            }
             Event::Op(ref op) => self.start(trace, now, op),
         }
     }
@@ -74,6 +79,7 @@ impl Sweep {
             let previous = device.last_launch.filter(|last| last.0 == trace).map(|last| last.1);
             let mut gap =
                 Gap { start, end: now, explained: start, trace, tallies: &mut device.tallies };
+            gap.blame_until(device.filtered_until, Blame::on(Cause::Filtered, None));
             match op.launch {
                 Some(launch) => {
                     gap.explain(

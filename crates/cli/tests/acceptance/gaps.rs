@@ -168,3 +168,22 @@ fn real_imported_traces_add_up_to_their_known_idle_time() {
         assert_has(&gaps_of(&trace)["devices"], json!([{"span_ns": span, "idle_ns": span - busy}]));
     }
 }
+
+#[test]
+fn waiting_behind_a_kernel_that_is_filtered_out_is_no_launch_latency() {
+    let launch = |(id, name): (u32, &str)| {
+        let on_device = json!({"device": 0, "stream": 7, "correlation": id});
+        [
+            event("cuda_runtime", "cudaLaunchKernel", [id.into(), 0.5], json!({"correlation": id})),
+            event("kernel", name, [1000.0 * f64::from(id), 1000.0], on_device),
+        ]
+    };
+    let events: Vec<_> = (1..).zip(["a", "b", "a"]).flat_map(launch).collect();
+    let folder = Folder::new();
+    let trace = Trace::at(&folder.write("behind.json", kineto_file(&events).to_string()));
+    let gaps = gaps_of(&trace.with(&["--kernel", "a"]));
+    assert_has(
+        &gaps["devices"][0]["causes"],
+        json!([{"cause": "filtered", "total_ns": 1_000_000}]),
+    );
+}
