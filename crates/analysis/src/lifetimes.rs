@@ -1,8 +1,9 @@
 //! One process's objects and allocations, from the call that makes each to the one that ends it.
 
 use std::collections::BTreeMap;
+use std::collections::hash_map::Entry;
 
-use acceltrace_schema::{Role, Trait};
+use acceltrace_schema::{Param, Role, Trait};
 use acceltrace_trace::Nanos;
 use rustc_hash::FxHashMap;
 
@@ -65,6 +66,7 @@ pub(crate) struct Lifetimes {
     handles: FxHashMap<u64, Object>,
     /// By their first address. None overlap.
     blocks: BTreeMap<u64, Object>,
+    views: Views,
     live: usize,
     ended_lately: usize,
     forgotten_until: Nanos,
@@ -135,6 +137,15 @@ impl Lifetimes {
         }
     }
 
+    /// For a call that makes a sub-buffer: the buffer.
+    fn viewed_by(&self, step: &Step) -> Option<u64> {
+        let whole = step.param(step.shape.subject).filter(|_| step.shape.role == Role::Create)?;
+        let kind = handle_kind(&step.shape.function.params[step.shape.subject?].ty);
+        let is_memory =
+            || self.handle(whole).is_some_and(|it| it.is_live() && it.storage != Storage::None);
+        (kind == step.shape.product?.kind && is_memory()).then_some(whole)
+    }
+
     fn forget_ended(&mut self, handle: u64) {
         if self.handles.get(&handle).is_some_and(|object| !object.is_live()) {
             self.handles.remove(&handle);
@@ -183,6 +194,9 @@ impl Lifetimes {
         if !nested && self.live < MOST_LIVE {
             self.live += 1;
             tell(Change::Made(&object));
+            if let Some(whole) = self.viewed_by(step) {
+                self.views.add(key, whole);
+            }
             if is_handle {
                 self.handles.insert(key, object)
             } else {
@@ -194,7 +208,14 @@ impl Lifetimes {
     fn count_reference(&mut self, step: &Step, nested: bool, tell: &mut impl FnMut(Change)) {
         let shape = step.shape;
         let param = if shape.role == Role::Free { shape.freed } else { shape.subject };
-        let Some(param) = param else { return };
+        // Given a callback, the runtime leaves the freeing to that.
+        let is_given = |(index, param): (usize, &Param)| {
+            param.name.starts_with("pfn_") && step.param(Some(index)) != Some(0)
+        };
+        let is_deferred = || shape.function.params.iter().enumerate().any(is_given);
+        let Some(param) = param.filter(|_| shape.role != Role::Free || !is_deferred()) else {
+            return;
+        };
         let is_handle = handle_kind(&shape.function.params[param].ty).is_some();
         step.each_value(param, |key| {
             let found =
@@ -224,7 +245,7 @@ impl Lifetimes {
                 _ if object.references > 1 => object.references -= 1,
                 _ => {
                     (object.ended, object.time) = (Some(step.place()), step.call.end);
-                    tell(Change::Ended(object));
+                    self.views.end(key, object, |object| tell(Change::Ended(object)));
                     if object.calls_back {
                         self.handles.remove(&key);
                     }
@@ -239,6 +260,39 @@ impl Lifetimes {
             self.handles.retain(|_, object| !object.ended_before(until));
             self.blocks.retain(|_, object| !object.ended_before(until));
             self.ended_lately = 0;
+        }
+    }
+}
+
+/// A buffer's memory stays for as long as any of its sub-buffers does.
+#[derive(Default)]
+struct Views {
+    wholes: FxHashMap<u64, u64>,
+    /// How many each buffer has, and the buffer once the program has released it.
+    viewed: FxHashMap<u64, (usize, Option<Object>)>,
+}
+
+impl Views {
+    fn add(&mut self, view: u64, whole: u64) {
+        self.wholes.insert(view, whole);
+        self.viewed.entry(whole).or_default().0 += 1;
+    }
+
+    /// For an object's last release. `gone` gets each object whose memory goes with that.
+    #[inline]
+    fn end(&mut self, key: u64, object: &Object, mut gone: impl FnMut(&Object)) {
+        match self.viewed.get_mut(&key) {
+            Some((_, released)) => *released = Some(*object),
+            None => gone(object),
+        }
+        if !self.wholes.is_empty()
+            && let Some(whole) = self.wholes.remove(&key)
+            && let Entry::Occupied(mut viewed) = self.viewed.entry(whole)
+        {
+            viewed.get_mut().0 -= 1;
+            if viewed.get().0 == 0 {
+                viewed.remove().1.inspect(|whole| gone(whole));
+            }
         }
     }
 }

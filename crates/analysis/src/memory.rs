@@ -56,7 +56,7 @@ impl Memory {
         let is_about_memory = |shape: &Shape| match (shape.role, shape.subject) {
             (Role::Allocate | Role::Free, _) => true,
             _ if shape.function.has(Trait::FreesAll) => true,
-            (Role::Retain | Role::Release, Some(subject)) => {
+            (Role::Create | Role::Retain | Role::Release, Some(subject)) => {
                 kinds.contains(&handle_kind(&shape.function.params[subject].ty))
             }
             _ => false,

@@ -244,6 +244,51 @@ static void different_builds(void) {
     }
 }
 
+// The wait is all that puts the first kernel before the other queue's read.
+static void double_buffered(void) {
+    cl_command_queue copies = MAKE(clCreateCommandQueueWithProperties, s.context, s.device, NULL);
+    for (int i = 0; i < 5; i++) {
+        run(s.add, ITEMS, 64, NULL);
+        MUST(clFinish, s.queue);
+        run(s.add, ITEMS, 64, NULL);
+        MUST(clEnqueueReadBuffer, copies, s.buffer, CL_TRUE, 0, BYTES, host, 0, NULL, NULL);
+    }
+    MUST(clReleaseCommandQueue, copies);
+}
+
+static void keep_blocks(cl_command_queue queue, cl_uint count, void **blocks, void *unused) {}
+
+static void idioms(void) {
+    void *block = new_block();
+    MUST(clEnqueueSVMFree, s.queue, 1, &block, keep_blocks, NULL, 0, NULL, NULL);
+    MUST(clFinish, s.queue);
+    CALL(clSVMFree, s.context, block);
+
+    // An address may be anything, even what an object had.
+    cl_event event = MAKE(clCreateUserEvent, s.context);
+    MUST(clReleaseEvent, event);
+    MUST(clSetKernelArgSVMPointer, s.add, 0, event);
+    MUST(clSetKernelArg, s.add, 0, sizeof s.buffer, &s.buffer);
+
+    cl_queue_properties any_order[] = {CL_QUEUE_PROPERTIES, CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE, 0};
+    cl_command_queue queue = MAKE(clCreateCommandQueueWithProperties, s.context, s.device, any_order);
+    launch(queue, s.add, 1);
+    MUST(clEnqueueBarrierWithWaitList, queue, 0, NULL, NULL);
+    MUST(clEnqueueReadBuffer, queue, s.buffer, CL_TRUE, 0, BYTES, host, 0, NULL, NULL);
+    MUST(clReleaseCommandQueue, queue);
+}
+
+// Three buffers live on in their sub-buffers.
+static void sub_buffers(void) {
+    cl_mem parts[3];
+    for (int i = 0; i < 3; i++) {
+        cl_mem whole = new_buffer(0, 10000);
+        parts[i] = MAKE(clCreateSubBuffer, whole, 0, CL_BUFFER_CREATE_TYPE_REGION, &(cl_buffer_region){0, 128});
+        MUST(clReleaseMemObject, whole);
+    }
+    for (int i = 0; i < 3; i++) MUST(clReleaseMemObject, parts[i]);
+}
+
 static void killed(void) { raise(SIGKILL); }
 
 // A pool that never gives back what it has, named as frameworks name theirs.
@@ -283,7 +328,8 @@ static const struct {
     HABIT(odd_group), HABIT(few_threads), HABIT(kernel_on_host_memory),
     HABIT(tiny_kernels), HABIT(tiny_copies),
     HABIT(allocation_in_loop), HABIT(build_in_loop), HABIT(idle), HABIT(reuse), HABIT(killed),
-    HABIT(cached), HABIT(peak), HABIT(different_builds),
+    HABIT(cached), HABIT(peak), HABIT(different_builds), HABIT(double_buffered), HABIT(idioms),
+    HABIT(sub_buffers),
 };
 
 int main(int argc, char **argv) {

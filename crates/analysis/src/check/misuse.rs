@@ -1,6 +1,6 @@
 //! Calls that fail, and objects and memory that are used wrongly or never given back.
 
-use acceltrace_schema::{Role, Trait};
+use acceltrace_schema::{Role, Trait, Type};
 use acceltrace_trace::{StackFrame, Tables};
 use rustc_hash::FxHashMap;
 
@@ -42,7 +42,15 @@ pub(super) fn check_call(step: &Step, lifetimes: &Lifetimes, log: &mut Log) {
     for &param in shape.handles.iter().filter(|&&param| Some(param) != released) {
         step.each_value(param, &mut check_handle);
     }
-    if let Some(value) = step.kernel_argument().filter(|&value| value >= LOWEST_ADDRESS) {
+    // Memory may lie where a released object did.
+    let is_address = |value| {
+        shape.argument.is_some_and(|param| shape.function.params[param].ty == Type::Address)
+            || lifetimes.block(value).is_some_and(|(block, _)| block.is_live())
+    };
+    if let Some(value) = step.kernel_argument().filter(|&value| value >= LOWEST_ADDRESS)
+        && lifetimes.handle(value).is_some_and(|object| !object.is_live())
+        && !is_address(value)
+    {
         check_handle(value);
     }
     if shape.submits() {

@@ -44,7 +44,7 @@ macro_rules! rules {
 }
 
 rules! {
-    FailedCall "failed-call" Error "see its arguments with `acceltrace print --failed`",
+    FailedCall "failed-call" Error "see it with `acceltrace print --failed`, and `--device` for a device operation",
     UseAfterRelease "use-after-release" Error "release it after its last use, or retain it",
     DoubleRelease "double-release" Error "release it once for each time that it is made or retained",
     BadFree "bad-free" Error "free each allocation once, by the address that it was given",

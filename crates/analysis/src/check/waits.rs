@@ -46,6 +46,8 @@ pub(super) struct Waits {
     backlogs: FxHashMap<u64, Backlog>,
     batch: Batch,
     suspect: Option<Suspect>,
+    /// Its next command went to the same queue. It was needless if all do, up to the next wait.
+    unneeded_so_far: Option<Suspect>,
     /// The queues that a thread has seen empty, since the last command to any.
     emptied: Vec<(u64, ThreadId)>,
     reads: FxHashSet<Place>,
@@ -89,6 +91,9 @@ impl Waits {
             }
             _ => {}
         }
+        if shape.role == Role::Free {
+            self.unneeded_so_far = None;
+        }
         // Reading an event's times and freeing memory both need the work to be over.
         if let Some(suspect) = &mut self.suspect
             && (shape.role == Role::Free || shape.role == Role::Query && shape.wait_list.is_some())
@@ -107,8 +112,12 @@ impl Waits {
         let (shape, blocks) = (step.shape, step.blocks());
         let ordered = known.filter(|&(_, in_order)| in_order).map(|(handle, _)| handle);
         if let Some(suspect) = self.suspect.take() {
-            suspect.judge(step, ordered, log);
+            log.cases.add(Case::new(Problem::FrequentWait, suspect.place), suspect.stake);
+            self.unneeded_so_far = Some(suspect);
         }
+        self.unneeded_so_far.take_if(|wait| {
+            ordered.is_none() || ordered != wait.sole_queue || step.call.thread != wait.thread
+        });
         if shape.role == Role::Launch && !self.reads.is_empty() {
             log.reads_before_launches.extend(self.reads.drain());
         }
@@ -137,7 +146,8 @@ impl Waits {
                 (backlog.count, backlog.after_event) = (backlog.count + 1, backlog.after_event + 1);
                 backlog.last = log.keeps(step).then(|| (step.place(), step.call.start));
             }
-            if event.is_some() {
+            // A barrier has what follows wait for what came before, as an event can.
+            if event.is_some() || shape.role == Role::Submit && ordered.is_none() {
                 (backlog.after_event, backlog.waits_at_event) = (0, self.waits);
             }
         }
@@ -162,6 +172,7 @@ impl Waits {
             _ => {}
         }
         self.batch = Batch::default();
+        self.unneeded_so_far.take().inspect(|wait| wait.report_as_needless(log));
         match known {
             Some((_, false)) => self.waits += 1,
             _ => self.empty(step, known.map(|queue| queue.0)),
@@ -171,6 +182,7 @@ impl Waits {
     fn wait(&mut self, step: &Step, known: Option<(u64, bool)>, log: &mut Log) {
         let (call, queue, batch) =
             (step.call, known.map(|queue| queue.0), std::mem::take(&mut self.batch));
+        self.unneeded_so_far.take().inspect(|wait| wait.report_as_needless(log));
         if queue.is_some_and(|queue| self.emptied.contains(&(queue, call.thread))) {
             log.add(Problem::WaitForNothing, step, Stake::of(step));
         }
@@ -224,11 +236,7 @@ impl Waits {
 }
 
 impl Suspect {
-    /// `next` is the first command after it, and `queue` that one's if it is in order.
-    fn judge(self, next: &Step, queue: Option<u64>, log: &mut Log) {
-        log.cases.add(Case::new(Problem::FrequentWait, self.place), self.stake);
-        if queue.is_some() && queue == self.sole_queue && next.call.thread == self.thread {
-            log.cases.add(Case::new(Problem::WaitInOrder, self.place), self.stake);
-        }
+    fn report_as_needless(&self, log: &mut Log) {
+        log.cases.add(Case::new(Problem::WaitInOrder, self.place), self.stake);
     }
 }

@@ -125,6 +125,18 @@ fn reused_handles_and_callbacks_are_no_fault() {
 }
 
 #[test]
+fn deferred_frees_reused_addresses_barriers_and_sub_buffers_are_no_fault() {
+    for name in ["idioms", "sub_buffers"] {
+        assert_eq!(faults(&Recording::of(&habit(name)).trace), [] as [Value; 0]);
+    }
+}
+
+#[test]
+fn a_wait_that_another_queue_relies_on_is_needed() {
+    assert!(of_rule(&Recording::of(&habit("double_buffered")).trace, "needless-wait").is_empty());
+}
+
+#[test]
 fn a_killed_process_leaks_nothing_even_if_its_parent_succeeds() {
     for program in [habit("killed"), Program::shell("\"$@\"; true").running(&habit("killed"))] {
         let recording = Recording::however_it_ends(&[], &program);

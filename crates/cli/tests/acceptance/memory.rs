@@ -37,3 +37,11 @@ fn a_trace_that_lacks_the_frees_gives_no_peak() {
         Recording::with(&["--exclude-function", "clRelease*"], &c_program("habits").arg("peak"));
     assert_eq!(recording.trace.summary()["device_memory"], json!([]));
 }
+
+#[test]
+fn a_buffer_counts_until_its_last_sub_buffer_goes() {
+    let summary = Recording::of(&c_program("habits").arg("sub_buffers")).trace.summary();
+    let memory = &summary["device_memory"][0];
+    assert_eq!(memory["peak_bytes"], 34_096);
+    assert_eq!(memory.list("over_time").last().unwrap()["last_bytes"], 0);
+}
