@@ -23,6 +23,12 @@ fn a_limit_keeps_just_the_first_calls_and_their_kernels() {
 }
 
 #[test]
+fn calls_that_a_filter_leaves_out_do_not_count_toward_the_limit() {
+    let options = ["--kernel", "add", "--max-calls", "30"];
+    assert_eq!(Recording::with(&options, &c_program("phases").arg("300")).trace.calls().len(), 30);
+}
+
+#[test]
 fn a_delay_leaves_out_the_start_and_still_names_the_kernels() {
     let session = Session::new();
     let program = c_program("phases").arg("100000");

@@ -202,7 +202,7 @@ impl Decoder {
         let kernel = self.known(function)?.kernel_param.and_then(|index| params.get(index));
         open.begun += 1;
         let sequence = if self.calls_left == 0 { PAST_THE_LIMIT } else { open.begun };
-        self.calls_left = self.calls_left.saturating_sub(1);
+        self.calls_left = self.calls_left.saturating_sub((!self.is_picky()).into());
         Some(Call {
             function,
             thread: open.thread,
@@ -240,14 +240,19 @@ impl Decoder {
             call.kernel = self.kernels.name_at(process, returned, call.end);
         }
         let outcome = [head.value() as i32 as u64, returned];
-        let is_picky = self.filter.failed_only | self.kept_kernels.is_some();
-        if call.failed | !call.returned | is_picky | (call.sequence == PAST_THE_LIMIT) {
+        if call.failed | !call.returned | self.is_picky() | (call.sequence == PAST_THE_LIMIT) {
             self.write_unusual(&{ call }, outcome, given);
         } else {
             self.writer.call_in_parts(&call, outcome, given);
         }
         open.latest = call.end;
         Some(())
+    }
+
+    /// Whether it is known only at a call's end that it is kept, and so counts toward the limit.
+    #[inline(always)]
+    fn is_picky(&self) -> bool {
+        self.filter.failed_only | self.kept_kernels.is_some()
     }
 
     fn keeps(&self, kernel: NameId, went_wrong: bool) -> bool {
@@ -257,11 +262,13 @@ impl Decoder {
 
     #[inline(never)]
     fn write_unusual(&mut self, call: &Call<Ticks>, outcome: [u64; 2], given: &[u64]) {
+        let is_over_limit =
+            call.sequence == PAST_THE_LIMIT || self.is_picky() && self.calls_left == 0;
+        if is_over_limit || call.returned && !self.keeps(call.kernel, call.failed) {
+            return self.audit.filtered_calls += 1;
+        }
+        self.calls_left -= u64::from(self.is_picky());
         match self.known(call.function) {
-            _ if call.sequence == PAST_THE_LIMIT => self.audit.filtered_calls += 1,
-            _ if call.returned && !self.keeps(call.kernel, call.failed) => {
-                self.audit.filtered_calls += 1
-            }
             Some(Known { function, .. }) if call.failed => {
                 let words = &[&outcome, given].concat();
                 self.writer.call(
