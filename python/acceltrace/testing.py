@@ -37,6 +37,7 @@ class Capture:
     def __init__(self) -> None:
         self._blocks: list[Item] = []
         self._is_open = False
+        self._missing: str | None = None
 
     @contextlib.contextmanager
     def block(self, *, allow_empty: bool = False) -> Iterator[Capture]:
@@ -47,8 +48,19 @@ class Capture:
         try:
             with _ranges.range(_RANGE):
                 yield self
+        except BaseException as error:
+            # The test may have expected it, and go on to read.
+            was_missing, self._missing = self._missing, f"a block was left by {error!r}"
+            if isinstance(error, Exception):
+                with contextlib.suppress(RecordingError):
+                    self._take(allow_empty)
+                    self._missing = was_missing
+            raise
         finally:
             self._is_open = False
+        self._take(allow_empty)
+
+    def _take(self, allow_empty: bool) -> None:
         words = [_command(), "capture", str(os.getpid()), *["--allow-empty"] * allow_empty]
         done = subprocess.run(words, capture_output=True, check=False)
         if done.returncode != 0:
@@ -73,8 +85,11 @@ class Capture:
 
     def reset(self) -> None:
         self._blocks.clear()
+        self._missing = None
 
     def _chosen(self, what: str, kinds: tuple[str, ...]) -> list[Item]:
+        if self._missing is not None:
+            raise RecordingError(f"{self._missing}, and could not be captured")
         if self._is_open or not self._blocks:
             raise RecordingError("read a capture after `with gpu_capture.block():` has ended")
         if self._blocks[0][what] is None:

@@ -28,6 +28,7 @@ const RANGE: &str = "acceltrace.capture";
 pub struct Capture {
     command: OsString,
     blocks: Vec<Value>,
+    panicked: usize,
 }
 
 /// One of the functions that the agent has for its clients.
@@ -69,7 +70,9 @@ impl Capture {
             push(0, RANGE.as_ptr(), RANGE.len());
             Open(pop)
         };
+        self.panicked += 1;
         let result = work();
+        self.panicked -= 1;
         drop(open);
         let mut command = Command::new(&self.command);
         let answer = command.arg("capture").arg(std::process::id().to_string()).args(options);
@@ -105,6 +108,7 @@ impl Capture {
 
     pub fn reset(&mut self) {
         self.blocks.clear();
+        self.panicked = 0;
     }
 
     #[track_caller]
@@ -112,6 +116,7 @@ impl Capture {
         fn list(value: &Value) -> impl Iterator<Item = &Value> {
             value.as_array().into_iter().flatten()
         }
+        assert!(self.panicked == 0, "{} block(s) panicked, and were not captured", self.panicked);
         let first = self.blocks.first().expect("read a capture after a block has ended");
         for &kind in kinds {
             let known = list(&first["kinds"][what]).filter_map(Value::as_str);

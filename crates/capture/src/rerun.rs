@@ -24,7 +24,7 @@ pub fn test_with(command: impl AsRef<OsStr>, body: impl FnOnce(&mut Capture)) {
     let command = command.as_ref();
     if let Some(passed) = env::var_os(PASSED) {
         assert!(!Path::new(&passed).exists(), "a test can call acceltrace_capture::test once");
-        body(&mut Capture { command: command.into(), blocks: Vec::new() });
+        body(&mut Capture { command: command.into(), blocks: Vec::new(), panicked: 0 });
         return std::fs::write(passed, "").expect("the temporary folder can be written");
     }
     let thread = std::thread::current();

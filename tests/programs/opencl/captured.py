@@ -77,3 +77,14 @@ def test_nothing_passes_on_an_empty_capture(gpu, gpu_capture):
     assert gpu_capture.calls() == []
     with pytest.raises(ValueError, match="'device_to_host'"):
         gpu_capture.operations("device_to_hots")
+
+
+def test_a_block_that_raises_is_captured_or_cannot_be_read(gpu, gpu_capture):
+    with pytest.raises(KeyError), gpu_capture.block():
+        step(gpu, 2)
+        raise KeyError
+    assert len(gpu_capture.operations("kernel")) == 2
+    with pytest.raises(KeyError), gpu_capture.block():
+        raise KeyError
+    with pytest.raises(acceltrace.RecordingError, match="KeyError"):
+        gpu_capture.operations()

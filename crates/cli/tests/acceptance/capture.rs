@@ -26,13 +26,13 @@ fn opencl_tests() -> Program {
 
 #[test]
 fn the_fixture_gives_what_each_block_did() {
-    assert_mentions(&opencl_tests().arg("--acceltrace").succeed().stdout, &["4 passed"]);
+    assert_mentions(&opencl_tests().arg("--acceltrace").succeed().stdout, &["5 passed"]);
 }
 
 #[test]
 fn the_fixture_uses_a_recording_that_pytest_runs_in() {
     let recording = Recording::of(&opencl_tests());
-    assert_mentions(&recording.run.stdout, &["4 passed"]);
+    assert_mentions(&recording.run.stdout, &["5 passed"]);
     assert!(recording.trace.kernel_counts()["add"] >= 17);
 }
 
@@ -96,6 +96,9 @@ fn a_rust_test_gets_what_each_block_did() {
         capture.reset();
         capture.block_that_may_be_empty(|| ());
         assert!(capture.calls(&[]).is_empty());
+
+        panic_of(capture, |it| it.block(|| std::panic::panic_any(String::new())));
+        assert_mentions(&panic_of(capture, |it| _ = it.leaks()), &["1 block(s) panicked"]);
     });
 }
 
