@@ -78,9 +78,11 @@ fn status_for(function: &Function, error: &str) -> Result<i32, String> {
             _ => Err(format!("{name} has no way to report an error")),
         };
     };
-    let names: Vec<_> = set.constants.iter().map(|constant| &constant.name).collect();
+    // Success is known by its name, and never suggested.
+    let wanted = set.constants.iter().filter(|it| it.value != 0 || it.name == error);
+    let (names, values): (Vec<_>, Vec<_>) = wanted.map(|it| (&it.name, it.value as i32)).unzip();
     let by_name = |_| one_of(&format!("result of {name}"), error, &names);
-    match error.parse().or_else(|it| by_name(it).map(|place| set.constants[place].value as i32))? {
+    match error.parse().or_else(|it| by_name(it).map(|place| values[place]))? {
         0 => Err(format!("{error} is no error, and {name} would claim work that it did not do")),
         status => Ok(status),
     }

@@ -121,7 +121,14 @@ fn check_agent() -> Check {
 
 fn check_shared_memory() -> Check {
     let place = shared_memory();
-    let free = rustix::fs::statvfs(&place).map_or(0, |space| space.f_bavail * space.f_frsize);
+    let free = match rustix::fs::statvfs(&place) {
+        Ok(space) => space.f_bavail * space.f_frsize,
+        Err(error) => {
+            let advice = "make that folder, or set ACCELTRACE_SHM_DIR to another";
+            let found = vec![format!("{}: {error}", place.display())];
+            return Check::new("Shared memory", found, Some(advice.into()));
+        }
+    };
     let advice =
         "make room there (Docker: --shm-size), or set ACCELTRACE_SHM_DIR to another folder";
     Check::new(

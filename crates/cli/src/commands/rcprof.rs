@@ -148,7 +148,7 @@ pub fn run(args: Args, words: &[OsString]) -> Result<ExitCode> {
         "name a program: acceltrace rcprof -t -o app.atp PROGRAM ARGS..."
     );
     let variables = rcp_files::variables(args.envvarfile.as_deref(), &args.envvar)?;
-    if !args.environment_is_set && !variables.is_empty() {
+    if !args.environment_is_set && (args.fullenv || !variables.is_empty()) {
         return Err(start_again_with(&variables, args.fullenv, words));
     }
     let home = || std::env::home_dir().unwrap_or_default().join("apitrace.atp");
@@ -244,7 +244,9 @@ fn summarise(atp: &Path, skipped_rules: &[&str]) -> Result<()> {
     for (page, command, options) in
         [("Summary", "summary", &[][..]), ("BestPractices", "check", &skips)]
     {
-        let path = atp.with_extension(format!("{page}.txt"));
+        let is_suffix = atp.extension().is_some_and(|it| it == "atp");
+        let stem = if is_suffix { atp.with_extension("") } else { atp.into() };
+        let path = stem.with_added_extension(format!("{page}.txt"));
         Destination::new(&path, &[])?.file(|partial| {
             let mut report = acceltrace();
             report

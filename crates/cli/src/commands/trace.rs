@@ -1,7 +1,7 @@
 use std::fs::File;
 use std::io;
 use std::os::fd::AsFd;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -18,7 +18,7 @@ pub const INTERVAL: Duration = Duration::from_millis(20);
 /// Run a program and print its calls as they return, like strace
 #[derive(clap::Args)]
 pub struct Args {
-    /// Print to this file, and not to standard error
+    /// Print to this file, and not to standard error; - is standard output
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     #[arg(long, value_enum, default_value_t)]
@@ -41,7 +41,17 @@ pub fn suit(options: &mut Options, format: SyclTraceFormat) {
 pub fn run(args: Args) -> Result<ExitCode> {
     let mut options = args.launch.options(INTERVAL)?;
     args.format.of_sycl_trace().into_iter().for_each(|format| suit(&mut options, format));
+    let is_stream = |path: &Path| {
+        path == "-"
+            || path.starts_with("/dev") && path.is_symlink()
+            || path.metadata().is_ok_and(|it| !it.is_file())
+    };
+    let made = args.output.as_ref().filter(|path| !is_stream(path));
     let out = match &args.output {
+        Some(path) if path == "-" => unbuffered(io::stdout().as_fd())?,
+        Some(path) if is_stream(path) => {
+            File::options().append(true).open(path).map_err(|error| cannot_create(path, error))?
+        }
         Some(path) => {
             let file = if args.launch.force { File::create(path) } else { File::create_new(path) };
             file.map_err(|error| cannot_create(path, error))?
@@ -51,8 +61,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let lines = args.format.lines(options.stacks == StackMode::Full, &options.filter.apis);
     let mut printer = Printer::new(out, lines, args.format != Format::Jsonl);
     let outcome = record(&options, &mut printer).inspect_err(|_| {
-        let _ =
-            args.output.iter().filter(|_| !args.launch.force).try_for_each(std::fs::remove_file);
+        let _ = made.filter(|_| !args.launch.force).map(std::fs::remove_file);
     })?;
     printer.finish(&outcome);
     end_like(outcome.exit)

@@ -24,6 +24,7 @@ fn other_shells_get_scripts_and_an_unknown_one_the_list() {
     for shell in ["zsh", "fish"] {
         assert_mentions(&acceltrace(&["completions", shell]).succeed().stdout, &["dump-kernels"]);
     }
+    assert_mentions(&acceltrace(&["completions", "zsh"]).succeed().stdout, &["'*:traces"]);
     let unknown = acceltrace(&["completions", "csh"]).run();
     unknown.assert_exit(2);
     assert_mentions(&unknown.stderr, &["bash"]);

@@ -25,5 +25,5 @@ fn without_a_device_doctor_says_what_to_install() {
 fn doctor_names_a_folder_for_rings_that_cannot_be_used() {
     let report =
         acceltrace(&["doctor"]).env("ACCELTRACE_SHM_DIR", "/nonexistent/rings").succeed().stdout;
-    assert_mentions(&report, &["/nonexistent/rings"]);
+    assert_mentions(&report, &["/nonexistent/rings: No such file"]);
 }

@@ -54,9 +54,12 @@ fn a_link_of_its_name_has_its_defaults_and_ends_as_the_program_did() {
     assert_eq!(atp.header[4], format!("WorkingDirectory={}", home.display()));
 
     let run = link
+        .clone()
         .args(&["-o", &folder.path("env.atp"), "-f", "-e", "VARIABLE=only", "/usr/bin/env"])
         .succeed();
     assert!(run.stdout.contains("VARIABLE=only\n") && !run.stdout.contains("HOME="));
+    let run = link.args(&["-o", &folder.path("env.atp"), "-f", "/usr/bin/env"]).succeed();
+    assert!(!run.stdout.contains("HOME="), "{}", run.stdout);
 }
 
 #[test]
