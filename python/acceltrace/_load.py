@@ -18,6 +18,12 @@ from typing import Any, Literal
 Library = Literal["pandas", "polars"]
 
 
+def _remove(folder: str, owner: int) -> None:
+    """A forked child's exit must leave its parent's tables alone."""
+    if os.getpid() == owner:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
 class Tables(Mapping[str, Any]):
     """Data frames by the names of their tables: `tables.calls` or `tables["calls"]`.
 
@@ -25,7 +31,7 @@ class Tables(Mapping[str, Any]):
     """
 
     def __init__(self, folder: str, library: Library) -> None:
-        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+        weakref.finalize(self, _remove, folder, os.getpid())
         self._library = library
         self._paths = {path.name: path for path in sorted(Path(folder, "tables").iterdir())}
         self._frames: dict[str, Any] = {}

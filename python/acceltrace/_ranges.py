@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import threading
 import types
 from collections.abc import AsyncGenerator, Callable, Generator
 from typing import Any, SupportsFloat, TypeVar, cast
@@ -43,10 +44,14 @@ class range:
             agent.push(self, self._name)
             for key, value in self._metrics:
                 agent.metric(key, value)
+            if _inner:
+                _inner.get(threading.get_ident(), []).append(self)
 
     def __exit__(self, *_exception: object) -> None:
         if (agent := _agent.agent) is not None:
             agent.pop(self)
+            if _inner and self in (inner := _inner.get(threading.get_ident(), [])):
+                inner.remove(self)
 
     def __call__(self, function: Function) -> Function:
         again = range(self._name.decode())
@@ -85,14 +90,19 @@ class range:
         return cast(Function, functools.wraps(function)(wrapper))
 
 
+# By thread: the ranges that are open inside the decorated generator or coroutine that it is running.
+_inner: dict[int, list[range]] = {}
+
+
 @types.coroutine
 def _in_steps(steps: Any, first: range, again: range) -> Generator[Any, Any, Any]:
     """Runs a generator or coroutine with a range around each step. Only `first` has metrics."""
     resume, value, around = steps.send, None, first
+    inner: list[range] = []
     while True:
         try:
             with around:
-                value = resume(value)
+                value = _within(inner, resume, value)
         except StopIteration as stop:
             return stop.value
         try:
@@ -100,6 +110,25 @@ def _in_steps(steps: Any, first: range, again: range) -> Generator[Any, Any, Any
         except BaseException as error:  # noqa: BLE001 - it is the function's to handle
             resume, value = steps.throw, error
         around = again
+
+
+def _within(inner: list[range], resume: Callable[[Any], Any], value: Any) -> Any:
+    """Runs a step. The `with` blocks that it is suspended in are open only while it runs."""
+    if (agent := _agent.agent) is None:
+        return resume(value)
+    thread = threading.get_ident()
+    outer, _inner[thread] = _inner.get(thread), inner
+    for each in inner:
+        agent.push(each, each._name)
+    try:
+        return resume(value)
+    finally:
+        for each in reversed(inner):
+            agent.pop(each)
+        if outer is None:
+            _inner.pop(thread, None)
+        else:
+            _inner[thread] = outer
 
 
 def mark(name: str) -> None:

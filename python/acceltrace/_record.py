@@ -64,6 +64,8 @@ def record(
             "this process is being recorded already. Use acceltrace.range to mark a part of it"
         )
     recorder, (library, folder, *variables) = _start([*words, "--", sys.executable, *sys.argv])
+    # A forked child leaves the block too, as with sys.exit, and the recording is not its to end.
+    owner = os.getpid()
     try:
         for name, _, value in (variable.partition(b"=") for variable in variables):
             os.environb[name] = value
@@ -75,7 +77,8 @@ def record(
         finally:
             agent.detach()
     finally:
-        # A byte, since a forked worker may be holding the pipe open.
-        sys.stderr.write(recorder.communicate(b"\n")[1].decode(errors="replace"))
-    if recorder.returncode != 0:
+        if os.getpid() == owner:
+            # A byte, since a forked worker may be holding the pipe open.
+            sys.stderr.write(recorder.communicate(b"\n")[1].decode(errors="replace"))
+    if recorder.returncode:
         raise RecordingError(f"the recorder ended with status {recorder.returncode}")

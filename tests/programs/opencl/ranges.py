@@ -82,6 +82,29 @@ def suspended():
     asyncio.run(together())
 
 
+@acceltrace.range("worker")
+async def worker(name, kernel):
+    with acceltrace.range(name):
+        for _ in range(2):
+            await asyncio.sleep(0)
+            kernel(*arguments)
+    await asyncio.sleep(0)
+    kernel(*arguments)
+
+
+def interleaved():
+    async def both():
+        await asyncio.gather(worker("a", add), worker("b", negate))
+
+    asyncio.run(both())
+
+
+def paused():
+    for index in range(4):
+        (acceltrace.start if index == 2 else acceltrace.stop)()
+        layer(2)
+
+
 def hostile():
     name = 'a"b\n\x1b[2J;\0\udcff'
     with acceltrace.range(name, **{name: 1, "count": 2, "nan": float("nan")}):

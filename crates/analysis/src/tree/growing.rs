@@ -40,6 +40,8 @@ struct Bud {
 
 #[derive(Default)]
 pub struct Growing {
+    /// Some of the work that metrics claim was left out of a recording, so there are no rates.
+    pub lacks_work: bool,
     include: Vec<WildMatch>,
     exclude: Vec<WildMatch>,
     skip: Vec<WildMatch>,
@@ -170,7 +172,7 @@ impl Growing {
             let amounts = names.iter().filter_map(|name| node.metrics.get(*name)).copied();
             amounts
                 .reduce(|sum, amount| sum + amount)
-                .filter(|_| all_ns != 0)
+                .filter(|_| all_ns != 0 && !self.lacks_work)
                 .map(|sum| sum / all_ns as f64)
         };
         node.tflops = per_nanosecond(&["flops", "flops8", "flops16", "flops32", "flops64"])

@@ -1,8 +1,8 @@
 //! Adds one trace's operations and ranges to a tree.
 
 use acceltrace_trace::{
-    Frame, FrameId, FrameKind, NameId, OpState, RangeId, RangeKind, Selection, StackFrame, StackId,
-    Tables,
+    Frame, FrameId, FrameKind, NameId, Nanos, OpState, RangeId, RangeKind, Recording, Selection,
+    StackFrame, StackId, Tables,
 };
 use rustc_hash::FxHashMap;
 
@@ -16,6 +16,9 @@ const DEEPEST: usize = 2048;
 
 pub fn add(tree: &mut Growing, selection: &Selection, grouping: Grouping) {
     let tables = &selection.trace.catalog.tables;
+    let drops_work =
+        |recording: &Recording| recording.was_given(&["--kernel", "--failed", "--max-calls"]);
+    tree.lacks_work |= tables.recording.as_ref().is_some_and(drops_work);
     let mut paths =
         Paths { tree, tables, frames: FxHashMap::default(), ranges: FxHashMap::default() };
     add_operations(&mut paths, selection, grouping);
@@ -129,11 +132,20 @@ fn add_operations(paths: &mut Paths, selection: &Selection, grouping: Grouping) 
 fn add_ranges(paths: &mut Paths, selection: &Selection) {
     type Sum = ((u64, u64), FxHashMap<NameId, f64>);
     let tables = &selection.trace.catalog.tables;
+    let pauses = selection.trace.pauses();
+    let is_paused = |time| {
+        let next = pauses.get(pauses.partition_point(|&[_, end]| end <= time));
+        next.is_some_and(|&[start, _]| start <= time)
+    };
     let add_chunk = |frame: &Frame, sums: &mut FxHashMap<RangeId, Sum>| {
         selection.trace.read_ranges(frame, |range, metrics| {
             if range.kind != RangeKind::Mark && selection.covers(range.start) {
                 let (times, amounts) = sums.entry(range.path).or_default();
                 add_pair(times, (1, range.end.since(range.start)));
+                // The work that it claims was not timed. Its ends may lie in the pauses that it triggers.
+                if is_paused(Nanos(range.start.0.midpoint(range.end.0))) {
+                    return;
+                }
                 metrics
                     .iter()
                     .for_each(|metric| *amounts.entry(metric.name).or_default() += metric.value);

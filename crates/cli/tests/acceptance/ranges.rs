@@ -241,6 +241,31 @@ fn a_decorated_generator_or_coroutine_holds_only_its_own_work() {
 }
 
 #[test]
+fn a_range_inside_a_decorated_coroutine_is_suspended_with_it() {
+    let expected =
+        [("worker/a/add", 2), ("worker/add", 1), ("worker/b/negate", 2), ("worker/negate", 1)];
+    assert_eq!(Recording::of(&python_ranges("interleaved")).trace.leaves(), counts(expected));
+}
+
+#[test]
+fn work_that_was_not_recorded_is_in_no_rate() {
+    let tree = Recording::with(&["--paused"], &python_ranges("paused")).trace.tree();
+    assert_has(&tree, json!({"count": 2, "metrics": {"flops": 1e6}}));
+    let tree = Recording::with(&["--kernel", "negate"], &python_ranges("metrics")).trace.tree();
+    assert_has(&tree, json!({"count": 3, "tflops": null}));
+}
+
+#[test]
+fn a_process_records_itself_twice_with_one_kernel_and_a_forked_child_ends_nothing() {
+    let folder = Folder::new();
+    let script = python_with_packages("from_inside", "").in_folder(&folder);
+    script.env("ACCELTRACE", env!("CARGO_BIN_EXE_acceltrace")).succeed();
+    for (name, launches) in [("first.actrace", 2), ("second.actrace", 1)] {
+        assert_eq!(Trace::at(&folder.path(name)).kernel_counts(), counts([("add", launches)]));
+    }
+}
+
+#[test]
 fn a_forked_child_starts_with_no_range_open() {
     let ranges = Recording::of(&python_ranges("forked")).trace.ranges();
     let expected = json!([

@@ -162,6 +162,10 @@ fn describe(thread: &Thread, state: &State, route: &Route, call: &Call, work: &W
         Launch { kind, direction, bytes, ..Launch::default() }
     };
     let kernel = Launch { kind: Launch::KERNEL, ..Launch::default() };
+    let named = || Launch {
+        kernel: state.earlier_kernels.name(thread.process, route, call.arg(1)),
+        ..kernel
+    };
     match *work {
         Work::Kernel { dimensions, global, local } => {
             let count = call.arg(dimensions).min(3);
@@ -169,11 +173,11 @@ fn describe(thread: &Thread, state: &State, route: &Route, call: &Call, work: &W
                 dimensions: count as u16,
                 global_size: sizes(thread, call, global, count),
                 local_size: sizes(thread, call, local, count),
-                ..kernel
+                ..named()
             }
         }
         Work::Task => {
-            Launch { dimensions: 1, global_size: [1, 0, 0], local_size: [1, 0, 0], ..kernel }
+            Launch { dimensions: 1, global_size: [1, 0, 0], local_size: [1, 0, 0], ..named() }
         }
         Work::NativeKernel => kernel,
         Work::Copy(direction, size) => moving(Launch::COPY, direction, size),

@@ -1,6 +1,7 @@
 //! The way in to loaders that have no layers, such as the CUDA toolkit's.
 
 use std::os::unix::ffi::OsStrExt;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::cl;
 use super::route::{Route, function_named};
@@ -59,10 +60,11 @@ fn take_over(loader: &Library) {
 /// A loader that is there already may have made queues, whose profiling cannot be turned on now.
 pub fn attach(process: &'static Process) {
     if loaded::any(is_loader) {
+        process.runtimes.opencl.earlier_kernels.may_exist.store(true, Relaxed);
         process.note_missing(
-            "OpenCL was loaded before the recording began, so queues and kernels made by then may \
-             have no times and no names. Load it inside the recording, or run the whole program \
-             under `acceltrace record`",
+            "OpenCL was in use before this recording began, so the trace lacks the objects made by \
+             then, and the times of any queue that was made outside a recording. \
+             `acceltrace record` has the whole program",
         );
     }
 }

@@ -32,6 +32,7 @@ mod prelude {
 pub struct State {
     allocations: super::common::allocations::Allocations,
     devices: devices::Devices,
+    earlier_kernels: programs::EarlierKernels,
     events: events::Events,
     mappings: mappings::Mappings,
     queues: queues::Queues,

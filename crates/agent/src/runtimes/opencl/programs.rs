@@ -1,17 +1,53 @@
 //! Kernel names, build logs, and the sources and binaries that `--dump-kernels` keeps.
 
+use std::sync::Mutex;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use acceltrace_ring::record::KernelName;
+use rustc_hash::FxHashSet;
+
 use super::cl;
 use super::route::Route;
 use crate::call::Call;
+use crate::guard::lock;
 use crate::memory;
 use crate::process::Process;
 use crate::runtimes::common::kernels::name_made;
 
 const BUILD_LOG_CAP: usize = 1 << 20;
 
+/// Names kernels as they are launched, in a recording that began after they may have been made.
+#[derive(Default)]
+pub struct EarlierKernels {
+    pub may_exist: AtomicBool,
+    named: Mutex<FxHashSet<u64>>,
+}
+
+impl EarlierKernels {
+    /// Gives the handle that its launch is to carry, or zero.
+    #[inline(always)]
+    pub fn name(&self, process: &'static Process, route: &Route, kernel: u64) -> u64 {
+        if self.may_exist.load(Relaxed) { self.name_once(process, route, kernel) } else { 0 }
+    }
+
+    #[cold]
+    fn name_once(&self, process: &'static Process, route: &Route, kernel: u64) -> u64 {
+        if let Some(mut named) = lock(&self.named)
+            && named.insert(kernel)
+        {
+            process.define(&KernelName { handle: kernel, since: 0 }, &name_of(route, kernel));
+        }
+        kernel
+    }
+}
+
+fn name_of(route: &Route, kernel: u64) -> Vec<u8> {
+    route.info_text(cl::clGetKernelInfo, &[kernel, cl::CL_KERNEL_FUNCTION_NAME]).unwrap_or_default()
+}
+
 pub fn name_kernel(process: &'static Process, route: &Route, call: &Call, kernel: u64) {
-    let name = route.info_text(cl::clGetKernelInfo, &[kernel, cl::CL_KERNEL_FUNCTION_NAME]);
-    name_made(process, call, kernel, &name.unwrap_or_default());
+    name_made(process, call, kernel, &name_of(route, kernel));
 }
 
 /// `clCreateKernelsInProgram(program, capacity, kernels, count)`
