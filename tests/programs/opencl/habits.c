@@ -194,7 +194,7 @@ static void allocation_in_loop(void) {
 static void build_in_loop(void) {
     for (int i = 0; i < 3; i++) {
         if (!fixed || i == 0)
-            MUST(clBuildProgram, program_from(s.context, SOURCE), 0, NULL, "-w", NULL, NULL);  // [build_in_loop]
+            MUST(clBuildProgram, program_from(s.context, strdup(SOURCE)), 0, NULL, "-w", NULL, NULL);  // [build_in_loop]
         run(s.add, ITEMS, 64, NULL);
     }
 }
@@ -235,9 +235,9 @@ static void reuse(void) {
 
 // One line builds each kernel as it is first needed.
 static void different_builds(void) {
-    const char *sources[] = {"kernel void a() {}", "kernel void b() {}", "kernel void c() {}"};
-    for (size_t i = 0; i < LENGTH(sources); i++) {
-        cl_program program = program_from(s.context, sources[i]);
+    for (int i = 0; i < 3; i++) {
+        sprintf(host, "kernel void k%d() {}", i);
+        cl_program program = program_from(s.context, host);
         MUST(clBuildProgram, program, 0, NULL, "-w", NULL, NULL);
         MUST(clReleaseProgram, program);
         run(s.add, ITEMS, 64, NULL);

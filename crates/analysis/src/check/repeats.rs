@@ -82,18 +82,18 @@ fn makes_program(step: &Step) -> bool {
     step.shape.product.and_then(|product| product.kind).is_some_and(|kind| kind.contains("program"))
 }
 
-/// A trace does not have the text, so it goes by the lengths, or if none are given by the addresses.
+/// A trace does not have the code. It has a hash of a text, and else the lengths.
 fn source_of(step: &Step) -> u64 {
-    let values_of = |wanted: Type| {
-        let list = Type::Pointer(Type::Array(wanted.clone().into()).into());
-        let mut values = Vec::new();
-        for (index, param) in step.shape.function.params.iter().enumerate() {
-            if param.role.is_none() && (param.ty == wanted || param.ty == list) {
-                step.each_value(index, |value| values.push(value));
-            }
-        }
-        values
-    };
-    let lengths = values_of(Type::Unsigned(8));
-    FxBuildHasher.hash_one(if lengths.is_empty() { values_of(Type::Address) } else { lengths })
+    let (mut hasher, params) = (FxHasher::default(), &step.shape.function.params);
+    if let Some(attached) = step.arguments().pointee(params.len()) {
+        return FxBuildHasher.hash_one(attached.bytes);
+    }
+    let length = Type::Unsigned(8);
+    let lengths = Type::Pointer(Type::Array(length.clone().into()).into());
+    for (index, _) in
+        params.iter().enumerate().filter(|(_, it)| it.ty == length || it.ty == lengths)
+    {
+        step.each_value(index, |value| hasher.write_u64(value));
+    }
+    hasher.finish()
 }

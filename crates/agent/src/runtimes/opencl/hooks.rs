@@ -130,7 +130,7 @@ impl Hook {
             }
             Self::CreateKernel => programs::name_kernel(process, route, call, call.returned),
             Self::CreateKernels => programs::name_kernels(process, route, call),
-            Self::Source if process.dumps_kernels() => _ = programs::dump_source(process, call),
+            Self::Source => _ = programs::after_source(process, call),
             Self::Binaries if process.dumps_kernels() => _ = programs::dump_binaries(process, call),
             Self::Intermediate if process.dumps_kernels() => {
                 _ = programs::dump_intermediate(process, call)

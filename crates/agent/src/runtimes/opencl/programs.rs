@@ -1,11 +1,12 @@
 //! Kernel names, build logs, and the sources and binaries that `--dump-kernels` keeps.
 
+use std::hash::BuildHasher;
 use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use acceltrace_ring::record::KernelName;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxBuildHasher, FxHashSet};
 
 use super::cl;
 use super::route::Route;
@@ -103,7 +104,8 @@ fn dump_built(process: &'static Process, route: &Route, program: u64) -> Option<
 }
 
 /// `clCreateProgramWithSource(context, count, strings, lengths, ..)`
-pub fn dump_source(process: &'static Process, call: &Call) -> Option<()> {
+pub fn after_source(process: &'static Process, call: &Call) -> Option<()> {
+    (call.recorder().is_some() || process.dumps_kernels()).then_some(())?;
     let count = call.arg(1) as usize;
     let lengths =
         if call.arg(3) == 0 { vec![0; count] } else { memory::read_words(call.arg(3), count)? };
@@ -115,8 +117,8 @@ pub fn dump_source(process: &'static Process, call: &Call) -> Option<()> {
             memory::read_bytes(string, length as usize)?
         });
     }
-    process.dump("cl", &source);
-    Some(())
+    call.attach(0, format!("{:016x}", FxBuildHasher.hash_one(&source)).as_bytes());
+    process.dumps_kernels().then(|| process.dump("cl", &source))
 }
 
 /// `clCreateProgramWithBinary(context, count, devices, lengths, binaries, ..)`
