@@ -9,7 +9,24 @@ use acceltrace_ring::record::Dump;
 use acceltrace_trace::ProcessId;
 
 pub fn folder_for(trace: &Path) -> PathBuf {
-    trace.with_extension("kernels")
+    match trace.extension() {
+        Some(extension) if extension == "actrace" => trace.with_extension("kernels"),
+        _ => trace.with_added_extension("kernels"),
+    }
+}
+
+/// Removes those of the trace that had this name before, and nothing else.
+pub fn clear(folder: &Path) {
+    let is_dump = |name: &str| {
+        let (numbers, _) = name.strip_prefix("process")?.split_once('.')?;
+        let (process, file) = numbers.split_once('-')?;
+        process.parse::<u32>().and(file.parse::<u32>()).ok()
+    };
+    for entry in folder.read_dir().into_iter().flatten().flatten() {
+        if entry.file_name().to_str().and_then(is_dump).is_some() {
+            let _ = fs::remove_file(entry.path());
+        }
+    }
 }
 
 pub fn write(folder: &Path, process: ProcessId, piece: &Dump, bytes: &[u8]) -> io::Result<()> {

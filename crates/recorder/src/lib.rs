@@ -30,6 +30,7 @@ mod signals;
 mod snapshot;
 mod stacks;
 mod status;
+mod stragglers;
 mod window;
 mod witness;
 

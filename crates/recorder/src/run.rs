@@ -22,7 +22,7 @@ use crate::rounds::{Resume, Rounds};
 use crate::sampler::Sampler;
 use crate::sensors::Sensors;
 use crate::window::{RecordingWindow, Shutter};
-use crate::{Agent, abandoned, agent, program, signals, status};
+use crate::{Agent, abandoned, agent, dumps, program, signals, status, stragglers};
 
 /// How long the program's children get to end after it, as when a whole group is killed.
 const GRACE: Duration = Duration::from_millis(100);
@@ -192,6 +192,9 @@ fn prepare(options: &Options, control: &ControlPage, sink: &mut dyn Sink) -> Dec
         };
         // Without it the recording still works, and only cannot be recovered.
         let _ = file.identity().and_then(|identity| ticket(identity).save(control.folder()));
+        if options.dump_kernels {
+            dumps::clear(&dumps::folder_for(file.path()));
+        }
     }
     let clock = control.settings().clock;
     let start = clocks::sample(clock);
@@ -227,18 +230,29 @@ fn note_what_is_missing(rounds: &mut Rounds, options: &Options) {
         );
     }
     let deadline = Instant::now() + GRACE;
-    while rounds.living_processes() > 0 && Instant::now() < deadline {
+    let (living, others) = loop {
+        let (living, others) = (rounds.living_processes(), stragglers::of(rounds.control.folder()));
+        if living + others.len() == 0 || Instant::now() >= deadline {
+            break (living, others);
+        }
         rounds.run(None);
         rounds.control.sleep(GRACE / 10);
-    }
-    let living = rounds.living_processes();
+    };
+    let is_empty = !rounds.has_recorded_a_process();
     if living > 0 {
         let text = format!(
             "{living} traced process(es) outlived the program; what they did after it ended is not recorded"
         );
         rounds.decoder.note(text, true);
-    }
-    if !rounds.has_recorded_a_process() {
+    } else if let Some(name) = others.first() {
+        // Frameworks leave helpers behind that never use a GPU, so by itself it is no loss.
+        let text = format!(
+            "{} process(es), such as `{name}`, outlived the program; any calls that they make later \
+             are not recorded. To record them, have the program wait for them",
+            others.len()
+        );
+        rounds.decoder.note(text, is_empty);
+    } else if is_empty {
         let note = program::explain_silence(&options.command[0]);
         rounds.decoder.note(note.text, note.missing);
     }

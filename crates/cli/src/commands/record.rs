@@ -7,7 +7,7 @@ use acceltrace_analysis::{Health, Overview, Total};
 use acceltrace_export::units::{Bytes, Counted, Time};
 use acceltrace_recorder::{Keep, Options, Outcome, TraceFile, end_like, host, own_rank, record};
 use acceltrace_trace::{Filter, Selection, Trace, Window, short_kernel_name};
-use anyhow::Result;
+use anyhow::{Result, bail};
 
 use crate::health;
 use crate::inputs::parse_time;
@@ -84,6 +84,11 @@ pub fn create_output(
     stem: &str,
 ) -> Result<(PathBuf, TraceFile)> {
     let folder = match output {
+        Some(path) if path == "-" => {
+            bail!(
+                "a trace cannot go to standard output. Name a file with -o, or use `acceltrace trace`"
+            )
+        }
         Some(path) if path.is_dir() || path.as_os_str().as_encoded_bytes().ends_with(b"/") => {
             std::fs::create_dir_all(path).map_err(|error| cannot_create(path, error))?;
             path.as_path()
