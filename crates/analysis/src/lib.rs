@@ -24,6 +24,7 @@ mod summary;
 mod sums;
 mod tree;
 mod unreleased;
+mod views;
 
 pub use breakdown::{Breakdown, ContextRow, Transfer, Work};
 pub use busy::Busy;

@@ -1,7 +1,6 @@
 //! One process's objects and allocations, from the call that makes each to the one that ends it.
 
 use std::collections::BTreeMap;
-use std::collections::hash_map::Entry;
 
 use acceltrace_schema::{Param, Role, Trait};
 use acceltrace_trace::Nanos;
@@ -10,6 +9,7 @@ use rustc_hash::FxHashMap;
 use crate::location::Place;
 use crate::shape::handle_kind;
 use crate::step::Step;
+use crate::views::Views;
 
 /// Objects past this many at once are not followed.
 pub(crate) const MOST_LIVE: usize = 1_000_000;
@@ -260,39 +260,6 @@ impl Lifetimes {
             self.handles.retain(|_, object| !object.ended_before(until));
             self.blocks.retain(|_, object| !object.ended_before(until));
             self.ended_lately = 0;
-        }
-    }
-}
-
-/// A buffer's memory stays for as long as any of its sub-buffers does.
-#[derive(Default)]
-struct Views {
-    wholes: FxHashMap<u64, u64>,
-    /// How many each buffer has, and the buffer once the program has released it.
-    viewed: FxHashMap<u64, (usize, Option<Object>)>,
-}
-
-impl Views {
-    fn add(&mut self, view: u64, whole: u64) {
-        self.wholes.insert(view, whole);
-        self.viewed.entry(whole).or_default().0 += 1;
-    }
-
-    /// For an object's last release. `gone` gets each object whose memory goes with that.
-    #[inline]
-    fn end(&mut self, key: u64, object: &Object, mut gone: impl FnMut(&Object)) {
-        match self.viewed.get_mut(&key) {
-            Some((_, released)) => *released = Some(*object),
-            None => gone(object),
-        }
-        if !self.wholes.is_empty()
-            && let Some(whole) = self.wholes.remove(&key)
-            && let Entry::Occupied(mut viewed) = self.viewed.entry(whole)
-        {
-            viewed.get_mut().0 -= 1;
-            if viewed.get().0 == 0 {
-                viewed.remove().1.inspect(|whole| gone(whole));
-            }
         }
     }
 }

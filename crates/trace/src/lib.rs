@@ -6,6 +6,7 @@ mod call_chunk;
 mod catalog;
 mod collectives;
 mod columns;
+mod coverage;
 mod device_clock;
 mod events;
 mod filter;

@@ -1,6 +1,5 @@
 //! Opens a trace file: lists its frames and reads its tables. Chunks are read when asked for.
 
-use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
@@ -11,9 +10,8 @@ use serde::de::DeserializeOwned;
 
 use crate::frame::{self, MAGIC};
 use crate::{
-    CallChunk, Catalog, Commit, Damaged, FORMAT_VERSION, Fields, FrameKind, Header, Metric, Nanos,
-    OpChunk, Range, RuntimeEvent, Sample, Ticks, each_runtime_event, limits, range_chunk,
-    sample_chunk,
+    CallChunk, Catalog, Commit, Damaged, FORMAT_VERSION, Fields, FrameKind, Header, Metric,
+    OpChunk, Range, RuntimeEvent, Sample, each_runtime_event, limits, range_chunk, sample_chunk,
 };
 
 /// A file with no frame this near its start is no trace.
@@ -155,36 +153,6 @@ impl Trace {
             offset += step;
         }
         if looks_like_a_trace { Ok(()) } else { Err(OpenError::NotATrace) }
-    }
-
-    /// The launches that were timed and those that were not, in the part of the run that it has kept.
-    pub fn launches(&self) -> (u64, u64) {
-        let (all, gone) = (&self.commit.audit, self.catalog.tables.discarded.last());
-        let gone = gone.copied().unwrap_or_default();
-        (
-            all.sampled_launches.saturating_sub(gone.sampled_launches),
-            all.unsampled_launches.saturating_sub(gone.unsampled_launches),
-        )
-    }
-
-    /// When the recording was paused, in order.
-    pub fn pauses(&self) -> Vec<[Nanos; 2]> {
-        self.kept_parts(&self.catalog.tables.pauses)
-    }
-
-    /// The stretches between `--device-sample`'s windows, in order.
-    pub fn untimed(&self) -> Vec<[Nanos; 2]> {
-        self.kept_parts(&self.catalog.tables.untimed)
-    }
-
-    /// Checkpoints repeat some stretches from before what `--keep` has kept.
-    fn kept_parts(&self, stretches: &BTreeMap<Ticks, Option<Ticks>>) -> Vec<[Nanos; 2]> {
-        let since = self.catalog.tables.discarded.last().map_or(Ticks(0), |it| it.watermark);
-        let ends = stretches
-            .iter()
-            .map(|(&start, end)| [start.max(since), end.unwrap_or(self.commit.watermark)]);
-        let kept = ends.filter(|[_, end]| *end >= since);
-        kept.map(|ends| ends.map(|ticks| self.catalog.host_clock.convert(ticks))).collect()
     }
 
     pub fn frames_of(&self, kind: FrameKind) -> impl DoubleEndedIterator<Item = &Frame> {

@@ -115,13 +115,6 @@ pub struct Recording {
     pub imported: bool,
 }
 
-impl Recording {
-    /// Whether its filters or its window have any of these options.
-    pub fn was_given(&self, options: &[&str]) -> bool {
-        self.filter.split(' ').any(|word| options.contains(&word))
-    }
-}
-
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Process {
     pub pid: u32,

@@ -147,7 +147,7 @@ impl Waits {
                 backlog.last = log.keeps(step).then(|| (step.place(), step.call.start));
             }
             // A barrier has what follows wait for what came before, as an event can.
-            if event.is_some() || shape.role == Role::Submit && ordered.is_none() {
+            if event.is_some() || ordered.is_none() && shape.function.name.contains("Barrier") {
                 (backlog.after_event, backlog.waits_at_event) = (0, self.waits);
             }
         }

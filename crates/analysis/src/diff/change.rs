@@ -45,6 +45,14 @@ impl Change {
         Self { before_ns, after_ns, percent, least_ns: least as i64, most_ns: most as i64, verdict }
     }
 
+    /// As if the run before had done this many times as much.
+    pub(super) fn with_before_scaled(self, factor: f64) -> Self {
+        let more = self.before_ns as f64 * (factor - 1.0);
+        let bounds =
+            Bounds { least: self.least_ns as f64 - more, most: self.most_ns as f64 - more };
+        Self::new([self.before_ns.saturating_add_signed(more as i64), self.after_ns], bounds)
+    }
+
     pub fn seen_ns(&self) -> f64 {
         self.after_ns as f64 - self.before_ns as f64
     }

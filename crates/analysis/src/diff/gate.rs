@@ -45,16 +45,24 @@ impl Gate {
         let on_device =
             || diff.rows.iter().filter(|row| matches!(row.group, Group::Kernel | Group::Command));
         let material = MATERIAL * on_device().map(|row| row.time.before_ns as f64).sum::<f64>();
-        let added = |row: &Row| {
-            let typical = |side: super::Amounts| side.count as f64 * side.median_ns as f64;
-            row.time.seen_ns().max(typical(row.after) - typical(row.before))
+        // Stretches of time hold different amounts of work, so only the whole run's time and what each
+        // operation takes can be compared.
+        let is_per_operation = diff.before.is_timed_stretch || diff.after.is_timed_stretch;
+        let judged = |row: &Row| {
+            let count = if is_per_operation { row.after.count } else { row.before.count };
+            let change = row.time.with_before_scaled(count as f64 / row.before.count as f64);
+            let typical = |count: u64, median_ns: u64| count as f64 * median_ns as f64;
+            let added = typical(row.after.count, row.after.median_ns)
+                - typical(count, row.before.median_ns);
+            (change.seen_ns().max(added) >= material).then_some(change)
         };
         // One that appeared may only have been renamed, so it counts through the totals.
-        let rows = on_device().filter(|row| row.before.count != 0 && added(row) >= material);
-        let figures =
-            diff.totals().into_iter().chain(rows.map(|row| (row.name.as_str(), &row.time)));
+        let rows = on_device().filter(|row| row.before.count != 0);
+        let rows = rows.filter_map(|row| Some((row.name.as_str(), judged(row)?)));
+        let totals = diff.totals().map(|(name, change)| (name, *change)).into_iter();
         let (mut regressions, mut unsure) = (Vec::new(), Vec::new());
-        for (name, &change) in figures {
+        for (name, change) in totals.take(if is_per_operation { 1 } else { usize::MAX }).chain(rows)
+        {
             let limit = limit_percent / 100.0 * change.before_ns as f64;
             if change.seen_ns().min(change.least_ns as f64) > limit {
                 regressions.push(Excess { name: name.into(), change });
@@ -89,7 +97,9 @@ fn mismatch(diff: &Diff) -> Option<&'static str> {
     Some(match () {
         _ if was.cut_short || was.dropped_records != 0 || was.damaged_bytes != 0 => LACKS_EVENTS,
         _ if before.failure.is_some() && before.failure != after.failure => ENDED_OTHERWISE,
-        _ if before.options != after.options => {
+        _ if before.options != after.options
+            && was.filtered_calls | after.health.filtered_calls != 0 =>
+        {
             "the traces were recorded with different filters or windows. Use the same for both"
         }
         _ if !has_work(|row| row.before.count) || !has_work(|row| row.after.count) => {
@@ -99,11 +109,6 @@ fn mismatch(diff: &Diff) -> Option<&'static str> {
             || missed_the_device(&after.health, busy.after_ns) =>
         {
             "a trace timed no work on the device. Record for longer"
-        }
-        _ if (before.is_timed_stretch || after.is_timed_stretch)
-            && before.kernels != after.kernels =>
-        {
-            "the traces hold stretches of time, with different work in them. Record whole runs, or use --trigger"
         }
         _ => return None,
     })

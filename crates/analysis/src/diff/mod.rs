@@ -42,7 +42,7 @@ pub struct Side {
     /// How the program ended, where that was not with success.
     pub failure: Option<Exit>,
     pub health: Health,
-    /// Each recording's filters and window, as options.
+    /// The words of its recordings' filters and windows.
     #[serde(skip)]
     options: BTreeSet<String>,
     /// The clock chose what it holds, so a faster program has more in it.
@@ -69,17 +69,20 @@ pub struct Amounts {
 
 impl Side {
     fn new(traces: &[Selection], runs: usize, kernels: u64) -> Self {
-        let all_tables = || traces.iter().map(|it| &it.trace.catalog.tables);
-        let recordings = || all_tables().filter_map(|tables| tables.recording.as_ref());
+        let recordings = traces.iter().filter_map(|it| it.trace.catalog.tables.recording.as_ref());
+        let words = recordings.flat_map(|it| it.filter.split([' ', ',']));
+        let is_timed_stretch = |Selection { trace, .. }: &Selection| {
+            trace.is_cut_by(&["--delay", "--duration"])
+                || !trace.catalog.tables.discarded.is_empty()
+        };
         let mut exits = traces.iter().filter_map(|it| it.trace.commit.ending.as_ref()?.exit);
         Self {
             runs,
             kernels,
             failure: exits.find(|exit| *exit != Exit::Status(0)),
             health: Health::of(traces),
-            options: recordings().map(|it| it.filter.clone()).filter(|it| !it.is_empty()).collect(),
-            is_timed_stretch: recordings().any(|it| it.was_given(&["--delay", "--duration"]))
-                || all_tables().any(|tables| !tables.discarded.is_empty()),
+            options: words.filter(|word| !word.is_empty()).map(Into::into).collect(),
+            is_timed_stretch: traces.iter().any(is_timed_stretch),
         }
     }
 }

@@ -100,11 +100,14 @@ impl Bounds {
         let (counts, totals) =
             ([before.count(), after.count()], [before, after].map(|side| side.total() as f64));
         let fewest = counts[0].min(counts[1]);
-        if fewest < FEWEST_REPEATS {
-            let smaller =
-                if fewest == 0 { totals[0] + totals[1] } else { totals[0].min(totals[1]) };
-            return Self::exactly(totals[1] - totals[0])
-                .widened(ASSUMED_SPREAD * smaller + HICCUP_NS);
+        match counts {
+            [0, _] => return Self::of_new(after),
+            [_, 0] => return Self::of_new(before).negated(),
+            _ if fewest < FEWEST_REPEATS => {
+                let spread = ASSUMED_SPREAD * totals[0].min(totals[1]) + HICCUP_NS;
+                return Self::exactly(totals[1] - totals[0]).widened(spread);
+            }
+            _ => {}
         }
         let ratio = |at_before: f64, at_after: f64, jitter: f64| {
             (after.quantile(at_after) as f64 + jitter).max(0.0)
@@ -125,6 +128,20 @@ impl Bounds {
         let high = second_best(-1.0).max(fastest) * (1.0 + DRIFT);
         let change = |factor: f64| totals[0] * (factor * counts[1] as f64 / counts[0] as f64 - 1.0);
         Self { least: change(low), most: change(high) }
+    }
+
+    /// For what only one run has, which cannot have taken less than nothing.
+    fn of_new(new: &Durations) -> Self {
+        let total = new.total() as f64;
+        let sure = match new.count() {
+            ..FEWEST_REPEATS => (total - HICCUP_NS).max(0.0),
+            count => total.min(count as f64 * new.quantile(0.5) as f64),
+        };
+        Self { least: sure * (1.0 - ASSUMED_SPREAD), most: total * (1.0 + ASSUMED_SPREAD) }
+    }
+
+    fn negated(self) -> Self {
+        Self { least: -self.most, most: -self.least }
     }
 
     /// For a time that slices of the runs make up, from the ratios of those slices.

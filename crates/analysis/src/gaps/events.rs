@@ -58,6 +58,8 @@ pub(super) struct Op {
     pub resumed: Nanos,
     pub queue: Handle,
     pub in_order: bool,
+    /// It may have waited behind kernels that the recording left out.
+    pub lacks_others: bool,
     pub launch: Option<Launch>,
 }
 
@@ -105,6 +107,7 @@ impl<'a> Reader<'a> {
 
     fn add_ops(&self, frame: &Frame, device: u32, events: &mut Vec<(Nanos, Event)>) {
         let catalog = &self.selection.trace.catalog;
+        let lacks_others = self.selection.trace.is_cut_by(&["--kernel"]);
         self.selection.trace.read_ops(frame, |chunk| {
             chunk.each(catalog, |timed| {
                 let op = &timed.op;
@@ -136,6 +139,7 @@ impl<'a> Reader<'a> {
                         process_of(&catalog.tables, op.thread),
                         queue.map_or(0, |queue| queue.handle),
                     ),
+                    lacks_others,
                     in_order: queue.is_none_or(|queue| queue.in_order),
                     launch: (op.sequence != 0).then_some(Launch {
                         thread: op.thread,

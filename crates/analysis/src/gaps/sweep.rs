@@ -88,6 +88,11 @@ impl Sweep {
                         previous,
                         released,
                     );
+                    let rest = match op.lacks_others {
+                        true => Blame::on(Cause::Filtered, None),
+                        false => Blame::on(Cause::LaunchLatency, Some(launch.mark)),
+                    };
+                    gap.blame_until(now, rest);
                 }
                 None => gap.blame_until(now, Blame::on(Cause::Unknown, None)),
             }
@@ -109,7 +114,7 @@ struct Gap<'a> {
 }
 
 impl Gap<'_> {
-    /// `history` is that of the thread that made the `launch` which ends the gap.
+    /// All but the latency. `history` is that of the thread that made the `launch` which ends the gap.
     fn explain(
         &mut self,
         history: &History,
@@ -133,7 +138,6 @@ impl Gap<'_> {
             }
         }
         self.blame_until(released, Blame::on(Cause::OtherQueue, Some(launch.mark)));
-        self.blame_until(self.end, Blame::on(Cause::LaunchLatency, Some(launch.mark)));
     }
 
     #[inline]

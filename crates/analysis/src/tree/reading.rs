@@ -1,8 +1,9 @@
 //! Adds one trace's operations and ranges to a tree.
 
+use acceltrace_schema::Role;
 use acceltrace_trace::{
-    Frame, FrameId, FrameKind, NameId, Nanos, OpState, RangeId, RangeKind, Recording, Selection,
-    StackFrame, StackId, Tables,
+    Frame, FrameId, FrameKind, NameId, Nanos, OpState, RangeId, RangeKind, Selection, StackFrame,
+    StackId, Tables,
 };
 use rustc_hash::FxHashMap;
 
@@ -16,9 +17,10 @@ const DEEPEST: usize = 2048;
 
 pub fn add(tree: &mut Growing, selection: &Selection, grouping: Grouping) {
     let tables = &selection.trace.catalog.tables;
-    let drops_work =
-        |recording: &Recording| recording.was_given(&["--kernel", "--failed", "--max-calls"]);
-    tree.lacks_work |= tables.recording.as_ref().is_some_and(drops_work);
+    let has_launches = tables.functions.values().any(|function| function.role == Role::Launch);
+    tree.lacks_work |= selection.trace.is_cut_by(&["--kernel", "--failed", "--max-calls"])
+        || !has_launches
+            && selection.trace.is_cut_by(&["--api", "--function", "--exclude-function"]);
     let mut paths =
         Paths { tree, tables, frames: FxHashMap::default(), ranges: FxHashMap::default() };
     add_operations(&mut paths, selection, grouping);

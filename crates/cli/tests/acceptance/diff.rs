@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::support::foreign::{kineto_event as event, kineto_file, shared_trace};
 use crate::support::{
-    Fields, Folder, Outcome, Program, Recording, acceltrace, assert_has, assert_mentions,
+    Fields, Folder, Outcome, Program, Recording, Steered, acceltrace, assert_has, assert_mentions,
     c_program, names,
 };
 
@@ -147,6 +147,16 @@ fn a_kernel_that_slows_only_at_its_largest_size_fails_the_gate() {
 }
 
 #[test]
+fn many_new_kernels_fail_the_gate_though_each_is_small() {
+    let names: Vec<_> = (0..20).map(|number| format!("new{number}")).collect();
+    let new = names.iter().map(|name| (name.as_str(), 10.0));
+    let kernels: Vec<_> = BASE.kernels.iter().copied().chain(new).collect();
+    let (diff, outcome) = compare(BASE, Steps { kernels: &kernels, ..BASE });
+    outcome.assert_exit(1);
+    assert_eq!(diff["summed_kernel_time"]["verdict"], "more");
+}
+
+#[test]
 fn a_slower_host_fails_the_gate_by_elapsed_time_alone() {
     let (diff, outcome) = compare(BASE, Steps { pause: 400.0, ..BASE });
     outcome.assert_exit(1);
@@ -204,14 +214,11 @@ fn runs_that_are_not_alike_are_not_judged() {
     let (whole, shell) = (Recording::of(&program), Program::shell("\"$@\"; exit 3"));
     let crashed = Recording::however_it_ends(&[], &shell.running(&program));
     let filtered = Recording::with(&["--function", "clFinish"], &program);
-    let longer = c_program("phases").arg("40");
-    let stretches = [&program, &longer].map(|it| Recording::with(&["--duration", "1h"], it));
     for (before, after, options, reason) in [
         (&whole, &crashed, &[][..], "different ways"),
         (&crashed, &whole, &[], "different ways"),
         (&filtered, &whole, &[], "different filters"),
         (&whole, &whole, &["--from", "1h"], "no call"),
-        (&stretches[0], &stretches[1], &[], "stretches of time"),
     ] {
         let words =
             ["diff", "--json", "--fail-over", "1000000%", &before.trace.path, &after.trace.path];
@@ -219,6 +226,37 @@ fn runs_that_are_not_alike_are_not_judged() {
         assert_eq!(gate["outcome"], "incomplete", "{reason}");
         assert_mentions(gate.text("reason"), &[reason]);
     }
+}
+
+#[test]
+fn limits_that_cut_nothing_and_the_order_of_filters_do_not_stop_the_gate() {
+    let record = |options: &[&str]| Recording::with(options, &c_program("phases").arg("20"));
+    for (one, other) in [
+        (&["--duration", "1h"][..], &["--max-calls", "1000000"][..]),
+        (&["--function", "clFinish,clEnq*"], &["--function", "clEnq*,clFinish"]),
+    ] {
+        let gate = gate(&record(one).trace.path, &record(other).trace.path).json();
+        assert_eq!(gate["gate"]["reason"], Value::Null);
+    }
+}
+
+#[test]
+fn stretches_of_time_are_judged_by_what_each_kernel_takes() {
+    let stretch = |launches: u32| {
+        let rings = Folder::new();
+        let mut job = Steered::start(&rings, &["--delay", "1h"]);
+        job.command(&["start"]).succeed();
+        job.step(&format!("add {launches}"));
+        job.finish();
+        job.session
+    };
+    let (few, many) = (stretch(20), stretch(20_000));
+    let words = ["diff", "--json", "--fail-over", "10000%", &few.trace.path, &many.trace.path];
+    let diff = acceltrace(&words).succeed().json();
+    assert_has(
+        &diff,
+        json!({"after": {"kernels": 20_000}, "gate": {"regressions": [], "reason": null}}),
+    );
 }
 
 #[test]

@@ -108,11 +108,17 @@ fn launches_that_keep_dropped_are_in_no_estimate() {
 
 #[test]
 fn a_run_that_timed_nothing_passes_no_gate() {
-    let paused = Recording::with(&["--paused"], &c_program("phases").arg("10"));
-    let (paused, sampled) = (&paused.trace.path, &SAMPLED.trace.path);
-    for [before, after] in [[sampled, paused], [paused, sampled]] {
+    let rings = Folder::new();
+    let mut job = Steered::start(&rings, &["--device-sample", "0.1%"]);
+    // The first window is then over, and the next is minutes away.
+    std::thread::sleep(std::time::Duration::from_millis(300));
+    job.status();
+    job.status();
+    job.step("add 5");
+    let (late, timely) = (&job.finish().path, &SAMPLED.trace.path);
+    for [before, after] in [[timely, late], [late, timely]] {
         let gate = acceltrace(&["diff", "--json", "--fail-over", "5%", before, after]).succeed();
-        assert_eq!(gate.json()["gate"]["outcome"], "incomplete");
+        assert_mentions(gate.json()["gate"].text("reason"), &["timed no work"]);
     }
 }
 
