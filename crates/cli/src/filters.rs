@@ -17,11 +17,25 @@ pub struct Filters {
     #[arg(long = "exclude-function", value_name = "NAME", value_delimiter = ',')]
     excluded: Vec<String>,
     /// Only these kernels, and the calls that take or make them
-    #[arg(long = "kernel", value_name = "NAME", value_delimiter = ',')]
+    #[arg(long = "kernel", value_name = "NAME")]
     kernels: Vec<String>,
     /// Only calls and device operations that failed
     #[arg(long)]
     failed: bool,
+}
+
+/// A comma within brackets is a part of a C++ name. A pattern may leave its brackets open.
+fn kernels_in(list: &str) -> impl Iterator<Item = String> {
+    let mut depth = 0u32;
+    let separates = move |c: char| {
+        match c {
+            '<' | '(' => depth += 1,
+            '>' | ')' => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        c == ',' && depth == 0
+    };
+    list.split(separates).map(String::from)
 }
 
 impl Filters {
@@ -39,7 +53,9 @@ impl Filters {
             apis: self.apis.clone(),
             functions: tidy(&self.functions),
             excluded: tidy(&self.excluded),
-            kernels: tidy(&self.kernels),
+            kernels: tidy(
+                &self.kernels.iter().flat_map(|list| kernels_in(list)).collect::<Vec<_>>(),
+            ),
             failed_only: self.failed,
         };
         if filter.functions.is_empty() && filter.excluded.is_empty() {

@@ -7,7 +7,9 @@ use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 use wildmatch::WildMatch;
 
-use crate::{Call, Frame, FrameKind, NameId, Nanos, OpState, RuntimeEvent, TimedOp, Trace};
+use crate::{
+    Call, Frame, FrameKind, NameId, Nanos, OpState, RuntimeEvent, TimedOp, Trace, short_kernel_name,
+};
 
 /// Names may hold the wildcards `*` and `?`. An empty list lets everything through.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -30,8 +32,13 @@ impl Filter {
             && !any_matches(&self.excluded, &function.name)
     }
 
+    /// By its full name, the short one that tables show, or that without its template arguments.
     pub fn keeps_kernel(&self, name: &str) -> bool {
-        self.kernels.is_empty() || any_matches(&self.kernels, name)
+        let matches = |name: &str| any_matches(&self.kernels, name);
+        self.kernels.is_empty() || matches(name) || {
+            let short = short_kernel_name(name);
+            matches(&short) || short.split_once('<').is_some_and(|(base, _)| matches(base))
+        }
     }
 
     /// A pattern that matches none of the `known` function names, which is likely a misspelling.

@@ -11,7 +11,8 @@ pub fn short_kernel_name(name: &str) -> String {
         .strip_prefix("void ")
         .unwrap_or(name)
         .replace("(anonymous namespace)::", "")
-        .replace(") const", ")");
+        .replace(") const", ")")
+        .replace("operator (", "operator(");
     if !name.contains("::") && !name.contains('<') && !name.ends_with(')')
         || name.contains(" (") && !name.contains('<')
     {
@@ -32,8 +33,8 @@ fn with_templates(name: &str, levels: usize) -> String {
     let mut rest = name.chars().peekable();
     while let Some(c) = rest.next() {
         match c {
-            '(' | '{' => brackets += 1,
-            ')' | '}' => brackets = brackets.saturating_sub(1),
+            '(' | '{' | '[' => brackets += 1,
+            ')' | '}' | ']' => brackets = brackets.saturating_sub(1),
             _ if brackets > 0 => {}
             '<' => {
                 templates += 1;
@@ -54,7 +55,7 @@ fn with_templates(name: &str, levels: usize) -> String {
                 // A lambda is known by the function that holds it.
                 if rest.clone().take(9).eq("operator(".chars()) {
                     rest.nth(7);
-                } else if rest.peek() != Some(&'{') {
+                } else if !matches!(rest.peek(), Some('{' | '[')) {
                     short.truncate(starts[templates]);
                 }
             }
@@ -99,6 +100,10 @@ mod tests {
             (
                 "void at::native::(anonymous namespace)::apply<128, at::native::GeluKernel(at::TensorIteratorBase&)::{lambda()#2}::operator()() const::{lambda(float)#1}>(int)",
                 "apply<128, GeluKernel>",
+            ),
+            (
+                "void at::native::apply<(int)128, at::native::direct_copy(at::TensorIteratorBase &)::[lambda() (instance 3)]::operator ()() const::[lambda(float) (instance 1)]>(int, T1)",
+                "apply<128, direct_copy>",
             ),
         ];
         for (full, short) in cases {

@@ -77,3 +77,17 @@ fn an_unknown_api_is_refused_with_the_known_ones() {
     run.assert_exit(2);
     assert_mentions(&run.stderr, &["opencl"]);
 }
+
+#[test]
+fn a_kernel_is_chosen_by_the_name_that_tables_show() {
+    let kernel =
+        |name| foreign::kineto_event("kernel", name, [1.0, 1.0], serde_json::json!({"device": 0}));
+    let events =
+        ["void lib::scale<4, float>(float*)", "void lib::scale<8, float>(float*)", "other"];
+    let folder = Folder::new();
+    let trace =
+        Trace::at(&folder.write("k.json", foreign::kineto_file(&events.map(kernel)).to_string()));
+    for (name, count) in [("scale", 2), ("scale<4, float>,other", 2), (events[1], 1), ("cale", 0)] {
+        assert_eq!(trace.with(&["--kernel", name]).device_ops().len(), count, "{name}");
+    }
+}
