@@ -62,8 +62,10 @@ impl Partial {
         let (_uninterrupted, new, old) = (in_use(), self.path(), self.folder.join("old"));
         if new.is_dir() && path.is_dir() {
             fs::create_dir(&old)?;
-            let moved = move_contents(path, &old).and_then(|()| move_contents(&new, path));
-            return moved.inspect_err(|_| drop(move_contents(&old, path)));
+            let placed = move_contents(path, &old).and_then(|()| {
+                move_contents(&new, path).inspect_err(|_| drop(move_contents(path, &new)))
+            });
+            return placed.inspect_err(|_| drop(move_contents(&old, path)));
         }
         if new.is_dir() && path.exists() {
             fs::rename(path, &old)?;

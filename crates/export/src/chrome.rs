@@ -139,7 +139,9 @@ impl Format for Chrome {
         self.origin = origin;
         put(
             out,
-            &format!(r#"{{"displayTimeUnit":"ns","baseTimeNanoseconds":{origin},"traceEvents":["#),
+            &format!(
+                r#"{{"exportedBy":"acceltrace","displayTimeUnit":"ns","baseTimeNanoseconds":{origin},"traceEvents":["#
+            ),
         );
     }
 

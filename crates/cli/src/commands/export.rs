@@ -1,5 +1,5 @@
 use std::fs::File;
-use std::io::{self, IsTerminal, Read};
+use std::io::{self, BufRead, BufReader, IsTerminal, Read};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -156,10 +156,11 @@ fn write_csv_files(
     )
 }
 
-/// Others have files called `notes.csv` and `samples.csv` too.
+/// Others have files called `notes.csv` and `samples.csv` too. An older release had fewer columns.
 fn starts_with_headings(path: &Path, table: &Table) -> io::Result<bool> {
     let mut headings = Vec::new();
     write_csv(&[], table, &mut headings)?;
-    let mut start = vec![0; headings.len()];
-    File::open(path)?.read_exact(&mut start).map(|()| start == headings)
+    let mut first = Vec::new();
+    BufReader::new(File::open(path)?.take(headings.len() as u64)).read_until(b'\n', &mut first)?;
+    Ok(first.contains(&b',') && headings.starts_with(first.trim_ascii_end()))
 }

@@ -91,6 +91,13 @@ impl Reader {
         } else {
             window.each_member(*b"{}", |window| {
                 let key = window.take(|scanner| Ok(scanner.key()?.text().into_owned()))?;
+                if key == "exportedBy" && !self.has_signature {
+                    let what = "a timeline that acceltrace exported";
+                    return Err(Stop::Failed(ImportError::Unsupported(
+                        what,
+                        "Give the trace that it came from",
+                    )));
+                }
                 if key == "traceEvents" {
                     self.has_event_list = true;
                     return self.read_events(window);

@@ -78,6 +78,15 @@ fn what_is_replaced_stays_private_and_a_folder_stays_the_same_one() {
 }
 
 #[test]
+fn a_chrome_export_is_not_taken_for_pytorchs_trace() {
+    let folder = Folder::new();
+    export(&made_up::trace(&folder, "made-up.actrace"), "chrome", &folder);
+    let outcome = acceltrace(&["summary", &folder.path("chrome")]).run();
+    outcome.assert_exit(2);
+    assert_mentions(&outcome.stderr, &["that acceltrace exported"]);
+}
+
+#[test]
 fn a_closed_pipe_ends_quietly() {
     let folder = Folder::new();
     let trace = made_up::trace(&folder, "made-up.actrace");
