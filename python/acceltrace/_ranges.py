@@ -50,8 +50,8 @@ class range:
     def __exit__(self, *_exception: object) -> None:
         if (agent := _agent.agent) is not None:
             agent.pop(self)
-            if _inner and self in (inner := _inner.get(threading.get_ident(), [])):
-                inner.remove(self)
+            if _inner or _suspended:
+                _forget(self)
 
     def __call__(self, function: Function) -> Function:
         again = range(self._name.decode())
@@ -61,17 +61,18 @@ class range:
                 return function(*args, **kwargs)
 
         def generated(*args: Any, **kwargs: Any) -> Any:
-            return (yield from _in_steps(function(*args, **kwargs), self, again))
+            return (yield from _in_steps(function(*args, **kwargs), self, again, []))
 
         async def awaited(*args: Any, **kwargs: Any) -> Any:
-            return await _in_steps(function(*args, **kwargs), self, again)
+            return await _in_steps(function(*args, **kwargs), self, again, [])
 
         async def streamed(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
             stream = function(*args, **kwargs)
             step, around = stream.asend(None), self
+            inner: list[range] = []
             while True:
                 try:
-                    item = await _in_steps(step, around, again)
+                    item = await _in_steps(step, around, again, inner)
                 except StopAsyncIteration:
                     return
                 try:
@@ -92,13 +93,24 @@ class range:
 
 # By thread: the ranges that are open inside the decorated generator or coroutine that it is running.
 _inner: dict[int, list[range]] = {}
+# By id: those lists between their steps, for a range that some other code then ends.
+_suspended: dict[int, list[range]] = {}
+
+
+def _forget(ended: range) -> None:
+    inner = _inner.get(threading.get_ident(), [])
+    if ended not in inner:
+        inner = _suspended.pop(id(ended), [])
+    if ended in inner:
+        inner.remove(ended)
 
 
 @types.coroutine
-def _in_steps(steps: Any, first: range, again: range) -> Generator[Any, Any, Any]:
+def _in_steps(
+    steps: Any, first: range, again: range, inner: list[range]
+) -> Generator[Any, Any, Any]:
     """Runs a generator or coroutine with a range around each step. Only `first` has metrics."""
     resume, value, around = steps.send, None, first
-    inner: list[range] = []
     while True:
         try:
             with around:
@@ -120,11 +132,13 @@ def _within(inner: list[range], resume: Callable[[Any], Any], value: Any) -> Any
     outer, _inner[thread] = _inner.get(thread), inner
     for each in inner:
         agent.push(each, each._name)
+        _suspended.pop(id(each), None)
     try:
         return resume(value)
     finally:
         for each in reversed(inner):
             agent.pop(each)
+            _suspended[id(each)] = inner
         if outer is None:
             _inner.pop(thread, None)
         else:

@@ -15,7 +15,7 @@ from typing import Any
 
 import pytest
 
-from . import _agent, _ranges
+from . import _agent
 from ._load import _command
 from ._record import RecordingError, record
 
@@ -25,6 +25,18 @@ _RANGE = "acceltrace.capture"
 _RUNTIME = re.compile(
     rb"/(lib(?:OpenCL|cuda|cudart|amdhip64|ze_loader|sycl)\b[^/\n]*)$", re.MULTILINE
 )
+
+
+@contextlib.contextmanager
+def _unbroken_range() -> Iterator[None]:
+    """Unlike `acceltrace.range`, it stays open while a decorated coroutine around it is suspended."""
+    if (agent := _agent.agent) is None:
+        raise RecordingError("this process is not being recorded. Use the fixture gpu_capture")
+    agent.push(_RANGE, _RANGE.encode())
+    try:
+        yield
+    finally:
+        agent.pop(_RANGE)
 
 
 class Capture:
@@ -46,7 +58,7 @@ class Capture:
             raise RecordingError("a block is open already. Blocks do not nest")
         self._is_open = True
         try:
-            with _ranges.range(_RANGE):
+            with _unbroken_range():
                 yield self
         except BaseException as error:
             # The test may have expected it, and go on to read.

@@ -79,6 +79,17 @@ def test_nothing_passes_on_an_empty_capture(gpu, gpu_capture):
         gpu_capture.operations("device_to_hots")
 
 
+def test_a_block_goes_on_while_a_decorated_generator_is_suspended(gpu, gpu_capture):
+    @acceltrace.range("steps")
+    def steps():
+        with gpu_capture.block():
+            yield step(gpu, 2)
+            step(gpu, 1)
+
+    list(steps())
+    assert len(gpu_capture.operations("kernel")) == 3
+
+
 def test_a_block_that_raises_is_captured_or_cannot_be_read(gpu, gpu_capture):
     with pytest.raises(KeyError), gpu_capture.block():
         step(gpu, 2)

@@ -99,6 +99,37 @@ def interleaved():
     asyncio.run(both())
 
 
+@acceltrace.range("items")
+async def items():
+    with acceltrace.range("inner"):
+        for _ in range(3):
+            add(*arguments)
+            yield
+
+
+def holder():
+    with acceltrace.range("held"):
+        yield
+
+
+@acceltrace.range("starter")
+def starter():
+    held = holder()
+    next(held)
+    yield held
+    add(*arguments)
+
+
+def handed_on():
+    async def drain():
+        async for _ in items():
+            negate(*arguments)
+
+    asyncio.run(drain())
+    for held in starter():
+        held.close()
+
+
 def paused():
     for index in range(4):
         (acceltrace.start if index == 2 else acceltrace.stop)()

@@ -26,13 +26,13 @@ fn opencl_tests() -> Program {
 
 #[test]
 fn the_fixture_gives_what_each_block_did() {
-    assert_mentions(&opencl_tests().arg("--acceltrace").succeed().stdout, &["5 passed"]);
+    assert_mentions(&opencl_tests().arg("--acceltrace").succeed().stdout, &["6 passed"]);
 }
 
 #[test]
 fn the_fixture_uses_a_recording_that_pytest_runs_in() {
     let recording = Recording::of(&opencl_tests());
-    assert_mentions(&recording.run.stdout, &["5 passed"]);
+    assert_mentions(&recording.run.stdout, &["6 passed"]);
     assert!(recording.trace.kernel_counts()["add"] >= 17);
 }
 

@@ -245,6 +245,8 @@ fn a_range_inside_a_decorated_coroutine_is_suspended_with_it() {
     let expected =
         [("worker/a/add", 2), ("worker/add", 1), ("worker/b/negate", 2), ("worker/negate", 1)];
     assert_eq!(Recording::of(&python_ranges("interleaved")).trace.leaves(), counts(expected));
+    let expected = [("items/inner/add", 3), ("negate", 3), ("starter/add", 1), ("starter/held", 0)];
+    assert_eq!(Recording::of(&python_ranges("handed_on")).trace.leaves(), counts(expected));
 }
 
 #[test]
@@ -253,6 +255,8 @@ fn work_that_was_not_recorded_is_in_no_rate() {
     assert_has(&tree, json!({"count": 2, "metrics": {"flops": 1e6}}));
     let tree = Recording::with(&["--kernel", "negate"], &python_ranges("metrics")).trace.tree();
     assert_has(&tree, json!({"count": 3, "tflops": null}));
+    let tree = Recording::with(&["--max-calls", "1000000"], &python_ranges("metrics")).trace.tree();
+    assert!(tree["tflops"].is_f64(), "{tree}");
 }
 
 #[test]
