@@ -43,7 +43,7 @@ pub fn is_own(frame: &Frame) -> bool {
 /// That is the first own frame with a line, or else the first own frame. A program that is itself
 /// an installed Python package has none, so that package stands in. Failing that, it is the
 /// innermost frame that is Python's, in the user's binary, or in a library. SYCL's own threads, and
-/// what the libraries do as the process exits, have none.
+/// a stack of `_start` alone, have none.
 pub fn call_site<'a>(frames: impl IntoIterator<Item = &'a Frame>) -> Option<usize> {
     let frames = Vec::from_iter(frames);
     let first = |wanted: &dyn Fn(&Frame) -> bool| frames.iter().position(|it| wanted(it));

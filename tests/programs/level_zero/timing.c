@@ -285,7 +285,6 @@ static void threads(void) {
     for (int index = 0; index < 4; index++) pthread_join(all[index], NULL);
 }
 
-// One kernel has been waited for, and one is held at the gate.
 // Both kinds of list signal one event, through several of --device-sample's windows.
 static void steady(void) {
     ze_command_queue_handle_t queue = queue_of(COMPUTE_GROUP);
@@ -304,6 +303,7 @@ static void steady(void) {
     finish(immediate);
 }
 
+// One kernel has been waited for, and one is held at the gate.
 static void killed(void) {
     ze_command_list_handle_t list = immediate_list(COMPUTE_GROUP, ZE_COMMAND_QUEUE_FLAG_IN_ORDER, ASYNCHRONOUS);
     launch(list, done);
