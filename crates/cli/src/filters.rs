@@ -24,7 +24,7 @@ pub struct Filters {
     failed: bool,
 }
 
-/// A comma within brackets is a part of a C++ name. A pattern may leave its brackets open.
+/// A comma within brackets is a part of a C++ name.
 fn kernels_in(list: &str) -> impl Iterator<Item = String> {
     let mut depth = 0u32;
     let separates = move |c: char| {

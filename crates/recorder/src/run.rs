@@ -147,6 +147,8 @@ fn record_until<Wait: FnOnce() -> io::Result<Option<Exit>> + Send + 'static>(
     let wait = (options.interference.save(control.folder()).map_err(Error::NoSharedMemory))
         .and_then(|()| start(&agent_folder, control.folder()))
         .inspect_err(|_| _ = std::fs::remove_dir_all(control.folder()))?;
+    // Only now, since a program that cannot be started leaves the old trace as it was.
+    decoder.dump_folder.iter().filter(|_| options.dump_kernels).for_each(|it| dumps::clear(it));
     let waker = ControlPage::join(control.folder());
     let (ended, has_ended) = std::sync::mpsc::channel();
     std::thread::spawn(move || {
@@ -192,9 +194,6 @@ fn prepare(options: &Options, control: &ControlPage, sink: &mut dyn Sink) -> Dec
         };
         // Without it the recording still works, and only cannot be recovered.
         let _ = file.identity().and_then(|identity| ticket(identity).save(control.folder()));
-        if options.dump_kernels {
-            dumps::clear(&dumps::folder_for(file.path()));
-        }
     }
     let clock = control.settings().clock;
     let start = clocks::sample(clock);

@@ -72,6 +72,8 @@ fn a_rerun_leaves_no_dump_of_the_run_before_and_spares_other_files() {
     let [stale, other] = ["process7-009.cl", "notes.cl"]
         .map(|name| folder.write(&format!("run.1.kernels/{name}"), "old"));
     let record = acceltrace(&["record", "--dump-kernels", "-o", &folder.path("run.1"), "--"]);
+    record.clone().arg("/nonexistent").run().assert_exit(127);
+    assert!(fs::exists(&stale).unwrap());
     record.running(&c_program("phases").arg("1")).succeed();
     assert!(!fs::exists(stale).unwrap() && fs::exists(other).unwrap());
     assert!(fs::exists(folder.path("run.1.kernels/process1-000.cl")).unwrap());
